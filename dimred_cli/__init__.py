@@ -1,0 +1,1 @@
+"""Dimensionality reduction with PCA and the GPLVM family."""

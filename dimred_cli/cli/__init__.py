@@ -1,0 +1,1 @@
+"""The commands: options, streams and exit statuses. No numerics."""

@@ -1,0 +1,1 @@
+"""Starts, optimizers, relocation and the embedding of new rows."""

@@ -1,0 +1,1 @@
+"""Kernels, latents, priors and solvers: array functions with no I/O."""

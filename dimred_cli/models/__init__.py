@@ -1,0 +1,1 @@
+"""Settings, fitted models, the model file and the estimators."""

@@ -1,0 +1,132 @@
+"""What every fitted model offers to the commands, the scores, the plots and the estimators."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from dimred_cli.models.settings import Settings
+from dimred_cli.tables.rows import Rows
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Rows on the map. A row with nothing observed is NaN throughout."""
+
+    position: np.ndarray  # (rows, dims)
+    log_density: np.ndarray | None  # (rows,): of the observed cells, in original units; None where undefined
+    std: np.ndarray | None = None  # (rows, dims)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Rows in the data's own units."""
+
+    mean: np.ndarray  # (rows, columns)
+    std: np.ndarray | None = None  # (rows, columns), noise included
+    targets: dict[str, np.ndarray] = field(default_factory=dict)  # floats, or ``str`` objects for classes
+    targets_std: dict[str, np.ndarray] = field(default_factory=dict)  # of the numeric targets
+
+
+@dataclass
+class Record:
+    """What a fit leaves behind, whatever the method. Positions are in the units that ``embed`` writes."""
+
+    settings: Settings
+    columns: tuple[str, ...]
+    named: bool
+    label: str | None
+    carried: dict[str, np.ndarray]  # of the training rows
+    positions: np.ndarray  # (training rows, dims); NaN for a row that had nothing observed
+    mse: float
+    log_likelihood: float | None
+    log_likelihood_kind: str | None
+    stopped: str = "converged"
+    fit_seconds: float = 0.0
+    notes: list[str] = field(default_factory=list)  # for the user: choices made, rows left out, warnings
+    start: np.ndarray | None = None  # (training rows, dims)
+    trace: np.ndarray | None = None  # (steps, 2): seconds, objective in original units
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        return self.carried.get(self.label) if self.label else None
+
+
+class Model(ABC):
+    """``rows.values`` always has the model's columns in the model's order; matching is the reader's job."""
+
+    record: Record
+
+    @property
+    def dims(self) -> int:
+        return self.record.positions.shape[1]
+
+    @property
+    def side_columns(self) -> tuple[str, ...]:
+        """Columns that the model looks for in ``rows.carried``: targets, time, sequence and inputs."""
+        return ()
+
+    @property
+    def target_columns(self) -> tuple[str, ...]:
+        """The side columns that the model predicts, which scores must hide from ``embed``."""
+        return ()
+
+    @property
+    def optional_columns(self) -> tuple[tuple[str, ...], ...]:
+        """Blocks of modelled columns (views) that new rows may lack altogether."""
+        return ()
+
+    @property
+    def places_rows_alone(self) -> bool:
+        """False for time-series models, which need each sequence whole instead of in chunks."""
+        return True
+
+    @property
+    def training_values(self) -> np.ndarray | None:
+        """The training rows, where the model has to hold them."""
+        return None
+
+    @abstractmethod
+    def embed(self, rows: Rows, std: bool = False) -> Placement: ...
+
+    @abstractmethod
+    def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
+        """Decode ``latent.values``, (rows, dims). A NaN row gives a NaN row."""
+
+    @abstractmethod
+    def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
+        """Embed, then reconstruct. The error bars include the uncertainty of each position."""
+
+    @abstractmethod
+    def training_std(self) -> np.ndarray:
+        """The uncertainty of ``record.positions``."""
+
+    @abstractmethod
+    def parameters(self) -> dict[str, Any]:
+        """Fitted parameters in original units: a flat dict of numbers, text and (nested) lists of them."""
+
+    def relevance(self) -> dict[str, np.ndarray]:
+        """For each view by name, the spread of every latent dimension in that view's units."""
+        return {"data": np.nanstd(self.record.positions, axis=0)}
+
+    def explained_variance_ratio(self) -> np.ndarray | None:
+        """Per component, for the linear methods."""
+        return None
+
+    def covariance(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
+        """For each view that has a kernel, its (first, second) matrix between map points, in original units."""
+        return {}
+
+    def exact_log_likelihood(self) -> float | None:
+        """At the fitted positions, for the GP methods, whichever solver fitted them."""
+        return None
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Everything besides the record, as nested dicts and lists of numbers, text and numeric arrays."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, record: Record, state: dict[str, Any]) -> Self: ...

@@ -1,0 +1,17 @@
+"""How a caller watches and stops a fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass
+class Monitor:
+    """Progress goes out through ``on_progress``; setting ``interrupted`` ends the fit at its next step."""
+
+    on_progress: Callable[[str, float | None], None] | None = None
+    interrupted: bool = False
+
+    def report(self, stage: str, fraction: float | None = None) -> None:
+        """``fraction`` is the share of the stage that is done, where that is known."""
+        if self.on_progress is not None:
+            self.on_progress(stage, fraction)

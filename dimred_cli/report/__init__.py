@@ -1,0 +1,1 @@
+"""What people look at: terminal tables, JSON, plots and the HTML report."""
