@@ -1,0 +1,92 @@
+"""Writing files so that a failure leaves nothing partial, and the user's cache folder."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from dimred_cli.errors import DimredError
+
+PathLike = str | os.PathLike[str]
+
+
+def _is_stream(path: Path) -> bool:
+    """A device or a named pipe, which a rename would destroy."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _cannot_write(path: PathLike, error: OSError) -> DimredError:
+    return DimredError(f"cannot write {path}: {error.strerror or error}")
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """``path`` gets everything written in the block, or stays as it was."""
+    try:
+        if _is_stream(Path(path)):
+            with Path(path).open("wb") as file:
+                yield file
+            return
+        target = Path(os.path.realpath(path))  # write through a link instead of replacing it
+        draft = target.with_name(f".dimred-{os.urandom(6).hex()}.tmp")
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise _cannot_write(path, error) from error
+
+
+def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any long work, an output that cannot be written or is one of ``inputs``."""
+    target = Path(path)
+    try:
+        if _is_stream(target):
+            return
+        if target.is_dir():
+            raise DimredError(f"cannot write {path}: it is a folder")
+        if target.exists():
+            if any(_same_file(target, source) for source in inputs):
+                raise DimredError(f"cannot write {path}: it is also an input; choose another name")
+            if not os.access(target, os.W_OK):
+                raise DimredError(f"cannot write {path}: it is read-only")
+        folder = Path(os.path.realpath(target)).parent
+        if not folder.is_dir():
+            raise DimredError(f"cannot write {path}: there is no folder {target.parent}")
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise _cannot_write(path, error) from error
+
+
+def _same_file(target: Path, source: PathLike | None) -> bool:
+    """``None`` and ``-`` are standard input, which the shell may have opened on ``target``."""
+    try:
+        found = os.fstat(0) if source is None or str(source) == "-" else Path(source).stat()
+    except OSError:
+        return False
+    return os.path.samestat(target.stat(), found)
+
+
+def cache_folder(name: str) -> Path | None:
+    """A writable folder in the user's cache, or ``None`` where there is none."""
+    from platformdirs import user_cache_path
+
+    try:
+        folder = user_cache_path("dimred", appauthor=False) / name
+        if not folder.is_absolute():  # "~" could not be expanded
+            return None
+        folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return None
+    return folder if os.access(folder, os.W_OK) else None
