@@ -1,0 +1,174 @@
+"""Fitting PCA, probabilistic PCA (Tipping and Bishop 1999) and its dual (Lawrence 2005)."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from dimred_cli.errors import DimredError
+from dimred_cli.models.base import Record
+from dimred_cli.models.linear_gaps import Estimate, infer, maximize
+from dimred_cli.models.linear_model import LinearModel, Subspace
+from dimred_cli.models.linear_spectrum import Spectrum, decompose, dims_by_evidence, dims_for_variance
+from dimred_cli.models.scaling import Scaling, row_blocks
+from dimred_cli.models.settings import Settings
+from dimred_cli.tables.rows import Rows
+
+__all__ = ["LinearModel", "fit_linear"]
+
+MOST_AUTO_DIMS_WITH_GAPS = 50  # a step of EM costs cells × dims²
+
+
+def fit_linear(rows: Rows, settings: Settings) -> LinearModel:
+    """Every row and column of ``rows`` has at least one observed cell."""
+    values = rows.values
+    scaling = Scaling.measure(values, settings.center, settings.scale)
+    if not scaling.varies.any():
+        raise DimredError("every column is constant, so there is nothing to map")
+    wanted = None if settings.variance is not None or settings.dims == "auto" else int(settings.dims or 2)
+    if wanted is not None and wanted > len(rows):
+        raise DimredError(
+            f"{wanted} dimensions need at least {wanted} rows, and there are {len(rows)}; lower --dims"
+        )
+
+    gaps = int(np.count_nonzero(np.isnan(values))) if np.isnan(values.sum()) else 0
+    notes, converged = [], True
+    if gaps:
+        found = _fit_with_gaps(values, scaling, settings, wanted)
+        scaling, spectrum, converged = found.scaling, _spectrum(found), found.converged
+        dims = len(spectrum.axes)
+        how = "by EM" if settings.method == "ppca" else "by EM, as probabilistic PCA does"
+        notes.append(f"modeled {gaps:,} missing cell{'s' * (gaps > 1)} {how}")
+    else:
+        spectrum = decompose(values, scaling, settings.center, wanted)
+        dims = wanted or _choose_dims(spectrum.variances, settings, len(rows), scaling)
+    if wanted is None:
+        reason = (
+            "by the evidence"
+            if settings.variance is None
+            else f"to explain {100 * settings.variance:g}% of the variance"
+        )
+        notes.append(f"chose {dims} dimension{'s' * (dims > 1)} {reason}")
+    if (rank := int(np.count_nonzero(spectrum.variances[:dims]))) < dims:
+        notes.append(f"the data vary in only {rank} of the {dims} dimensions; the others are zero")
+
+    record = Record(
+        settings=replace(settings, dims=dims, device="cpu"),
+        columns=rows.columns,
+        named=rows.named,
+        label=rows.label,
+        carried=rows.carried,
+        positions=np.empty((0, dims)),
+        mse=0.0,
+        log_likelihood=None,
+        log_likelihood_kind=None,
+        stopped="converged" if converged else "max-iters",
+        notes=notes,
+    )
+    subspace = _subspace(spectrum, dims, len(rows), settings.method, bool(gaps))
+    model = LinearModel(record, scaling, subspace, np.empty((0, dims)))
+    _score(model, rows, gaps)
+    return model
+
+
+def _choose_dims(variances: np.ndarray, settings: Settings, rows: int, scaling: Scaling) -> int:
+    if settings.variance is not None:
+        return dims_for_variance(variances, settings.variance)
+    return dims_by_evidence(variances, rows, int(scaling.varies.sum()))
+
+
+def _fit_with_gaps(values: np.ndarray, scaling: Scaling, settings: Settings, dims: int | None) -> Estimate:
+    rows, columns = values.shape
+    means = Scaling.measure(values).offset
+    start = decompose(np.where(np.isnan(values), means, values), scaling, settings.center, dims)
+
+    def fit(dims: int) -> Estimate:
+        variances = np.maximum(start.variances[:dims], 1e-12 * start.variances[0])
+        noise = max(start.beyond(dims) / max(columns - dims, 1), 1e-2 * variances[-1])
+        first = Estimate(scaling, start.axes[:dims].T * np.sqrt(variances), noise)
+        return maximize(values, first, settings.center)
+
+    if dims is not None:
+        return fit(dims)
+    # Means in the gaps blur the spectrum, so the number that they suggest is only where the search starts.
+    dims = _choose_dims(start.variances, settings, rows, scaling)
+    if settings.variance is not None:
+        best = fit(dims)
+        fewer = dims_for_variance(_spectrum(best).variances, settings.variance)
+        return fit(fewer) if fewer < dims else best
+
+    @cache
+    def evidence(dims: int) -> tuple[float, Estimate]:  # by the Bayesian information criterion
+        found = fit(dims)
+        return found.log_likelihood - (columns * dims - dims * (dims - 1) / 2) * np.log(rows) / 2, found
+
+    most = max(1, min(MOST_AUTO_DIMS_WITH_GAPS, int(scaling.varies.sum()) - 1, rows - 2))
+    dims = min(dims, most)
+    for step in (-1, 1):
+        while 1 <= dims + step <= most and evidence(dims + step)[0] > evidence(dims)[0]:
+            dims += step
+    return evidence(dims)[1]
+
+
+def _spectrum(estimate: Estimate) -> Spectrum:
+    axes, lengths, _ = np.linalg.svd(estimate.loadings, full_matrices=False)
+    return Spectrum(np.pad(lengths**2, (0, len(axes) - len(lengths))) + estimate.noise, axes.T)
+
+
+def _subspace(spectrum: Spectrum, dims: int, rows: int, method: str, gaps: bool) -> Subspace:
+    variances, axes, residual = spectrum.variances[:dims], spectrum.axes[:dims], spectrum.beyond(dims)
+    columns = axes.shape[1]
+    # As in scikit-learn, each axis points the way of its largest entry. Rounding keeps row order out of ties.
+    axes = axes * np.sign(axes[np.arange(dims), np.abs(axes).round(9).argmax(axis=1)])[:, None]
+    noise = residual / (columns - dims) if residual else 0.0
+    varies = variances > 0
+    divisor = np.where(varies, variances, 1.0)
+    defined = noise > 0 or (dims == columns and varies.all())
+    cell_noise, density_noise, leverage = noise, noise if defined else None, np.zeros(dims)
+
+    if method == "pca":
+        encode, decode, spread = varies.astype(float), np.ones(dims), np.sqrt(variances)
+        if noise and not gaps:
+            # scikit-learn spreads the residual over the directions that the rows span, not over all columns.
+            density_noise = residual / (min(rows, columns) - dims)
+    elif method == "ppca":
+        decode = np.sqrt(np.maximum(variances - noise, 0.0))
+        encode, spread = decode / divisor, np.ones(dims)
+    else:
+        # With Y Yᵀ / columns = U Λ Uᵀ, the positions are U (Λ − noise)^½, and the decoder is the GP's mean.
+        ratio = (rows - 1) / columns
+        cell_noise = ratio * residual / (rows - dims) if residual and rows > dims else 0.0
+        kept = np.sqrt(np.maximum(1 - cell_noise / (ratio * divisor), 0.0)) * varies
+        encode, decode = kept / np.sqrt(columns), kept * np.sqrt(columns)
+        spread, leverage = encode * np.sqrt(variances), varies / (ratio * divisor)
+        density_noise = cell_noise or None
+    return Subspace(axes, variances, noise, encode, decode, spread, cell_noise, leverage, density_noise)
+
+
+def _score(model: LinearModel, rows: Rows, gaps: int) -> None:
+    """Fill in what the record says of the training rows."""
+    values, record, space = rows.values, model.record, model.subspace
+    placement = model.embed(rows, std=True)
+    assert placement.std is not None
+    record.positions = placement.position
+    model.position_std = placement.std if gaps else placement.std[:1]
+
+    squares = 0.0
+    for block in row_blocks(*values.shape):
+        error = model.reconstruct(Rows(record.positions[block], ())).mean
+        error -= values[block]
+        squares += np.nansum(error**2) if gaps else np.vdot(error, error)
+    record.mse = float(squares) / (values.size - gaps)
+
+    if placement.log_density is None:
+        record.notes.append("the map leaves no residual, so the likelihood is undefined")
+    elif record.settings.method == "dual-ppca":
+        # Each column is a draw from probabilistic PCA over the rows, with the positions as its loadings.
+        columns = infer(model.scaling.apply(values).T, record.positions, space.cell_noise)
+        jacobian = model.scaling.log_jacobian(np.sum(~np.isnan(values), axis=0))
+        record.log_likelihood, record.log_likelihood_kind = (
+            float(columns.log_density.sum() + jacobian),
+            "exact",
+        )
+    else:
+        record.log_likelihood, record.log_likelihood_kind = float(placement.log_density.sum()), "marginal"

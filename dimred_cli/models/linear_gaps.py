@@ -1,0 +1,115 @@
+"""Probabilistic PCA, y = W z + noise with z standard normal, on rows that have gaps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dimred_cli.models.scaling import Scaling, row_blocks
+
+MOST_STEPS = 500
+TOLERANCE = 1e-8  # nats per observed cell and step
+NOISE_FLOOR = 1e-12  # as a share of the variance of the weakest component
+
+
+@dataclass(frozen=True)
+class Posterior:
+    mean: np.ndarray  # (rows, dims)
+    covariance: np.ndarray  # (rows, dims, dims), or (1, dims, dims) when no row has a gap
+    log_density: np.ndarray  # (rows,), of the observed cells
+
+
+def pair_products(loadings: np.ndarray) -> np.ndarray:
+    """Each row's outer product with itself, flat, so that sums over observed cells are one matrix product."""
+    return (loadings[:, :, None] * loadings[:, None, :]).reshape(len(loadings), -1)
+
+
+def infer(scaled: np.ndarray, loadings: np.ndarray, noise: float) -> Posterior:
+    """The distribution of z given each row's observed cells. ``loadings`` is W, (columns, dims)."""
+    dims = loadings.shape[1]
+    gaps = np.isnan(scaled)
+    complete = not gaps.any()
+    products = loadings.T @ loadings
+    # The second term keeps the matrix invertible when a row has fewer cells than dimensions and no noise.
+    ridge = np.diag(noise + 1e-13 * np.diag(products))
+    if not complete:
+        scaled = np.where(gaps, 0.0, scaled)
+        products = (~gaps).astype(float) @ pair_products(loadings)
+    precision = (products.reshape(-1, dims, dims) + ridge) / noise
+    covariance = np.linalg.inv(precision)
+    pulled = scaled @ loadings / noise
+    mean = pulled @ covariance[0] if complete else np.einsum("nij,nj->ni", covariance, pulled)
+
+    # yᵀC⁻¹y = |y − Wm|² / noise + |m|², which unlike Woodbury's form has no cancellation.
+    residual = mean @ loadings.T
+    residual -= scaled
+    cells = scaled.shape[1]
+    if not complete:
+        residual *= ~gaps
+        cells -= gaps.sum(axis=1)
+    distance = np.einsum("nd,nd->n", residual, residual) / noise + np.einsum("nq,nq->n", mean, mean)
+    volume = cells * np.log(2 * np.pi * noise) + np.linalg.slogdet(precision)[1]
+    return Posterior(mean, covariance, -(distance + volume) / 2)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    scaling: Scaling
+    loadings: np.ndarray
+    noise: float
+    log_likelihood: float = -np.inf  # of the step before
+    converged: bool = False
+
+
+def maximize(values: np.ndarray, start: Estimate, center: bool) -> Estimate:
+    """Maximum likelihood on the observed cells by EM. The column means are learned too, if centering."""
+    old, cells = start, int(np.count_nonzero(~np.isnan(values)))
+    floor = NOISE_FLOOR * (np.sum(start.loadings**2, axis=0).min() + start.noise)
+    for _ in range(MOST_STEPS):
+        new = _step(values, old, center, cells)
+        if new.noise <= floor:
+            return replace(new, noise=0.0, converged=True)
+        if new.log_likelihood - old.log_likelihood < TOLERANCE * cells:
+            return replace(new, converged=True)
+        old = new
+    return old
+
+
+def _step(values: np.ndarray, old: Estimate, center: bool, cells: int) -> Estimate:
+    """A last latent coordinate of 1 carries the means."""
+    (rows, columns), dims = values.shape, old.loadings.shape[1]
+    size = dims + center
+    moments, overall = np.zeros((columns, size * size)), np.zeros((size, size))
+    cross, squares, likelihood = np.zeros((columns, size)), 0.0, 0.0
+    current = np.column_stack([old.loadings, np.zeros(columns)])[:, :size]
+    for block in row_blocks(rows, max(columns, size * size), 1 << 20):
+        scaled = old.scaling.apply(values[block])
+        posterior = infer(scaled, old.loadings, old.noise)
+        mean = np.column_stack([posterior.mean, np.ones(len(scaled))])[:, :size]
+        second = mean[:, :, None] * mean[:, None, :]
+        second[:, :dims, :dims] += posterior.covariance
+        observed = ~np.isnan(scaled)
+        weights = observed.astype(float)
+        moments += weights.T @ second.reshape(len(scaled), -1)
+        overall += second.sum(axis=0)
+        # Regress the residuals, not the cells, so that a small noise is not lost in cancellation.
+        residual = np.where(observed, scaled - mean @ current.T, 0.0)
+        doubt = np.broadcast_to(posterior.covariance, (len(scaled), dims, dims)).reshape(len(scaled), -1)
+        spread = np.einsum("dij,dj->di", (weights.T @ doubt).reshape(columns, dims, dims), old.loadings)
+        cross += residual.T @ mean
+        cross[:, :dims] -= spread
+        squares += np.vdot(residual, residual) + np.vdot(spread, old.loadings)
+        likelihood += posterior.log_density.sum()
+
+    systems = moments.reshape(columns, size, size) + 1e-10 * np.eye(size)
+    change = np.linalg.solve(systems, cross[:, :, None])[:, :, 0]
+    noise = (squares - np.vdot(change, cross)) / cells
+    fitted, overall = current + change, overall / rows
+
+    # Parameter expansion (Liu, Rubin and Wu 1998): fit z's mean and covariance too, and fold them into W.
+    # Plain EM needs thousands of steps to find the scale of W when the noise is small.
+    loadings, scaling, covariance = fitted[:, :dims], old.scaling, overall[:dims, :dims]
+    if center:
+        middle = overall[dims, :dims]
+        scaling = scaling.shifted(fitted[:, dims] + loadings @ middle)
+        covariance = covariance - np.outer(middle, middle)
+    return Estimate(scaling, loadings @ np.linalg.cholesky(covariance), float(noise), float(likelihood))
