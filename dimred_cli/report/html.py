@@ -1,0 +1,92 @@
+"""``compare --report``: one page that needs no network and no other file."""
+
+import io
+import json
+import os
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+
+import numpy as np
+
+from dimred_cli.files import atomic_write
+from dimred_cli.models.base import Model
+from dimred_cli.report.html_maps import MapData, data_uri
+from dimred_cli.report.plots.decoded import side_by_side
+from dimred_cli.report.plots.images import image_shape
+from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip
+from dimred_cli.report.plots.style import describe, render, styled
+from dimred_cli.report.summary import Cells, Result, comparison_cells
+from dimred_cli.tables.rows import Rows
+
+MOST_SCORED, IMAGES = 500, 10  # the scored rows on each map, and those shown as images below it
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    results: Sequence[Result],
+    models: Sequence[Model | None],
+    rows: Rows,
+    command: str,
+    rank_by: str,
+) -> None:
+    """``results`` are best first, and ``models`` in the same order: ``None`` for one that failed."""
+    fitted = [model for model in models if model is not None]
+    maps, cells = MapData(), comparison_cells(results, rank_by)
+    cards = [
+        _card(rank, result, model, rows, fitted, maps)
+        for rank, (result, model) in enumerate(zip(results, models, strict=True), 1)
+        if model is not None
+    ]
+    marked = ["The best of each column is highlighted."] if any(map(any, cells.best)) else []
+    page = Template(_asset("page.html")).substitute(
+        style=_asset("page.css"),
+        script=_asset("page.js"),
+        command=escape(command),
+        table=_table(cells),
+        notes="".join(f'<p class="note">{escape(note)}</p>' for note in [*cells.notes, *marked]),
+        models="".join(cards),
+        # With no "<" in it, no cell can end the script element.
+        data=json.dumps(vars(maps), separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _asset(name: str) -> str:
+    return (files("dimred_cli.report") / "html_assets" / name).read_text(encoding="utf-8")
+
+
+def _table(cells: Cells) -> str:
+    head = "".join(f'<th scope="col">{escape(heading)}</th>' for heading in cells.headings)
+    lines = [
+        "".join(
+            f'<td class="best">{escape(text)}</td>' if best else f"<td>{escape(text)}</td>"
+            for text, best in zip(row, marks, strict=True)
+        )
+        for row, marks in zip(cells.rows, cells.best, strict=True)
+    ]
+    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _card(rank: int, result: Result, model: Model, rows: Rows, fitted: list[Model], maps: MapData) -> str:
+    chosen = pick_rows(rows, MOST_SCORED)
+    scored, (positions, mean) = rows.take(chosen), round_trip(model, rows, chosen)
+    parts = [
+        f'<h3><span class="rank">{rank}</span>{escape(result["name"])}</h3>',
+        f'<p class="note">{escape(describe(model))}</p>',
+    ]
+    if model.dims:
+        parts.append('<div class="map" role="img" aria-label="The latent map"></div>')
+        parts.append(maps.add(model, held_values(model, fitted, rows), scored, positions))
+    shape = image_shape(rows.columns)
+    shown = pick_rows(scored, IMAGES) if shape else np.arange(len(scored))
+    picture = io.BytesIO()
+    with styled():
+        figure = side_by_side(scored.take(shown), {"reconstructed": mean[shown]}, shape, "scored")
+        render(figure, picture, "png", 110)
+    source = data_uri(picture.getvalue())
+    parts.append(f'<img class="reconstruction" alt="Scored rows and their reconstructions" src="{source}">')
+    return f'<section class="card">{"".join(parts)}</section>'

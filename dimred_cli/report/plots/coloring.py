@@ -1,0 +1,120 @@
+"""Which color each row gets. The terminal map shares this, so it needs NumPy alone."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimred_cli.errors import DimredError, suggest
+from dimred_cli.models.base import Model
+from dimred_cli.tables.rows import Rows
+
+# Okabe and Ito's colors, then four that stay as far apart under simulated color blindness of each type.
+PALETTE = (
+    *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"),
+    *("#56B4E9", "#332288", "#882255", "#E5D630", "#222222"),
+)
+MARKERS = ("o", "^", "s")  # past ten classes the colors repeat and the shape tells them apart
+NEUTRAL = "#A9AFB8"
+MOST_CLASSES = len(PALETTE) * len(MARKERS)
+
+
+@dataclass(frozen=True)
+class Coloring:
+    """
+    ``values`` has one number for each training row, then for each new row: an index into ``classes`` or,
+    where there are none, the quantity itself. NaN is a gap, or a class too rare to be listed.
+    """
+
+    values: np.ndarray
+    title: str = ""
+    classes: tuple[str, ...] = ()
+    rest: str = "no value"
+    dates: bool = False
+
+    @property
+    def continuous(self) -> bool:
+        return not self.classes
+
+    def spell(self, value: float) -> str:
+        """A point on the continuous scale."""
+        return str(np.datetime64(int(value), "D")) if self.dates else f"{value:.4g}"
+
+
+def plain(text: str, most: int = 40) -> str:
+    """Users' text on one line of limited length, without characters that steer a terminal or break an SVG."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most - most // 2 - 1) :]}"
+
+
+def training_text(model: Model) -> Rows:
+    """The carried columns of the training rows, with their positions as the values."""
+    record = model.record
+    return Rows(record.positions, tuple(f"z{dim + 1}" for dim in range(model.dims)), record.carried)
+
+
+def choose_coloring(
+    model: Model,
+    new: Rows | None = None,
+    column: str | None = None,
+    scale: str | None = None,
+    most: int = MOST_CLASSES,
+) -> Coloring:
+    """By ``column``, else by the label, the sequence or the time, whichever the model has."""
+    record = model.record
+    sources = [training_text(model), *([] if new is None else [new])]
+    grouping = (record.label, None if new is None else new.label, record.settings.sequence)
+    known = [name for rows in sources for name in rows.carried]
+    column = column or next((name for name in (*grouping, record.settings.time) if name in known), None)
+    if column is None:
+        return Coloring(np.zeros(sum(map(len, sources))), classes=("",))
+    if column in known:
+        cells = [rows.carried.get(column, np.full(len(rows), "", object)) for rows in sources]
+        text = Rows(np.empty((sum(map(len, cells)), 0)), (), {column: np.concatenate(cells)})
+        return _of_text(text, column, scale, most, grouping=column in grouping)
+    if column not in record.columns:
+        choices = dict.fromkeys([*known, *record.columns])
+        raise DimredError(f"--color: there is no column {column!r}; {suggest(column, choices)}")
+    index, held = record.columns.index(column), model.training_values
+    values = np.concatenate(
+        [(model.reconstruct(sources[0]).mean if held is None else held)[:, index]]
+        + [rows.values[:, rows.columns.index(column)] for rows in sources[1:]]
+    )
+    title = column if held is not None else f"{column} (dots: as reconstructed)"
+    if scale == "classes":
+        return _of_classes(title, np.char.mod("%g", values).astype(object), np.isnan(values), most)
+    return Coloring(values, title)
+
+
+def _of_text(rows: Rows, column: str, scale: str | None, most: int, grouping: bool) -> Coloring:
+    cells, gaps = rows.carried[column], rows.gaps(column)
+    distinct = set(cells[~gaps])
+    few = len(distinct) <= (MOST_CLASSES if grouping else len(PALETTE))
+    if distinct and (scale == "continuous" or (scale is None and not few)):
+        try:
+            dates = bool(re.match(r"\s*\d{4}-\d\d", cells[~gaps][0]))
+            return Coloring(rows.numbers(column), column, dates=dates)
+        except DimredError:
+            if scale == "continuous":
+                raise DimredError(
+                    f"--color-scale continuous needs numbers, and {column!r} has text"
+                ) from None
+    return _of_classes(column, cells, gaps, most)
+
+
+def _of_classes(title: str, cells: np.ndarray, gaps: np.ndarray, most: int) -> Coloring:
+    counts = Counter(cells[~gaps])
+    if not counts:
+        return Coloring(np.full(len(cells), np.nan), title, ("",))
+    classes = sorted((name for name, _ in counts.most_common(most)), key=_natural_order)
+    codes = {name: code for code, name in enumerate(classes)}
+    left = len(counts) - len(classes)
+    rest = f"{left:,} more" + (", or none" if gaps.any() else "") if left else "no value"
+    return Coloring(np.array([codes.get(cell, np.nan) for cell in cells], float), title, tuple(classes), rest)
+
+
+def _natural_order(name: str) -> list[str | float]:
+    """So that "stage 2" precedes "stage 10", and -2 precedes -1."""
+    parts = re.split(r"(^-?\d+\.?\d*|\d+)", name.casefold())
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -1,0 +1,164 @@
+"""What the model turns positions back into: the ``reconstruction`` and ``manifold`` plots."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from dimred_cli.errors import UsageError
+from dimred_cli.models.base import Model
+from dimred_cli.report.plots.coloring import PALETTE, plain, training_text
+from dimred_cli.report.plots.images import image_shape, mosaic, value_range
+from dimred_cli.report.plots.plane import grid_points, lift, placed_rows, shown_axes
+from dimred_cli.report.plots.request import MOST_PIXELS, PlotOptions
+from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip, was_fitted_to
+from dimred_cli.report.plots.style import MUTED, Named, describe, panels, set_heading
+from dimred_cli.tables.rows import Rows
+
+IMAGES, POINTS = 12, 1000  # rows shown unless --count says otherwise
+MOST_IMAGES = 60
+MOST_COLORED_COLUMNS = len(PALETTE)
+MOST_CELLS = 40_000
+
+
+def reconstruction(models: Named, data: Rows | None, options: PlotOptions) -> Figure:
+    """Without ``data``, the training rows from their fitted positions."""
+    rows = _training_rows([model for _, model in models]) if data is None else data
+    shape = image_shape(rows.columns, options.image_shape)
+    if shape and (options.count or 0) > MOST_IMAGES:
+        raise UsageError(f"--count can be at most {MOST_IMAGES} for images")
+    chosen = pick_rows(rows, options.count or (IMAGES if shape else POINTS))
+    decoded = {
+        name: model.reconstruct(training_text(model).take(chosen)).mean
+        if data is None
+        else round_trip(model, data, chosen)[1]
+        for name, model in models
+    }
+    return side_by_side(rows.take(chosen), decoded, shape, "training" if data is None else "new")
+
+
+def _training_rows(models: list[Model]) -> Rows:
+    record, values = models[0].record, held_values(models[0], models)
+    if values is not None:
+        rows = Rows(values, record.columns, record.carried, record.label)
+        if all(was_fitted_to(model, rows) for model in models[1:]):
+            return rows
+    cause = "a linear model does not hold its rows" if len(models) == 1 else "the models hold no common rows"
+    raise UsageError(f"a reconstruction plot needs DATA here, since {cause}; name a table after the models")
+
+
+def side_by_side(
+    rows: Rows, decoded: dict[str, np.ndarray], shape: tuple[int, ...] | None, which: str
+) -> Figure:
+    """``rows`` against each model's reconstruction of them. ``which`` says what rows they are."""
+    if shape:
+        return _image_strips(rows, decoded, shape)
+    solid = len(rows.columns) == 3
+    size = (6.6, 6) if len(decoded) == 1 else (5.2, 4.8)
+    figure, frames = panels(len(decoded), size, projection="3d" if solid else None)
+    everything = np.vstack([rows.values, *decoded.values()])
+    for frame, (name, mean) in zip(frames, decoded.items(), strict=True):
+        key = (_in_space if solid else _against_observed)(frame, rows, mean, everything)
+        mse = np.nanmean((mean - rows.values) ** 2)
+        set_heading(frame, name, f"MSE {mse:.4g} on these {len(rows):,} {which} rows")
+    if key:
+        figure.legend(
+            key.values(), key, loc="outside lower center", ncols=min(5, len(key)), handletextpad=0.2
+        )
+    return figure
+
+
+def _image_strips(rows: Rows, decoded: dict[str, np.ndarray], shape: tuple[int, ...]) -> Figure:
+    strips = [("original", rows.values), *decoded.items()]
+    across, limits = len(rows), value_range(rows.values)
+    border = round(shape[1] / 20)
+    picture = mosaic(np.vstack([values for _, values in strips]), shape, across, limits, max(border, 1))
+    names = [plain(name, 32) for name, _ in strips]
+    tile = min(0.8, 16 / across)
+    width = across * tile + 0.5 + 0.085 * max(map(len, names))
+    figure, (frame,) = panels(1, (width, len(strips) * tile * min(shape[0] / shape[1], 4) + 0.6))
+    frame.imshow(picture, extent=(-0.5, across - 0.5, len(strips) - 0.5, -0.5), interpolation="nearest")
+    frame.set_aspect(shape[0] / shape[1])
+    frame.set_yticks(range(len(strips)), names, fontsize=10)
+    labels = [] if rows.labels is None else [plain(label, 9) for label in rows.labels]
+    frame.set_xticks(range(len(labels)), labels)
+    frame.tick_params(length=0, labeltop=True, labelbottom=False)
+    frame.spines[:].set_visible(False)
+    return figure
+
+
+def _in_space(frame: Any, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> dict[str, Line2D]:
+    size = float(np.clip(45 / len(rows) ** 0.35, 3, 9))
+    errors = np.stack([rows.values, mean, np.full_like(mean, np.nan)], axis=1).reshape(-1, 3)
+    frame.plot(*errors.T, color=MUTED, linewidth=0.6, alpha=0.6)
+    (original,) = frame.plot(*rows.values.T, "o", color=PALETTE[0], markersize=size, markerfacecolor="none")
+    (back,) = frame.plot(*mean.T, "o", color=PALETTE[3], markersize=size / 2, markeredgewidth=0)
+    for axis, name, values in zip("xyz", rows.columns, everything.T, strict=True):
+        frame.set(**{f"{axis}label": plain(name, 24), f"{axis}lim": value_range(values)})
+        getattr(frame, f"{axis}axis").set_pane_color("#F8F9FB")
+    frame.locator_params(nbins=4)
+    frame.set_box_aspect((1, 1, 1), zoom=0.88)
+    return {"original": original, "reconstruction": back}
+
+
+def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> dict[str, Line2D]:
+    """Columns of unlike size or offset would each be a speck, so those are standardized."""
+    observed = np.ma.masked_invalid(rows.values)
+    spread = observed.std(axis=0).filled(0)
+    varied = spread > 1e-9 * spread.max()
+    standardized = varied.any() and np.median(spread[varied]) < 0.3 * observed.std()
+    center, unit = (
+        (observed.mean(axis=0).filled(0), np.where(varied, spread, np.inf)) if standardized else (0, 1)
+    )
+    x, y = (rows.values - center) / unit, (mean - center) / unit
+    count = len(rows.columns)
+    colored = count <= MOST_COLORED_COLUMNS
+    cells = np.random.default_rng(0).permutation(x.size)[:MOST_CELLS]
+    frame.scatter(
+        x.ravel()[cells],
+        y.ravel()[cells],
+        s=float(np.clip(900 / len(cells) ** 0.55, 2, 30)),
+        c=np.array(PALETTE)[cells % count] if colored else PALETTE[0],
+        alpha=0.7 if colored else float(np.clip(35 / len(cells) ** 0.5, 0.15, 0.8)),
+        linewidths=0,
+        rasterized=True,
+    )
+    low, high = value_range((everything - center) / unit)
+    limits = (low - 0.04 * (high - low), high + 0.04 * (high - low))
+    frame.plot(limits, limits, color=MUTED, linewidth=0.8, linestyle="--")
+    units = " (column deviations from the mean)" if standardized else ""
+    frame.set(xlim=limits, ylim=limits, xlabel=f"observed{units}", ylabel="reconstructed", aspect="equal")
+    frame.grid()
+    marks = zip(rows.columns if colored else (), PALETTE, strict=False)
+    return {plain(name, 18): Line2D([], [], color=color, marker="o", linestyle="") for name, color in marks}
+
+
+def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
+    figure, frames = panels(len(models), (8.4, 8.6) if len(models) == 1 else (6.4, 6.8))
+    for frame, (name, model) in zip(frames, models, strict=True):
+        shape = image_shape(model.record.columns, options.image_shape)
+        assert shape is not None
+        axes, count = shown_axes(model, options.axes), options.count or 16
+        if count > MOST_IMAGES or count ** len(axes) * len(model.record.columns) > MOST_PIXELS:
+            raise UsageError(f"a manifold {count} images across is too large; lower --count")
+        # The rim holds a few stray rows and little else, so the grid covers the body of the map.
+        limits = np.quantile(placed_rows(model).values[:, axes], [0.005, 0.995], axis=0).T
+        limits[:, 1] += limits[:, 0] == limits[:, 1]
+        ticks = [np.linspace(*limit, 2 * count + 1)[1::2] for limit in limits]
+        grid = lift(model, axes, grid_points(ticks[0], *(tick[::-1] for tick in ticks[1:])))
+        mean, held = model.reconstruct(grid).mean, model.training_values
+        # A linear model overshoots the data's range at the rim, which would wash out the rest.
+        levels = value_range(np.nanquantile(mean, [0.02, 0.995]) if held is None else held)
+        extent = (*limits[0], *(limits[1] if len(axes) == 2 else (0, 1)))
+        picture = mosaic(mean, shape, count, levels)
+        frame.imshow(picture, extent=extent, aspect="auto")
+        frame.set_box_aspect(picture.shape[0] / picture.shape[1])
+        frame.set_xlabel(f"z{axes[0] + 1}")
+        frame.set(**({"ylabel": f"z{axes[1] + 1}"} if len(axes) == 2 else {"yticks": []}))
+        frame.spines[:].set_visible(False)
+        set_heading(frame, name, f"{describe(model)} · each image is decoded from its place")
+    if all(model.dims == 1 for _, model in models):
+        figure.set_figheight(figure.get_figheight() / 4)
+    return figure

@@ -1,0 +1,158 @@
+"""What was fitted and how: the ``kernel``, ``relevance``, ``scree`` and ``trace`` plots."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+
+from dimred_cli.models.base import Model
+from dimred_cli.report.plots.coloring import PALETTE, plain
+from dimred_cli.report.plots.plane import grid_points, placed_rows, relevance_shares, shown_axes
+from dimred_cli.report.plots.request import PlotOptions
+from dimred_cli.report.plots.style import INK, MUTED, SCALE, Named, describe, line_style, panels, set_heading
+
+IN_USE = 0.1  # of the relevance of a view's strongest dimension
+MOST_LABELED_BARS = 16
+
+
+def kernel(models: Named, data: None, options: PlotOptions) -> Figure:
+    """The covariance with a point in the middle of the map: along each axis, and across both."""
+    name, model = models[0]
+    surface = len(models) == 1 and model.dims > 1 and len(model.relevance()) == 1
+    figure, frames = panels(len(models) + surface, (6, 4.6))
+    for frame, (name, model) in zip(frames, models, strict=False):
+        axes = shown_axes(model, options.axes)
+        reach = _reach(model, axes)
+        steps = np.linspace(-reach, reach, 401)
+        for dashes, axis in zip(("-", "--"), axes, strict=False):
+            curves = _covariance_around(model, (axis,), steps[:, None])
+            for index, (view, curve) in enumerate(curves.items()):
+                color = PALETTE[(index if len(curves) > 1 else axis != axes[0]) % len(PALETTE)]
+                label = f"along z{axis + 1}" + (f", {plain(view, 20)}" if len(curves) > 1 else "")
+                frame.plot(steps, curve, dashes, color=color, label=label)
+        frame.axhline(0, color=MUTED, linewidth=0.6)
+        frame.set(xlabel="offset from the middle of the map", ylabel="covariance", xlim=(-reach, reach))
+        frame.grid()
+        frame.legend()
+        set_heading(frame, name, describe(model))
+    if surface:
+        steps = np.linspace(-reach, reach, 81)
+        (values,) = _covariance_around(model, axes, grid_points(steps, steps)).values()
+        frame = frames[-1]
+        filled = frame.contourf(steps, steps, values.reshape(len(steps), -1), 14, cmap=SCALE)
+        frame.set(xlabel=f"offset in z{axes[0] + 1}", ylabel=f"offset in z{axes[1] + 1}", aspect="equal")
+        figure.colorbar(filled, frame.inset_axes((1.04, 0, 0.04, 1)), label="covariance").outline.set_visible(
+            False
+        )
+    return figure
+
+
+def _covariance_around(model: Model, axes: tuple[int, ...], offsets: np.ndarray) -> dict[str, np.ndarray]:
+    """The anchor is a training row, not the origin, where a linear kernel is zero in every direction."""
+    positions = placed_rows(model).values
+    anchor = positions[[np.argmin(((positions - np.median(positions, axis=0)) ** 2).sum(axis=1))]]
+    points = np.repeat(anchor, len(offsets), axis=0)
+    points[:, axes] += offsets
+    # The nudge keeps a white term, which only a point shares with itself, from drawing a spike.
+    return {view: matrix[0] for view, matrix in model.covariance(anchor, points + 1e-9).items()}
+
+
+def _reach(model: Model, axes: tuple[int, ...]) -> float:
+    """How far out the covariance is still changing, looking across the whole map or four lengthscales."""
+    steps = np.linspace(0, max(np.ptp(placed_rows(model).values[:, axes], axis=0).max(), 4), 401)
+    reach = steps[4]
+    for axis in axes:
+        for curve in _covariance_around(model, (axis,), steps[:, None]).values():
+            changing = steps[abs(curve - curve[-1]) >= 0.01 * np.ptp(curve)]
+            reach = max(reach, 1.25 * changing.max(initial=0))
+    return float(reach)
+
+
+def relevance(models: Named, data: None, options: PlotOptions) -> Figure:
+    bars = max(model.dims * len(model.relevance()) for _, model in models)
+    figure, frames = panels(len(models), (float(np.clip(2 + 0.55 * bars, 5.6, 12)), 4.4), across=2)
+    for frame, (name, model) in zip(frames, models, strict=True):
+        views = model.relevance()
+        dims = np.arange(1, model.dims + 1)
+        _number_axis(frame, model.dims, "z{x:.0f}")
+        if len(views) == 1:
+            (spread,) = views.values()
+            _label_bars(frame, frame.bar(dims, spread, 0.7, color=PALETTE[0]), "{:.3g}")
+            frame.set_ylabel("relevance (spread of the rows)")
+        else:
+            _shared_and_private(frame, [plain(view, 14) for view in views], relevance_shares(model))
+        set_heading(frame, name, describe(model))
+    return figure
+
+
+def _shared_and_private(frame: Axes, views: list[str], shares: np.ndarray) -> None:
+    dims, width = np.arange(1, shares.shape[1] + 1), 0.8 / len(views)
+    bars = [
+        frame.bar(dims - 0.4 + width * (index + 0.5), share, width, color=PALETTE[index % len(PALETTE)])
+        for index, share in enumerate(shares)
+    ]
+    threshold = frame.axhline(IN_USE, color=MUTED, linewidth=0.8, linestyle="--")
+    roles = []
+    for users in (shares >= IN_USE).T:
+        private = f"private\n{views[int(np.argmax(users))]}"
+        roles.append("shared" if users.sum() > 1 else private if users.any() else "unused")
+    frame.set_xticks(dims, [f"z{dim}\n{role}" for dim, role in zip(dims, roles, strict=True)])
+    frame.set_ylabel("relevance, relative to the view's highest")
+    frame.legend([*bars, threshold], [*views, "in use above"], loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def scree(models: Named, data: None, options: PlotOptions) -> Figure:
+    figure, frames = panels(len(models), (7, 4.6), across=2)
+    for frame, (name, model) in zip(frames, models, strict=True):
+        shares = model.explained_variance_ratio()
+        assert shares is not None
+        components, total = np.arange(1, len(shares) + 1), np.cumsum(shares)
+        bars = frame.bar(components, shares, 0.7, color=PALETTE[0])
+        marker = "o" if len(shares) <= 40 else ""
+        (line,) = frame.plot(components, total, marker=marker, markersize=5, color=PALETTE[3])
+        _label_bars(frame, bars, "{:.1%}")
+        _number_axis(frame, len(shares), "{x:.0f}")
+        frame.yaxis.set_major_formatter(PercentFormatter(1))
+        frame.set(xlabel="component", ylabel="share of the variance", ylim=(0, 1.06))
+        frame.legend([bars, line], ["per component", "cumulative"])
+        set_heading(frame, name, f"{describe(model)} · {total[-1]:.1%} of the variance in all")
+    return figure
+
+
+def _number_axis(frame: Axes, count: int, pattern: str) -> None:
+    ticks = MaxNLocator(MOST_LABELED_BARS, integer=True, min_n_ticks=1).tick_values(1, count)
+    frame.set_xticks([tick for tick in ticks if 1 <= tick <= count and tick == round(tick)])
+    frame.xaxis.set_major_formatter(StrMethodFormatter(pattern))
+    frame.set_xlim(0.3, count + 0.7)
+    frame.grid(axis="y")
+
+
+def _label_bars(frame: Axes, bars: BarContainer, pattern: str) -> None:
+    if len(bars) <= MOST_LABELED_BARS:
+        frame.bar_label(bars, fmt=pattern, padding=5, fontsize=8, color=INK)
+        frame.margins(y=0.1)
+
+
+def trace(models: Named, data: None, options: PlotOptions) -> Figure:
+    figure, (frame,) = panels(1, (8, 4.8))
+    traces = [np.asarray(model.record.trace) for _, model in models]
+    traces = [steps[np.isfinite(steps).all(axis=1)] for steps in traces]
+    lines, labels = [], []
+    for index, ((name, model), steps) in enumerate(zip(models, traces, strict=True)):
+        lines += frame.plot(*steps.T, marker="o", markevery=[-1], **line_style(index))
+        labels.append(f"{plain(name)} ({model.record.log_likelihood_kind}, {model.record.stopped})")
+    # The first steps can lie orders of magnitude below the rest, and would flatten the part worth seeing.
+    settled = np.concatenate([steps[len(steps) // 20 :, 1] for steps in traces])
+    low, high = settled.min(), max(steps[:, 1].max() for steps in traces)
+    if high > low and frame.get_ylim()[0] < low - (high - low):
+        frame.set_ylim(low - (high - low), high + 0.1 * (high - low))
+    frame.set(xlabel="seconds", ylabel="objective (higher is better)")
+    frame.set_xlim(left=0)
+    frame.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    frame.grid()
+    frame.legend(lines, labels, loc="lower right")
+    kinds = {model.record.log_likelihood_kind for _, model in models}
+    detail = "objectives of different kinds cannot be ranked" if len(kinds) > 1 else ""
+    set_heading(frame, "Progress of the fit", describe(models[0][1]) if len(models) == 1 else detail)
+    return figure

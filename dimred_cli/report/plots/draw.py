@@ -1,0 +1,96 @@
+"""From a request to a file: which plots a model allows, and drawing one."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.files import atomic_write
+from dimred_cli.models.base import Model
+from dimred_cli.models.settings import LINEAR_METHODS
+from dimred_cli.report.plots import decoded, diagnostics, maps
+from dimred_cli.report.plots.coloring import plain
+from dimred_cli.report.plots.images import image_shape
+from dimred_cli.report.plots.request import KINDS, MOST_PIXELS, PlotOptions, file_format
+from dimred_cli.report.plots.style import DPI, Named, render, styled
+from dimred_cli.tables.rows import Rows
+
+_DRAWERS: dict[str, Callable[..., Figure]] = {
+    "latent": maps.latent,
+    "reconstruction": decoded.reconstruction,
+    "manifold": decoded.manifold,
+    "kernel": diagnostics.kernel,
+    "relevance": diagnostics.relevance,
+    "scree": diagnostics.scree,
+    "trace": diagnostics.trace,
+    "init": maps.init,
+}
+
+
+def _obstacle(kind: str, model: Model, options: PlotOptions) -> str | None:
+    record = model.record
+    method, linear = record.settings.method, record.settings.method in LINEAR_METHODS
+    if model.dims == 0 and kind not in ("reconstruction", "trace"):
+        return "it has no latent dimensions"
+    if kind == "manifold" and image_shape(record.columns, options.image_shape) is None:
+        return (
+            "its columns are not named like pixels (if its rows are images, add --image-shape HEIGHTxWIDTH)"
+        )
+    if kind == "kernel" and linear:
+        return f"{method} has no kernel"
+    if kind == "scree" and model.explained_variance_ratio() is None:
+        return f"{method} has no principal components"
+    if kind == "trace" and (record.trace is None or not len(record.trace)):
+        return "it records no optimizer steps"
+    if kind == "init" and record.start is None:
+        return "it records no start"
+    return None
+
+
+def check_models(kind: str, models: Named, options: PlotOptions, with_data: bool) -> None:
+    for name, model in models:
+        if with_data and set(model.record.columns) != set(models[0][1].record.columns):
+            raise DimredError(f"{name} and {models[0][0]} model different columns; plot them one at a time")
+        if obstacle := _obstacle(kind, model, options):
+            possible = ", ".join(other for other in KINDS if not _obstacle(other, model, options))
+            raise UsageError(f"cannot plot {kind} for {name}: {obstacle}. Plots that apply: {possible}")
+    if options.shading is not None and all(m.record.settings.method in LINEAR_METHODS for _, m in models):
+        raise UsageError(
+            "--shading does not apply to a linear model, whose uncertainty is the same everywhere"
+        )
+
+
+def draw(kind: str, models: Named, data: Rows | None, options: PlotOptions) -> Figure:
+    """Call this, and render, inside ``styled()``."""
+    figure = _DRAWERS[kind](models, data, options)
+    if options.title:
+        figure.suptitle(plain(options.title, 120))
+        figure.set_figheight(figure.get_figheight() + 0.35)
+    if options.size:
+        figure.set_size_inches(*options.size)
+    return figure
+
+
+def write_plot(
+    path: Path,
+    kind: str,
+    models: Named,
+    data: Rows | None,
+    options: PlotOptions,
+    say: Callable[[str], None],
+) -> None:
+    dpi = options.dpi or DPI
+    with styled():
+        figure = draw(kind, models, data, options)
+        if figure.get_figwidth() * figure.get_figheight() * dpi**2 > MOST_PIXELS:
+            raise DimredError(f"the picture would exceed {MOST_PIXELS:,} pixels; lower --dpi or --size")
+        with atomic_write(path) as file, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            render(figure, file, file_format(path), dpi)
+    messages = " ".join(str(warning.message) for warning in caught)
+    if "missing from font" in messages and file_format(path) != "svg":
+        say("some characters are not in the plot's font and show as boxes; an .svg file keeps them as text")
+    if "collapsed to zero" in messages:
+        say("the labels do not fit at this size; raise --size")

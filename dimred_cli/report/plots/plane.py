@@ -1,0 +1,127 @@
+"""The two latent dimensions on show, and what the model says across them. NumPy alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimred_cli.errors import UsageError
+from dimred_cli.models.base import Model
+from dimred_cli.models.settings import LINEAR_METHODS
+from dimred_cli.report.plots.coloring import Coloring, training_text
+from dimred_cli.tables.rows import Rows
+
+CELLS_PER_CALL = 8_000_000  # of decoded rows, so that a wide table's grid is never in memory at once
+
+
+@dataclass(frozen=True)
+class Plane:
+    """``points`` is (rows, 2), NaN for an empty row. ``limits`` is [[left, right], [bottom, top]]."""
+
+    axes: tuple[int, ...]
+    points: np.ndarray
+    limits: np.ndarray
+    names: tuple[str, str]
+    true_to_scale: bool
+
+
+def shown_axes(model: Model, chosen: tuple[int, ...] | None = None) -> tuple[int, ...]:
+    """0-based: the ``chosen`` dimensions, else the two that matter most over all views, in order."""
+    if chosen:
+        if max(chosen) > model.dims:
+            raise UsageError(f"--axes asks for z{max(chosen)}, but the model ends at z{model.dims}")
+        return tuple(axis - 1 for axis in chosen)
+    weight = relevance_shares(model).sum(axis=0)
+    return tuple(sorted(np.argsort(-weight, kind="stable")[:2].tolist()))
+
+
+def relevance_shares(model: Model) -> np.ndarray:
+    """(views, dims): each dimension's relevance over that of the view's most relevant one."""
+    spread = np.array(list(model.relevance().values()), float)
+    return spread / np.maximum(spread.max(axis=1, keepdims=True), np.finfo(float).tiny)
+
+
+def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring) -> Plane:
+    """With one latent dimension, the height is the class, the colored quantity or the row."""
+    points, names = positions[:, axes], [f"z{axis + 1}" for axis in axes]
+    if len(axes) == 1:
+        if len(coloring.classes) > 1:
+            strips = np.nan_to_num(coloring.values, nan=-1)
+            height = strips + np.random.default_rng(0).uniform(-0.3, 0.3, len(points))
+        elif coloring.continuous and not coloring.dates and np.isfinite(coloring.values).all():
+            height = coloring.values
+        else:
+            height, coloring = np.arange(1.0, len(points) + 1), Coloring(coloring.values, "row")
+        points, names = np.column_stack([points, height]), [names[0], coloring.title]
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    span = np.where(high > low, high - low, 1.0)
+    true_to_scale = len(axes) == 2 and span.max() <= 4 * span.min()
+    # A long, thin map gets more margin at its sides, so that the frame is never a sliver.
+    half = 0.55 * (np.maximum(span, 0.7 * span.max()) if true_to_scale else span)
+    middle = (low + high) / 2
+    limits = np.column_stack([middle - half, middle + half])
+    return Plane(axes, points, limits, (names[0], names[1]), bool(true_to_scale))
+
+
+def placed_rows(model: Model) -> Rows:
+    """The training rows that have a position."""
+    rows = training_text(model)
+    return rows.take(np.flatnonzero(np.isfinite(rows.values).all(axis=1)))
+
+
+def lift(model: Model, axes: tuple[int, ...], points: np.ndarray) -> Rows:
+    """
+    Whole latent rows at ``points`` of the shown dimensions. What is not shown (other dimensions,
+    inputs) comes from the training rows nearby: a flat slice through the middle would miss the data.
+    """
+    placed = placed_rows(model)
+    if model.dims == len(axes) and not model.side_columns:
+        return Rows(points[:, np.argsort(axes)], placed.columns)
+    from scipy.spatial import KDTree
+
+    ranks = list(range(1, min(8, len(placed)) + 1))
+    distance, nearest = KDTree(placed.values[:, axes]).query(points, ranks)
+    # The weights reach zero at the last neighbor, so the surface has no steps where the neighbors change.
+    weights = (1 - distance / np.maximum(distance[:, -1:], 1e-300)) ** 2 + 1e-9
+    values = np.einsum("pk,pkq->pq", weights / weights.sum(axis=1, keepdims=True), placed.values[nearest])
+    values[:, axes] = points
+    return Rows(values, placed.columns, placed.take(nearest[:, 0]).carried)
+
+
+def grid_points(*ticks: np.ndarray) -> np.ndarray:
+    """(points, len(ticks)), the first coordinate running fastest."""
+    return np.column_stack([grid.ravel() for grid in np.meshgrid(*ticks)])
+
+
+def uncertainty(model: Model, plane: Plane) -> np.ndarray | None:
+    """
+    The predictive deviation (root mean square over the columns) at the cell centers of a grid that fills the
+    plane's limits, bottom row first. ``None`` for the linear methods, where it is the same everywhere.
+    """
+    settings = model.record.settings
+    if settings.method in LINEAR_METHODS:
+        return None
+    # The exact solver pays rows² for each point.
+    side = 32 if settings.solver == "exact" and len(model.record.positions) > 2000 else 64
+    ticks = [np.linspace(*limits, 2 * side + 1)[1::2] for limits in plane.limits[: len(plane.axes)]]
+    grid = lift(model, plane.axes, grid_points(*ticks))
+    step = max(1, CELLS_PER_CALL // len(model.record.columns))
+    parts = []
+    for start in range(0, len(grid), step):
+        std = model.reconstruct(grid.take(slice(start, start + step)), std=True).std
+        assert std is not None
+        parts.append(np.sqrt(np.nanmean(std**2, axis=1)))
+    return np.concatenate(parts).reshape(-1, side)
+
+
+def sequence_paths(model: Model, rows: Rows) -> list[np.ndarray]:
+    """For a time-series model, the indices of each sequence in ``rows`` in time order."""
+    settings = model.record.settings
+    if not (settings.dynamics or settings.time):
+        return []
+    timed = settings.time in rows.carried
+    order = np.argsort(rows.numbers(str(settings.time)), kind="stable") if timed else np.arange(len(rows))
+    if settings.sequence not in rows.carried:
+        return [order]
+    sequence = np.unique(rows.carried[settings.sequence].astype(str), return_inverse=True)[1]
+    order = order[np.argsort(sequence[order], kind="stable")]
+    return np.split(order, np.flatnonzero(np.diff(sequence[order])) + 1)

@@ -1,0 +1,65 @@
+"""The rows that a picture shows, and what a model makes of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dimred_cli.errors import DimredError
+from dimred_cli.evaluation.apply import blind, require_finite
+from dimred_cli.models.base import Model
+from dimred_cli.tables.rows import Rows
+
+FEW = 60  # so few rows are taken class by class; more are a plain sample
+
+
+def pick_rows(rows: Rows, count: int) -> np.ndarray:
+    """A seeded choice of rows that have something observed."""
+    order = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(rows.values).any(axis=1)))
+    if not len(order):
+        raise DimredError("every row is empty, so there is nothing to reconstruct")
+    if rows.labels is None or count > FEW:
+        return np.sort(order[:count])
+    classes = np.unique(rows.labels[order].astype(str), return_inverse=True)[1]
+    grouped = np.argsort(classes, kind="stable")
+    turn = np.arange(len(order)) - np.searchsorted(classes[grouped], classes[grouped])
+    return order[grouped[np.sort(np.argsort(turn, kind="stable")[:count])]]
+
+
+def _reordered(values: np.ndarray, have: tuple[str, ...], want: tuple[str, ...]) -> np.ndarray:
+    places = {name: index for index, name in enumerate(have)}
+    return values if have == want else values[:, [places[name] for name in want]]
+
+
+def as_input(model: Model, rows: Rows) -> Rows:
+    """``rows`` in the model's order of columns, without the label or the targets."""
+    columns = model.record.columns
+    return blind(model, replace(rows, values=_reordered(rows.values, rows.columns, columns), columns=columns))
+
+
+def round_trip(model: Model, rows: Rows, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and reconstructions of the ``chosen`` rows. A time-series model needs the others too."""
+    given, kept = (rows.take(chosen), slice(None)) if model.places_rows_alone else (rows, chosen)
+    placement, prediction = model.round_trip(as_input(model, given))
+    require_finite(given, placement.position, prediction.mean)
+    return placement.position[kept], _reordered(prediction.mean[kept], model.record.columns, rows.columns)
+
+
+def held_values(model: Model, others: Sequence[Model], *tables: Rows) -> np.ndarray | None:
+    """The model's training rows. A linear model holds none, but another model or one of ``tables`` may."""
+    if model.training_values is not None:
+        return model.training_values
+    held = [Rows(m.training_values, m.record.columns) for m in others if m.training_values is not None]
+    return next((rows.values for rows in (*held, *tables) if was_fitted_to(model, rows)), None)
+
+
+def was_fitted_to(model: Model, rows: Rows) -> bool:
+    record = model.record
+    if rows.columns != record.columns or len(rows) != len(record.positions):
+        return False
+    if model.training_values is not None:
+        return np.array_equal(model.training_values, rows.values, equal_nan=True)
+    # A linear model puts its own rows exactly where it recorded them.
+    some = slice(None, None, max(1, len(rows) // 50))
+    placed, tolerance = model.embed(rows.take(some)).position, 1e-4 * np.nanstd(record.positions)
+    return np.allclose(placed, record.positions[some], rtol=0, atol=tolerance, equal_nan=True)
