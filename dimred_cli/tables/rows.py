@@ -1,8 +1,12 @@
 """A table in memory: the numbers to model, and the text that travels with them."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, time
 
 import numpy as np
+
+from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.tables.notation import Notation
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,7 @@ class Rows:
     ``header`` is every column of the source in order, which positions such as ``2-13`` refer to.
     ``named`` is false when the source had no header and the names were made up.
     ``lines`` is each row's 1-based line in the source, for messages.
+    ``notation`` is how the source spells numbers and gaps.
     """
 
     values: np.ndarray
@@ -22,6 +27,7 @@ class Rows:
     header: tuple[str, ...] = ()
     named: bool = True
     lines: np.ndarray | None = None
+    notation: Notation = field(default_factory=Notation)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -37,3 +43,54 @@ class Rows:
             carried={name: cells[index] for name, cells in self.carried.items()},
             lines=None if self.lines is None else self.lines[index],
         )
+
+    def gaps(self, name: str) -> np.ndarray:
+        """Which cells of a carried column are gaps."""
+        return np.isnan(self.notation.numbers(self._cells(name)))
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A carried column as numbers, with NaN for gaps. ISO dates and times become days since 1970."""
+        cells = self._cells(name)
+        values = self.notation.numbers(cells)
+        dated = not np.isfinite(values).any()  # days and plain numbers have no common scale
+        for row in np.flatnonzero(np.isinf(values)):
+            days = _days(cells[row]) if dated else None
+            if days is None:
+                place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+                wanted = "a number or an ISO date such as 2024-01-31" if dated else "a finite number"
+                raise DimredError(
+                    f"{place}, column {name!r}: {cells[row]!r} is not {wanted}; if it marks a gap, use --na"
+                )
+            values[row] = days
+        return values
+
+    def _cells(self, name: str) -> np.ndarray:
+        if name not in self.carried:
+            raise DimredError(f"no carried column {name!r}; {suggest(name, self.carried)}")
+        return self.carried[name]
+
+
+def _days(cell: str) -> float | None:
+    """A time without a zone is taken as UTC, so that the result is the same on every machine."""
+    cell = cell.strip()
+    try:
+        if cell[2:3] == ":":
+            moment = datetime.combine(date(1970, 1, 1), time.fromisoformat(cell))
+        else:
+            moment = datetime.fromisoformat(f"{cell}-01" if len(cell) == len("2024-01") else cell)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
+
+
+def draw_sample(count: int, size: int, seed: int) -> np.ndarray:
+    """``size`` of ``count`` row numbers, in random order. NumPy never changes RandomState's stream."""
+    if size < 1:
+        raise UsageError(f"--sample must be at least 1, not {size}")
+    return random_state(seed).permutation(count)[:size]
+
+
+def random_state(seed: int) -> "np.random.RandomState":
+    if not 0 <= seed < 2**32:
+        raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {seed}")
+    return np.random.RandomState(seed)

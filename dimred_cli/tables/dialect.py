@@ -1,0 +1,98 @@
+"""Delimiters and decimal marks. The csv module splits the lines; the split that yields numbers is the right one."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.tables.notation import Notation
+from dimred_cli.tables.options import ReadOptions
+
+SPACES = " "  # as a delimiter, any run of spaces and tabs
+LOOKED_AT = 200  # cells of each line: enough to tell a dialect, however wide the table
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
+_NUMBER = re.compile(r"[-+−]?[0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """In a ``padded`` table the spaces around cells are layout. In any other they belong to the text."""
+
+    delimiter: str = ","
+    padded: bool = False
+
+    def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.padded)
+
+    def split(self, record: str) -> list[str]:
+        if '"' not in record:  # nothing for a parser to do
+            cells = record.rstrip("\r\n").split(None if self.delimiter == SPACES else self.delimiter)
+        else:
+            record = record.strip().replace("\t", " ") if self.delimiter == SPACES else record
+            cells = next(self.reader([record]))
+        return [cell.strip() for cell in cells] if self.padded else cells
+
+
+def find_dialect(lines: Sequence[str], options: ReadOptions) -> Dialect:
+    lines = [line[: 40 * LOOKED_AT] for line in lines]
+    delimiter = _given_delimiter(options.delimiter) or _best_delimiter(lines, options)
+    cells = (cell for line in lines for cell in Dialect(delimiter).split(line))
+    padded = any(cell != cell.strip() and _NUMBER.fullmatch(cell.strip().strip('"')) for cell in cells)
+    return Dialect(delimiter, padded or delimiter == SPACES)
+
+
+def _given_delimiter(given: str | None) -> str | None:
+    if given is None:
+        return None
+    delimiter = _DELIMITER_NAMES.get(given.lower(), given)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise UsageError(f"--delimiter takes one character, 'tab' or 'space', not {given!r}")
+    return delimiter
+
+
+def _best_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
+    def trial(delimiter: str) -> tuple[int, float, int]:
+        """How many numbers the split yields, their share of its cells, and how many lines it splits."""
+        rows = [row for row in map(Dialect(delimiter, True).split, lines) if len(row) > 1]
+        if 2 * len(rows) < len(lines):
+            return 0, 0.0, 0
+        cells = [cell for row in rows for cell in row[:LOOKED_AT]]
+        numbers = sum(1 for cell in cells if _NUMBER.fullmatch(cell))
+        return numbers, numbers / max(len(cells), 1), len(rows)
+
+    unquoted_commas = options.decimal == "," and not any('"' in line for line in lines)
+    # Ties go to the earlier one, since a comma may be a decimal mark.
+    trials = {mark: trial(mark) for mark in ("\t;|" if unquoted_commas else "\t;|,")}
+    best = max(trials, key=lambda mark: (trials[mark][0], trials[mark][2]))
+    numbers, share, split = trials[best]
+    _, spaced_share, spaced = trial(SPACES)
+    if (spaced_share > share and (best == "," or not numbers)) or (spaced and not split):
+        return SPACES
+    return best
+
+
+def find_notation(rows: Sequence[tuple[int, list[str]]], options: ReadOptions) -> Notation:
+    """``rows`` are line numbers with their cells. Each cell that only one decimal mark explains is a vote."""
+    if options.decimal:
+        return Notation(options.decimal, options.na, grouped=True)
+    readings = {mark: Notation(mark, options.na, grouped=True) for mark in ".,"}
+    votes: Counter[str] = Counter()
+    unclear, grouped = None, False
+    for line, cells in rows:
+        for cell in cells[: 10 * LOOKED_AT]:
+            if "," in cell or "." in cell:
+                marks = [mark for mark, notation in readings.items() if notation.is_number(cell)]
+                if len(marks) == 1 and (marks[0] in cell or marks[0] == "."):
+                    votes[marks[0]] += 1
+                    grouped |= Notation(marks[0]).is_text(cell)  # as in 1,234.5
+                elif len(marks) == 2 and "," in cell:
+                    unclear = unclear or (line, cell.strip())
+    if unclear and not votes:
+        raise DimredError(
+            f"line {unclear[0]}: the comma in {unclear[1]!r} may mark decimals or thousands; "
+            "use --decimal , for decimals or --decimal . for thousands"
+        )
+    decimal = "," if votes[","] > votes["."] else "."
+    return Notation(decimal, options.na, grouped)

@@ -1,0 +1,74 @@
+"""How one table spells its numbers and its gaps."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+GAP_WORDS = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "null", "NULL", "Null", "?")
+
+
+@cache
+def _pattern(decimal: str, grouped: bool) -> re.Pattern[str]:
+    mark, other = (r"\.", ",") if decimal == "." else (",", r"\.")
+    # A space or an apostrophe between thousands cannot be mistaken for a decimal mark.
+    group = f"[{other if grouped else ''} \u00a0\u202f'’]"
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
+    finite = f"(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[-+−]?[0-9]+)?"
+    return re.compile(f"[-+−]?(?:{finite}|inf|infinity|nan)", re.IGNORECASE)
+
+
+@cache
+def _plain_digits(decimal: str) -> dict[int, int | None]:
+    other = "," if decimal == "." else "."
+    return str.maketrans(f"{decimal}−", ".-", f"{other} \u00a0\u202f'’")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """With ``grouped``, whichever of point and comma is not the decimal mark separates thousands."""
+
+    decimal: str = "."
+    na: tuple[str, ...] = ()
+    grouped: bool = False
+
+    @cached_property
+    def gap_words(self) -> frozenset[str]:
+        return frozenset(GAP_WORDS) | {word.strip() for word in self.na}
+
+    @cached_property
+    def gap_values(self) -> tuple[float, ...]:
+        """A number given as a gap matches by value, so that -200 also means -200,0."""
+        found = (Notation(mark).read(word) for word in self.na for mark in {".", self.decimal})
+        return tuple(value for value in found if value is not None)
+
+    def read(self, cell: str) -> float | None:
+        """The cell's number, NaN for a gap, or ``None`` for text."""
+        cell = cell.strip()
+        if cell in self.gap_words:
+            return math.nan
+        if not _pattern(self.decimal, self.grouped).fullmatch(cell):
+            return None
+        value = float(cell.translate(_plain_digits(self.decimal)))
+        return math.nan if value in self.gap_values else value
+
+    def is_text(self, cell: str) -> bool:
+        return self.read(cell) is None
+
+    def is_number(self, cell: str) -> bool:
+        value = self.read(cell)
+        return value is not None and not math.isnan(value)
+
+    def numbers(self, cells: Iterable[str]) -> np.ndarray:
+        """Text comes out as infinity, so that one test finds every cell that cannot be modelled."""
+        cells = list(cells)
+        known = {cell: math.inf if (value := self.read(cell)) is None else value for cell in set(cells)}
+        return np.fromiter(map(known.__getitem__, cells), float, len(cells))
+
+    def blank_gaps(self, values: np.ndarray) -> None:
+        """Apply the numeric gap words to values that a library parsed."""
+        for gap in self.gap_values:
+            values[values == gap] = np.nan

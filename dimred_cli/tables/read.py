@@ -1,0 +1,222 @@
+"""Opening a table, and turning it into rows to fit or rows to place."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from dimred_cli.errors import DimredError
+from dimred_cli.files import PathLike
+from dimred_cli.tables.formats import open_source, reading
+from dimred_cli.tables.options import Expected, ReadOptions
+from dimred_cli.tables.roles import Columns, Roles
+from dimred_cli.tables.rows import Rows, draw_sample
+from dimred_cli.tables.source import Block, count_of, listed, shorten
+
+__all__ = ["Expected", "Table", "open_table"]
+
+WHOLE_BLOCK = 2**23  # bytes parsed at once when the whole table is wanted
+STREAM_BLOCK = 2**21
+STRAY_NUMBERS = 0.1  # a column of names may hold this share of numbers, such as the film "1917"
+
+
+def open_table(path: PathLike | None, options: ReadOptions, say: Callable[[str], None]) -> "Table":
+    """``None`` or ``-`` is standard input. ``say`` gets the notes for the user."""
+    return Table(None if path is None or str(path) == "-" else path, options, say)
+
+
+class Table:
+    """A table whose first lines have been read. The rest can be read once, since it may come from a pipe."""
+
+    def __init__(self, path: PathLike | None, options: ReadOptions, say: Callable[[str], None]) -> None:
+        self.name = "standard input" if path is None else str(path)
+        self._options, self._say = options, say
+        with ExitStack() as files, reading(self.name, options):
+            self._source = open_source(path, options, files)
+            self._files = files.pop_all()
+
+    @cached_property
+    def _columns(self) -> Columns:
+        return Columns(self._source.layout(), self._options)
+
+    @property
+    def header(self) -> tuple[str, ...]:
+        return self._columns.header
+
+    @property
+    def named(self) -> bool:
+        return self._columns.layout.named
+
+    def rows(self) -> Rows:
+        """Every row, to be fitted."""
+        with self._files, reading(self.name, self._options):
+            self._begin()
+            roles = self._columns.for_fitting()
+            sure = {name: place for name, place in roles.modelled.items() if name not in roles.unsure}
+            first_pass = Roles(sure, roles.carried | roles.unsure, roles.label)
+            rows = self._settle(self._gather(list(self._blocks(WHOLE_BLOCK, False)), first_pass), roles)
+            if not rows.columns:
+                raise DimredError(
+                    f"no numeric column to model among {listed(self.header)}; check --delimiter and --decimal"
+                    if self._options.columns is None and self._options.exclude is None
+                    else "--columns and --exclude leave no numeric column to model"
+                )
+        if rows.carried:
+            names = [f"{name} (the label)" if name == rows.label else name for name in rows.carried]
+            self._say(f"carried, not modelled: {listed(names, 12)}")
+        return rows
+
+    def matched(self, expected: Expected) -> Rows:
+        """Every row, with the columns that a model expects."""
+        with self._files, reading(self.name, self._options):
+            roles = self._match(expected)
+            return self._gather(list(self._blocks(WHOLE_BLOCK, True)), roles)
+
+    def chunks(self, expected: Expected, size: int | None = None) -> Iterator[Rows]:
+        """The same as ``matched``, in bounded memory: at most ``size`` rows, or a million cells, at a time."""
+        size = size or max(1, min(2**16, 2**20 // max(len(expected.columns), 1)))
+        for rows in [self.matched(expected)] if self._options.sample is not None else self._stream(expected):
+            for start in range(0, len(rows), size):
+                yield rows.take(slice(start, start + size))
+
+    def _stream(self, expected: Expected) -> Iterator[Rows]:
+        with self._files, reading(self.name, self._options):
+            roles = self._match(expected)
+            for block in self._blocks(STREAM_BLOCK, True):
+                yield self._gather([block], roles)
+
+    def _match(self, expected: Expected) -> Roles:
+        self._columns = Columns(self._source.layout(expected.columns), self._options)
+        self._begin()
+        return self._columns.for_new_rows(expected)
+
+    def _begin(self) -> None:
+        layout = self._columns.layout
+        if layout.doubt:
+            raise DimredError(layout.doubt)
+        for note in layout.notes:
+            self._say(note)
+        if self._options.transpose and self._columns.repeats:
+            self._say(f"numbered the repeated names: {listed(list(self._columns.repeats))}")
+
+    def _blocks(self, size: int, keep_empty: bool) -> Iterator[Block]:
+        """New rows keep their empty rows, so that output lines up with input, but not a run that ends the table."""
+        found, skipped, held = False, list[int](), list[Block]()
+        for block in self._source.blocks(self._columns.layout, size):
+            empty = block.empty()
+            if not keep_empty:
+                skipped += block.lines[empty].tolist()
+                ready = [block.take(np.flatnonzero(~empty)) if empty.any() else block]
+            elif empty.all():
+                ready, held = [], [*held, block]
+            else:
+                end = np.flatnonzero(~empty)[-1] + 1
+                ready, held = [*held, block.take(np.arange(end))], [block.take(np.arange(end, len(block)))]
+            for part in filter(len, ready):
+                found = True
+                yield part
+        if keep_empty and (sum(map(len, held)) == 1 or not found):
+            found = found or any(held)
+            yield from filter(len, held)
+        else:
+            skipped += [line for block in held for line in block.lines.tolist()]
+        if not found:
+            raise DimredError("the table has a header but no rows" if self.named else "the table has no rows")
+        for note in self._source.remarks():
+            self._say(note)
+        if skipped:
+            self._say(f"skipped {count_of(len(skipped), 'empty row')}, at {self._unit} {listed(skipped)}")
+
+    def _gather(self, blocks: list[Block], roles: Roles) -> Rows:
+        """Parse each block straight into its place and let it go, so that the table is never held twice."""
+        if self._options.sample is not None:
+            blocks[:] = self._sampled(blocks, self._options.sample)
+        names = [name for name, place in roles.modelled.items() if place is not None]
+        numeric = [place for place in roles.modelled.values() if place is not None]
+        whole = len(numeric) == len(roles.modelled)
+        into = slice(None) if whole else [place is not None for place in roles.modelled.values()]
+        lines = np.concatenate([block.lines for block in blocks])
+        shape = (len(lines), len(roles.modelled))
+        values = np.empty(shape) if whole else np.full(shape, np.nan)
+        carried = {name: np.empty(len(lines), object) for name in roles.carried}
+        start = 0
+        while blocks:
+            block = blocks.pop(0)
+            numbers, texts = block.parse(numeric, list(roles.carried.values()))
+            if np.isinf(numbers).any():
+                row, column = np.argwhere(np.isinf(numbers))[0]
+                cell = block.take(np.array([row])).parse([], [numeric[column]])[1][0][0]
+                raise self._bad_cell(block.lines[row], names[column], cell)
+            rows = slice(start, start := start + len(block))
+            values[rows, into] = numbers
+            for cells, text in zip(carried.values(), texts, strict=True):
+                cells[rows] = text
+        notation = self._source.notation
+        return Rows(
+            values, tuple(roles.modelled), carried, roles.label, self.header, self.named, lines, notation
+        )
+
+    def _sampled(self, blocks: Sequence[Block], size: int) -> list[Block]:
+        ends = np.cumsum([len(block) for block in blocks])
+        chosen = np.zeros(ends[-1], bool)
+        chosen[draw_sample(ends[-1], size, self._options.seed)] = True
+        self._say(f"sampled {chosen.sum()} of {count_of(ends[-1], 'row')}")
+        parts = zip(blocks, np.split(chosen, ends[:-1]), strict=True)
+        return [block.take(np.flatnonzero(mask)) for block, mask in parts if mask.any()]
+
+    def _settle(self, rows: Rows, roles: Roles) -> Rows:
+        """Decide the columns whose first rows held text or nothing, now that all their cells are known."""
+        assert rows.lines is not None
+        carried, late, empty = dict(rows.carried), {}, []
+        for name, place in roles.unsure.items():
+            cells = carried[name]
+            counts = Counter(cells.tolist())
+            words = [cell for cell in counts if rows.notation.is_text(cell)]
+            text = sum(counts[word] for word in words)
+            numbers = sum(count for cell, count in counts.items() if rows.notation.is_number(cell))
+            asked_for = self._options.columns is not None and name in roles.modelled
+            if text and numbers <= STRAY_NUMBERS * (text + numbers) and not asked_for:
+                if all(re.fullmatch(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*", word) for word in words):
+                    self._say(f"{shorten(name)} is read as text because of cells such as {shorten(words[0])}")
+                continue
+            del carried[name]
+            if name not in roles.modelled:
+                continue
+            if not text and not numbers:
+                empty += [name] if self._columns.layout.names[place] or not self.named else []
+                continue
+            late[name] = rows.notation.numbers(cells)
+            for row in np.flatnonzero(np.isinf(late[name]))[:1]:
+                raise self._bad_cell(rows.lines[row], name, cells[row])
+        if empty:
+            self._say(f"left out {count_of(len(empty), 'empty column')}: {listed(empty)}")
+        order = {name: carried[name] for name in self.header if name in carried}
+        if not late:
+            return replace(rows, carried=order)
+        parsed = set(rows.columns)
+        columns = tuple(name for name in roles.modelled if name in parsed or name in late)
+        values = np.empty((len(rows), len(columns)))
+        values[:, [name in parsed for name in columns]] = rows.values
+        values[:, [name in late for name in columns]] = np.transpose([late[n] for n in columns if n in late])
+        return replace(rows, values=values, columns=columns, carried=order)
+
+    @property
+    def _unit(self) -> str:
+        return "column" if self._source.transposed else self._source.unit
+
+    def _bad_cell(self, line: int, name: str, cell: str) -> DimredError:
+        notation, cell = self._source.notation, cell.strip()
+        place = f"{self._unit} {line}, {'row' if self._source.transposed else 'column'} {name!r}"
+        problem = "a number" if notation.is_text(cell) else "a finite number"
+        advice = f"use --na {shlex.quote(shorten(cell))} if it marks a gap"
+        advice += f", or --keep {shlex.quote(shorten(name))} when fitting to carry the column"
+        for mark in ".,":
+            if notation.is_text(cell) and replace(notation, decimal=mark, grouped=True).is_number(cell):
+                advice = f"check --decimal (read with {notation.decimal!r}), {advice}"
+                break
+        return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; {advice}")

@@ -1,0 +1,78 @@
+"""What every file format offers to the reader: a layout, then the rows in blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from dimred_cli.tables.notation import Notation
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the top of a table shows. Columns are 0-based positions, and a column with no name has ``""``."""
+
+    names: tuple[str, ...]
+    named: bool = True
+    carried: frozenset[int] = frozenset()  # text by the format's own types
+    text: frozenset[int] = frozenset()  # some text in the first rows
+    blank: frozenset[int] = frozenset()  # only gaps in the first rows
+    notes: tuple[str, ...] = ()
+    doubt: str | None = None  # why the table cannot be read without another option
+    start: int = 0  # how many records come before the first row
+
+
+class Block(ABC):
+    """Consecutive rows, not yet parsed. ``lines`` holds each one's place in the source, from 1."""
+
+    lines: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def empty(self) -> np.ndarray:
+        """Which rows are delimiters and nothing else."""
+        return np.zeros(len(self), bool)
+
+    @abstractmethod
+    def take(self, index: np.ndarray) -> Self: ...
+
+    @abstractmethod
+    def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The ``numeric`` columns as a matrix (NaN for a gap, infinity for a bad cell), and the ``text`` ones."""
+
+
+@dataclass
+class Source(ABC):
+    notation: Notation = field(default_factory=Notation, kw_only=True)
+    transposed: bool = field(default=False, kw_only=True)
+    unit = "row"  # what ``Block.lines`` counts
+
+    @abstractmethod
+    def layout(self, known: Sequence[str] = ()) -> Layout:
+        """A line that holds the ``known`` names is the header, even if they look like numbers."""
+
+    @abstractmethod
+    def blocks(self, layout: Layout, size: int) -> Iterator[Block]:
+        """The rows, once, in blocks of about ``size`` bytes."""
+
+    def remarks(self) -> list[str]:
+        """Notes that can only be made once every block has been read."""
+        return []
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[object], most: int = 8) -> str:
+    shown = ", ".join(shorten(str(item)) for item in items[:most])
+    return shown + (f", … ({len(items)} in all)" if len(items) > most else "")
+
+
+def shorten(text: str, most: int = 40) -> str:
+    """Users' text, fit for a one-line message."""
+    text = "".join(char if char.isprintable() else " " for char in text[: most + 1])
+    return text if len(text) <= most else f"{text[: most - 1]}…"

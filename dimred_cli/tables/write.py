@@ -1,0 +1,169 @@
+"""Writing a table a chunk at a time, in the format that the path's extension names."""
+
+import csv
+import gzip
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.files import PathLike, atomic_write
+from dimred_cli.tables.source import listed
+
+Chunk = dict[str, np.ndarray]  # numeric arrays, or object arrays of ``str``
+Write = Callable[[Chunk], None]
+
+POLARS_FROM = 100_000  # cells: a smaller chunk is written sooner than polars is imported
+_NOT_WRITTEN = (".h5ad", ".xls", ".ods", ".json", ".npz", ".feather", ".zip", ".bz2", ".xz", ".zst")
+
+
+@contextmanager
+def table_writer(path: PathLike | None, say: Callable[[str], None] = lambda note: None) -> Iterator[Write]:
+    """``None`` or ``-`` is CSV on standard output. A file appears only if the block ends well."""
+    if path is None or str(path) == "-":
+        sys.stdout.flush()
+        with _delimited(sys.stdout.buffer, ",") as write:
+            yield write
+        return
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix in _NOT_WRITTEN:
+        raise UsageError(
+            f"cannot write a table as {suffix}; use .csv, .tsv, .csv.gz, .parquet, .xlsx or .npy"
+        )
+    formats: dict[str, Callable[[BinaryIO], Any]] = {
+        ".parquet": _parquet,
+        ".xlsx": _workbook,
+        ".npy": partial(_npy, say=say),
+    }
+    writer = formats.get(suffix, partial(_delimited, delimiter="\t" if suffix in (".tsv", ".tab") else ","))
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(atomic_write(path))
+        if name.endswith(".gz"):  # with no name or time inside, the same table gives the same bytes
+            file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0))
+        yield stack.enter_context(writer(file))
+
+
+def _is_text(column: np.ndarray) -> bool:
+    return column.dtype.kind not in "iuf"
+
+
+def _frame(chunk: Chunk, empty_as_null: bool = False) -> Any:
+    """Columns are named by position, since polars reads some names as patterns."""
+    import polars as pl
+
+    def series(name: str, column: np.ndarray) -> Any:
+        if _is_text(column):
+            return pl.Series(
+                name, [str(cell) or (None if empty_as_null else "") for cell in column], pl.String
+            )
+        return pl.Series(name, column.astype(float) if column.dtype.kind == "f" else column, nan_to_null=True)
+
+    return pl.DataFrame([series(str(i), column) for i, column in enumerate(chunk.values())])
+
+
+def _cells(chunk: Chunk) -> Iterator[tuple]:
+    columns = ([None if cell != cell else cell for cell in column.tolist()] for column in chunk.values())
+    return zip(*columns, strict=True)
+
+
+@contextmanager
+def _delimited(file: BinaryIO, delimiter: str) -> Iterator[Write]:
+    started = False
+
+    def write(chunk: Chunk) -> None:
+        nonlocal started
+        lines: list[str] = []
+        # The csv module quotes a lone carriage return only if its line ending holds one.
+        writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
+        if not started:
+            writer.writerow(chunk)
+            started = True
+        large = len(chunk) > 1 and sum(map(len, chunk.values())) >= POLARS_FROM
+        if not large:
+            writer.writerows(_cells(chunk))
+        data = io.BytesIO()
+        data.write("".join(f"{line[:-2]}\n" for line in lines).encode())
+        if large:
+            _frame(chunk, empty_as_null=True).write_csv(data, include_header=False, separator=delimiter)
+        file.write(data.getbuffer())
+        file.flush()
+
+    yield write
+
+
+@contextmanager
+def _parquet(file: BinaryIO) -> Iterator[Write]:
+    """A Parquet file cannot be appended to, so the chunks wait on disk and are then streamed into one."""
+    import polars as pl
+
+    parts: list[Path] = []
+    names: dict[str, str] = {}
+
+    def write(chunk: Chunk) -> None:
+        names.update({str(i): name for i, name in enumerate(chunk)})
+        parts.append(Path(folder, f"{len(parts)}.arrow"))
+        _frame(chunk).write_ipc(parts[-1])
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            yield write
+            (pl.scan_ipc(parts, glob=False).rename(names) if parts else pl.LazyFrame()).sink_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error).partition("\n")[0]) from error
+
+
+@contextmanager
+def _workbook(file: BinaryIO) -> Iterator[Write]:
+    import xlsxwriter
+
+    count = 0
+
+    def write(chunk: Chunk) -> None:
+        nonlocal count
+        for row in [*([] if count else [tuple(chunk)]), *_cells(chunk)]:
+            for column, cell in enumerate(row):
+                # Typed calls, so that text such as "=1+1" never becomes a formula.
+                put = sheet.write_string if isinstance(cell, str) else sheet.write_number
+                if cell not in (None, "") and put(count, column, cell):
+                    raise DimredError(
+                        "a worksheet holds 1,048,576 rows, 16,384 columns and 32,767 characters a cell; "
+                        "write .csv or .parquet instead"
+                    )
+            count += 1
+
+    with tempfile.TemporaryDirectory() as folder:
+        packed = io.BytesIO()
+        with xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder}) as book:
+            sheet = book.add_worksheet()
+            yield write
+        file.write(packed.getbuffer())
+
+
+@contextmanager
+def _npy(file: BinaryIO, say: Callable[[str], None]) -> Iterator[Write]:
+    """The header states the number of rows, so the numbers wait on disk until it is known."""
+    shape = (0, 0)
+
+    def write(chunk: Chunk) -> None:
+        nonlocal shape
+        if (text := [name for name, column in chunk.items() if _is_text(column)]) and not shape[0]:
+            say(f"a .npy file holds numbers only, so it leaves out {listed(text)}")
+        values = np.column_stack([column for column in chunk.values() if not _is_text(column)])
+        body.write(values.astype("<f8").tobytes())
+        shape = (shape[0] + len(values), values.shape[1])
+
+    with tempfile.TemporaryFile() as body:
+        yield write
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
+        body.seek(0)
+        shutil.copyfileobj(body, file)
