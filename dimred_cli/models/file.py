@@ -14,7 +14,7 @@ from dimred_cli.errors import DimredError
 from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model, Record
 from dimred_cli.models.scaling import row_blocks
-from dimred_cli.models.settings import LINEAR_METHODS, Settings
+from dimred_cli.models.settings import CHOICES, LINEAR_METHODS, Settings
 
 FORMAT = 1
 MAGIC = "dimred model"
@@ -40,7 +40,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         version = envelope["format"]
         if version > FORMAT:
             raise DimredError(
-                f"{path} is from a newer dimred (format {version}; this one reads {FORMAT}); upgrade to use it"
+                f"{path} is from a newer dimred (format {version}; this one reads {FORMAT}); upgrade dimred"
             )
         if envelope["checksum"] != _checksum(envelope["content"], envelope["buffers"]):
             raise DimredError(f"{path} is damaged: its checksum does not match")
@@ -63,6 +63,8 @@ def _model_class(method: str) -> type[Model]:
         from dimred_cli.models.linear_model import LinearModel
 
         return LinearModel
+    if method not in CHOICES["method"]:
+        raise ValueError(f"its method {method!r} is unknown")
     from dimred_cli.models.gp_model import GPModel
 
     return GPModel

@@ -1,7 +1,9 @@
 """Fitting PCA, probabilistic PCA (Tipping and Bishop 1999) and its dual (Lawrence 2005)."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
+from itertools import count
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from dimred_cli.tables.rows import Rows
 __all__ = ["LinearModel", "fit_linear"]
 
 MOST_AUTO_DIMS_WITH_GAPS = 50  # a step of EM costs cells × dims²
+ROUGH = 1e-5  # EM's tolerance while the number of dimensions is being chosen
 
 
 def fit_linear(rows: Rows, settings: Settings) -> LinearModel:
@@ -41,7 +44,10 @@ def fit_linear(rows: Rows, settings: Settings) -> LinearModel:
         notes.append(f"modeled {gaps:,} missing cell{'s' * (gaps > 1)} {how}")
     else:
         spectrum = decompose(values, scaling, settings.center, wanted)
-        dims = wanted or _choose_dims(spectrum.variances, settings, len(rows), scaling)
+        if settings.variance is not None:
+            dims = dims_for_variance(spectrum.variances, settings.variance)
+        else:
+            dims = wanted or dims_by_evidence(spectrum.variances, len(rows), int(scaling.varies.sum()))
     if wanted is None:
         reason = (
             "by the evidence"
@@ -71,43 +77,38 @@ def fit_linear(rows: Rows, settings: Settings) -> LinearModel:
     return model
 
 
-def _choose_dims(variances: np.ndarray, settings: Settings, rows: int, scaling: Scaling) -> int:
-    if settings.variance is not None:
-        return dims_for_variance(variances, settings.variance)
-    return dims_by_evidence(variances, rows, int(scaling.varies.sum()))
-
-
 def _fit_with_gaps(values: np.ndarray, scaling: Scaling, settings: Settings, dims: int | None) -> Estimate:
     rows, columns = values.shape
     means = Scaling.measure(values).offset
     start = decompose(np.where(np.isnan(values), means, values), scaling, settings.center, dims)
 
-    def fit(dims: int) -> Estimate:
+    def fit(dims: int, tolerance: float = 1e-8) -> Estimate:
         variances = np.maximum(start.variances[:dims], 1e-12 * start.variances[0])
         noise = max(start.beyond(dims) / max(columns - dims, 1), 1e-2 * variances[-1])
         first = Estimate(scaling, start.axes[:dims].T * np.sqrt(variances), noise)
-        return maximize(values, first, settings.center)
+        return maximize(values, first, settings.center, tolerance)
 
     if dims is not None:
         return fit(dims)
-    # Means in the gaps blur the spectrum, so the number that they suggest is only where the search starts.
-    dims = _choose_dims(start.variances, settings, rows, scaling)
     if settings.variance is not None:
-        best = fit(dims)
-        fewer = dims_for_variance(_spectrum(best).variances, settings.variance)
-        return fit(fewer) if fewer < dims else best
+        # Means in the gaps flatten the spectrum, so the number that they suggest is a ceiling.
+        ceiling = dims_for_variance(start.variances, settings.variance)
+        return fit(
+            min(ceiling, dims_for_variance(_spectrum(fit(ceiling, ROUGH)).variances, settings.variance))
+        )
 
     @cache
-    def evidence(dims: int) -> tuple[float, Estimate]:  # by the Bayesian information criterion
-        found = fit(dims)
-        return found.log_likelihood - (columns * dims - dims * (dims - 1) / 2) * np.log(rows) / 2, found
+    def evidence(dims: int) -> float:  # by the Bayesian information criterion
+        found = fit(dims, ROUGH)
+        penalty = (columns * dims - dims * (dims - 1) / 2) * np.log(rows) / 2
+        return found.log_likelihood - penalty if found.noise else np.inf
 
-    most = max(1, min(MOST_AUTO_DIMS_WITH_GAPS, int(scaling.varies.sum()) - 1, rows - 2))
-    dims = min(dims, most)
-    for step in (-1, 1):
-        while 1 <= dims + step <= most and evidence(dims + step)[0] > evidence(dims)[0]:
-            dims += step
-    return evidence(dims)[1]
+    def enough(dims: int) -> bool:
+        return dims >= most or evidence(dims + 1) <= evidence(dims)
+
+    most = min(MOST_AUTO_DIMS_WITH_GAPS, int(scaling.varies.sum()) - 1, rows - 2)
+    ceiling = next(2**power for power in count() if enough(2**power))
+    return fit(bisect_left(range(ceiling), True, lo=ceiling // 2 + 1, key=enough))
 
 
 def _spectrum(estimate: Estimate) -> Spectrum:
@@ -154,7 +155,7 @@ def _score(model: LinearModel, rows: Rows, gaps: int) -> None:
     model.position_std = placement.std if gaps else placement.std[:1]
 
     squares = 0.0
-    for block in row_blocks(*values.shape):
+    for block in row_blocks(*values.shape, 1 << 18):
         error = model.reconstruct(Rows(record.positions[block], ())).mean
         error -= values[block]
         squares += np.nansum(error**2) if gaps else np.vdot(error, error)

@@ -7,7 +7,6 @@ import numpy as np
 from dimred_cli.models.scaling import Scaling, row_blocks
 
 MOST_STEPS = 500
-TOLERANCE = 1e-8  # nats per observed cell and step
 NOISE_FLOOR = 1e-12  # as a share of the variance of the weakest component
 
 
@@ -60,15 +59,15 @@ class Estimate:
     converged: bool = False
 
 
-def maximize(values: np.ndarray, start: Estimate, center: bool) -> Estimate:
-    """Maximum likelihood on the observed cells by EM. The column means are learned too, if centering."""
+def maximize(values: np.ndarray, start: Estimate, center: bool, tolerance: float) -> Estimate:
+    """EM, until a step gains less than ``tolerance`` nats a cell. It learns the means too, if centering."""
     old, cells = start, int(np.count_nonzero(~np.isnan(values)))
     floor = NOISE_FLOOR * (np.sum(start.loadings**2, axis=0).min() + start.noise)
     for _ in range(MOST_STEPS):
         new = _step(values, old, center, cells)
         if new.noise <= floor:
             return replace(new, noise=0.0, converged=True)
-        if new.log_likelihood - old.log_likelihood < TOLERANCE * cells:
+        if new.log_likelihood - old.log_likelihood < tolerance * cells:
             return replace(new, converged=True)
         old = new
     return old

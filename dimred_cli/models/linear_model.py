@@ -1,5 +1,6 @@
 """A fitted PCA, probabilistic PCA or dual probabilistic PCA. Applying one needs NumPy alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
@@ -38,6 +39,19 @@ class Subspace:
         return self.cell_noise * (1 + position**2 @ self.leverage)[:, None]
 
 
+def _batches(values: np.ndarray, dims: int) -> Iterator[slice | np.ndarray]:
+    """Complete rows share one dims × dims matrix. A row with gaps has its own, so those go in smaller groups."""
+    for block in row_blocks(*values.shape, max(1 << 18, 8 * dims * values.shape[1])):
+        gappy = np.isnan(values[block].sum(axis=1))
+        if not gappy.any():
+            yield block
+            continue
+        if not gappy.all():
+            yield block.start + np.flatnonzero(~gappy)
+        index = block.start + np.flatnonzero(gappy)
+        yield from (index[part] for part in row_blocks(len(index), dims**2, 1 << 22))
+
+
 @dataclass
 class LinearModel(Model):
     record: Record
@@ -69,12 +83,12 @@ class LinearModel(Model):
 
     def _apply(self, values: np.ndarray, std: bool, decode: bool) -> tuple[Placement, np.ndarray | None]:
         """Also, with ``decode``, the variance that each position's uncertainty adds to each cell."""
-        space, (rows, columns) = self.subspace, values.shape
+        space, rows = self.subspace, len(values)
         position, deviation = np.empty((rows, self.dims)), np.empty((rows, self.dims))
         density = np.full(rows, np.nan)
         doubt = np.empty(values.shape) if decode else None
         loadings, noise = space.gaussian(space.noise)
-        for block in row_blocks(rows, max(columns, self.dims**2), 1 << 18):
+        for block in _batches(values, self.dims):
             scaled = self.scaling.apply(values[block])
             gaps = np.isnan(scaled)
             posterior = infer(scaled, loadings, noise)
