@@ -11,7 +11,7 @@ import typer
 from dimred_cli.cli.flags import NEW_ROWS
 from dimred_cli.cli.options import Given, refuse, takes
 from dimred_cli.cli.streams import Say, check_outputs, notes
-from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.errors import UsageError
 from dimred_cli.report.plots import request
 from dimred_cli.report.plots.request import KINDS, KINDS_WITH_DATA, MOST_MODELS, PlotOptions
 
@@ -115,7 +115,9 @@ def plot(
 
 def _split(kind: str, paths: list[str], given: Given, say: Say) -> tuple[list[str], str | None]:
     """The models, and the table if there is one."""
-    *models, data = paths if len(paths) > 1 and not _is_model(paths[-1]) else [*paths, ""]
+    from dimred_cli.cli.sources import is_model
+
+    *models, data = paths if len(paths) > 1 and not is_model(paths[-1]) else [*paths, ""]
     if data and kind not in KINDS_WITH_DATA:
         raise UsageError(
             f"{data} is not a model, and only {' and '.join(KINDS_WITH_DATA)} plots take a table"
@@ -127,15 +129,6 @@ def _split(kind: str, paths: list[str], given: Given, say: Say) -> tuple[list[st
     if not data:
         refuse(given, NEW_ROWS.split(), "applies to DATA, and this plot reads no table")
     return list(dict.fromkeys(models)), data or None
-
-
-def _is_model(path: str) -> bool:
-    from dimred_cli.models.file import load_model
-
-    try:
-        return path.endswith(".joblib") or (Path(path).is_file() and bool(load_model(path)))
-    except DimredError:
-        return False
 
 
 def _rows_on_stdin(kind: str, say: Say) -> bool:

@@ -13,14 +13,15 @@ import numpy as np
 from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model
 from dimred_cli.report.html_maps import MapData, data_uri
-from dimred_cli.report.plots.decoded import side_by_side
+from dimred_cli.report.plots.coloring import training_text
+from dimred_cli.report.plots.decoded import IMAGES, side_by_side
 from dimred_cli.report.plots.images import image_shape
-from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip
+from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip, was_fitted_to
 from dimred_cli.report.plots.style import describe, render, styled
 from dimred_cli.report.summary import Cells, Result, comparison_cells
 from dimred_cli.tables.rows import Rows
 
-MOST_SCORED, IMAGES = 500, 10  # the scored rows on each map, and those shown as images below it
+MOST_SCORED = 500  # rows drawn as crosses on each map
 
 
 def write_report(
@@ -59,7 +60,9 @@ def _asset(name: str) -> str:
 
 
 def _table(cells: Cells) -> str:
-    head = "".join(f'<th scope="col">{escape(heading)}</th>' for heading in cells.headings)
+    head = "".join(f'<th scope="col">{escape(heading)}</th>' for heading in cells.headings).replace(
+        "_", "_<wbr>"
+    )
     lines = [
         "".join(
             f'<td class="best">{escape(text)}</td>' if best else f"<td>{escape(text)}</td>"
@@ -73,20 +76,27 @@ def _table(cells: Cells) -> str:
 
 def _card(rank: int, result: Result, model: Model, rows: Rows, fitted: list[Model], maps: MapData) -> str:
     chosen = pick_rows(rows, MOST_SCORED)
-    scored, (positions, mean) = rows.take(chosen), round_trip(model, rows, chosen)
+    scored = rows.take(chosen)
+    if seen := was_fitted_to(model, rows):  # after cross-validation, the model is a fit to all the rows
+        positions, mean = np.empty((0, model.dims)), model.reconstruct(training_text(model).take(chosen)).mean
+    else:
+        positions, mean = round_trip(model, rows, chosen)
     parts = [
         f'<h3><span class="rank">{rank}</span>{escape(result["name"])}</h3>',
         f'<p class="note">{escape(describe(model))}</p>',
     ]
     if model.dims:
         parts.append('<div class="map" role="img" aria-label="The latent map"></div>')
-        parts.append(maps.add(model, held_values(model, fitted, rows), scored, positions))
+        held = rows.values if seen else held_values(model, fitted)
+        parts.append(maps.add(model, held, scored.take(slice(len(positions))), positions))
     shape = image_shape(rows.columns)
     shown = pick_rows(scored, IMAGES) if shape else np.arange(len(scored))
     picture = io.BytesIO()
     with styled():
-        figure = side_by_side(scored.take(shown), {"reconstructed": mean[shown]}, shape, "scored")
+        figure = side_by_side(
+            scored.take(shown), {"reconstructed": mean[shown]}, shape, "training" if seen else "scored"
+        )
         render(figure, picture, "png", 110)
     source = data_uri(picture.getvalue())
-    parts.append(f'<img class="reconstruction" alt="Scored rows and their reconstructions" src="{source}">')
+    parts.append(f'<img class="reconstruction" alt="Rows and their reconstructions" src="{source}">')
     return f'<section class="card">{"".join(parts)}</section>'

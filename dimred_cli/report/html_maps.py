@@ -52,9 +52,9 @@ class MapData:
         dots = np.random.default_rng(0).permutation(np.flatnonzero(placed[: len(training)]))[:MOST_DOTS]
         crosses = np.flatnonzero(placed[len(training) :])
         shape = image_shape(model.record.columns)
-        images = None
-        if shape:
-            images = model.reconstruct(training.take(dots)).mean if held is None else held[dots]
+        images = None if held is None else held[dots]
+        if shape and held is None:  # a linear model overshoots the data's range, which washes images out
+            images = np.clip(model.reconstruct(training.take(dots)).mean, *value_range(scored.values))
         lines = None if scored.lines is None else scored.lines[crosses]
         sets = [
             _row_set("training row", dots + 1, training.take(dots), images, shape, decoded=held is None),
@@ -90,7 +90,8 @@ class MapData:
             }
         )
         sample = f"{len(dots):,} of " if len(dots) < len(training) else ""
-        marks = f"● {sample}{len(training):,} training rows &ensp; ✕ {len(crosses):,} scored rows"
+        marks = f"● {sample}{len(training):,} training rows"
+        marks += f" &ensp; ✕ {len(crosses):,} scored rows" if len(crosses) else ""
         marks += "" if shade is None else " &ensp; darker ground: less certain"
         return f'<p class="key">{_color_key(coloring)}</p><p class="note">{marks}</p>'
 

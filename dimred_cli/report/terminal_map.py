@@ -53,12 +53,13 @@ def draw_map(model: Model) -> str:
 def _colors(coloring: Coloring) -> tuple[np.ndarray, list[tuple[int, str]]]:
     """Each row's color, and the key to them."""
     known = np.isfinite(coloring.values)
+    palette = SCALE_COLORS if coloring.continuous else CLASS_COLORS
     if coloring.continuous:
-        edges = np.linspace(coloring.values[known].min(), coloring.values[known].max(), len(SCALE_COLORS) + 1)
-        palette, codes = SCALE_COLORS, np.digitize(coloring.values[known], edges[1:-1])
+        edges = np.linspace(coloring.values[known].min(), coloring.values[known].max(), len(palette) + 1)
+        codes = np.digitize(coloring.values[known], edges[1:-1])
         names = [f"from {coloring.spell(edge)}" for edge in edges]
     else:
-        palette, codes = CLASS_COLORS, coloring.values[known].astype(int)
+        codes = coloring.values[known].astype(int)
         names = [plain(name, 20) for name in coloring.classes if name]
     colors = np.full(len(known), NEUTRAL_COLOR)
     colors[known] = np.array(palette)[codes]

@@ -17,7 +17,7 @@ from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip, 
 from dimred_cli.report.plots.style import MUTED, Named, describe, panels, set_heading
 from dimred_cli.tables.rows import Rows
 
-IMAGES, POINTS = 12, 1000  # rows shown unless --count says otherwise
+IMAGES, POINTS = 10, 1000  # rows shown unless --count says otherwise
 MOST_IMAGES = 60
 MOST_COLORED_COLUMNS = len(PALETTE)
 MOST_CELLS = 40_000
@@ -89,6 +89,11 @@ def _image_strips(rows: Rows, decoded: dict[str, np.ndarray], shape: tuple[int, 
     return figure
 
 
+def _padded(values: np.ndarray) -> tuple[float, float]:
+    low, high = value_range(values)
+    return low - 0.06 * (high - low), high + 0.06 * (high - low)
+
+
 def _in_space(frame: Any, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> dict[str, Line2D]:
     size = float(np.clip(45 / len(rows) ** 0.35, 3, 9))
     errors = np.stack([rows.values, mean, np.full_like(mean, np.nan)], axis=1).reshape(-1, 3)
@@ -96,7 +101,7 @@ def _in_space(frame: Any, rows: Rows, mean: np.ndarray, everything: np.ndarray) 
     (original,) = frame.plot(*rows.values.T, "o", color=PALETTE[0], markersize=size, markerfacecolor="none")
     (back,) = frame.plot(*mean.T, "o", color=PALETTE[3], markersize=size / 2, markeredgewidth=0)
     for axis, name, values in zip("xyz", rows.columns, everything.T, strict=True):
-        frame.set(**{f"{axis}label": plain(name, 24), f"{axis}lim": value_range(values)})
+        frame.set(**{f"{axis}label": plain(name, 24), f"{axis}lim": _padded(values)})
         getattr(frame, f"{axis}axis").set_pane_color("#F8F9FB")
     frame.locator_params(nbins=4)
     frame.set_box_aspect((1, 1, 1), zoom=0.88)
@@ -125,8 +130,7 @@ def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.
         linewidths=0,
         rasterized=True,
     )
-    low, high = value_range((everything - center) / unit)
-    limits = (low - 0.04 * (high - low), high + 0.04 * (high - low))
+    limits = _padded((everything - center) / unit)
     frame.plot(limits, limits, color=MUTED, linewidth=0.8, linestyle="--")
     units = " (column deviations from the mean)" if standardized else ""
     frame.set(xlim=limits, ylim=limits, xlabel=f"observed{units}", ylabel="reconstructed", aspect="equal")
@@ -146,8 +150,7 @@ def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
         # The rim holds a few stray rows and little else, so the grid covers the body of the map.
         limits = np.quantile(placed_rows(model).values[:, axes], [0.005, 0.995], axis=0).T
         limits[:, 1] += limits[:, 0] == limits[:, 1]
-        ticks = [np.linspace(*limit, 2 * count + 1)[1::2] for limit in limits]
-        grid = lift(model, axes, grid_points(ticks[0], *(tick[::-1] for tick in ticks[1:])))
+        grid = lift(model, axes, grid_points(np.vstack([limits[:1], limits[1:, ::-1]]), count))
         mean, held = model.reconstruct(grid).mean, model.training_values
         # A linear model overshoots the data's range at the rim, which would wash out the rest.
         levels = value_range(np.nanquantile(mean, [0.02, 0.995]) if held is None else held)
@@ -156,7 +159,8 @@ def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
         frame.imshow(picture, extent=extent, aspect="auto")
         frame.set_box_aspect(picture.shape[0] / picture.shape[1])
         frame.set_xlabel(f"z{axes[0] + 1}")
-        frame.set(**({"ylabel": f"z{axes[1] + 1}"} if len(axes) == 2 else {"yticks": []}))
+        frame.set_ylabel(f"z{axes[-1] + 1}")
+        frame.yaxis.set_visible(len(axes) == 2)
         frame.spines[:].set_visible(False)
         set_heading(frame, name, f"{describe(model)} · each image is decoded from its place")
     if all(model.dims == 1 for _, model in models):

@@ -6,20 +6,19 @@ from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from dimred_cli.evaluation.results import USED_SHARE
 from dimred_cli.models.base import Model
 from dimred_cli.report.plots.coloring import PALETTE, plain
 from dimred_cli.report.plots.plane import grid_points, placed_rows, relevance_shares, shown_axes
 from dimred_cli.report.plots.request import PlotOptions
-from dimred_cli.report.plots.style import INK, MUTED, SCALE, Named, describe, line_style, panels, set_heading
+from dimred_cli.report.plots.style import MUTED, SCALE, Named, describe, line_style, panels, set_heading
 
-IN_USE = 0.1  # of the relevance of a view's strongest dimension
 MOST_LABELED_BARS = 16
 
 
 def kernel(models: Named, data: None, options: PlotOptions) -> Figure:
     """The covariance with a point in the middle of the map: along each axis, and across both."""
-    name, model = models[0]
-    surface = len(models) == 1 and model.dims > 1 and len(model.relevance()) == 1
+    surface = len(models) == 1 and models[0][1].dims > 1 and len(models[0][1].relevance()) == 1
     figure, frames = panels(len(models) + surface, (6, 4.6))
     for frame, (name, model) in zip(frames, models, strict=False):
         axes = shown_axes(model, options.axes)
@@ -37,10 +36,10 @@ def kernel(models: Named, data: None, options: PlotOptions) -> Figure:
         frame.legend()
         set_heading(frame, name, describe(model))
     if surface:
-        steps = np.linspace(-reach, reach, 81)
-        (values,) = _covariance_around(model, axes, grid_points(steps, steps)).values()
+        grid = grid_points(np.array([[-reach, reach]] * 2), 81)
+        (values,) = _covariance_around(model, axes, grid).values()
         frame = frames[-1]
-        filled = frame.contourf(steps, steps, values.reshape(len(steps), -1), 14, cmap=SCALE)
+        filled = frame.contourf(*grid.T.reshape(2, 81, 81), values.reshape(81, 81), 14, cmap=SCALE)
         frame.set(xlabel=f"offset in z{axes[0] + 1}", ylabel=f"offset in z{axes[1] + 1}", aspect="equal")
         figure.colorbar(filled, frame.inset_axes((1.04, 0, 0.04, 1)), label="covariance").outline.set_visible(
             False
@@ -92,9 +91,9 @@ def _shared_and_private(frame: Axes, views: list[str], shares: np.ndarray) -> No
         frame.bar(dims - 0.4 + width * (index + 0.5), share, width, color=PALETTE[index % len(PALETTE)])
         for index, share in enumerate(shares)
     ]
-    threshold = frame.axhline(IN_USE, color=MUTED, linewidth=0.8, linestyle="--")
+    threshold = frame.axhline(USED_SHARE, color=MUTED, linewidth=0.8, linestyle="--")
     roles = []
-    for users in (shares >= IN_USE).T:
+    for users in (shares > USED_SHARE).T:
         private = f"private\n{views[int(np.argmax(users))]}"
         roles.append("shared" if users.sum() > 1 else private if users.any() else "unused")
     frame.set_xticks(dims, [f"z{dim}\n{role}" for dim, role in zip(dims, roles, strict=True)])
@@ -130,7 +129,7 @@ def _number_axis(frame: Axes, count: int, pattern: str) -> None:
 
 def _label_bars(frame: Axes, bars: BarContainer, pattern: str) -> None:
     if len(bars) <= MOST_LABELED_BARS:
-        frame.bar_label(bars, fmt=pattern, padding=5, fontsize=8, color=INK)
+        frame.bar_label(bars, fmt=pattern, padding=5, fontsize=8, bbox={"fc": "#FFFFFFD9", "lw": 0, "pad": 1})
         frame.margins(y=0.1)
 
 

@@ -69,7 +69,7 @@ def draw(kind: str, models: Named, data: Rows | None, options: PlotOptions) -> F
         figure.suptitle(plain(options.title, 120))
         figure.set_figheight(figure.get_figheight() + 0.35)
     if options.size:
-        figure.set_size_inches(*options.size)
+        figure.set_size_inches(options.size)
     return figure
 
 
@@ -88,7 +88,7 @@ def write_plot(
             raise DimredError(f"the picture would exceed {MOST_PIXELS:,} pixels; lower --dpi or --size")
         with atomic_write(path) as file, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            render(figure, file, file_format(path), dpi)
+            render(figure, file, file_format(path), dpi, trim=options.size is None)
     messages = " ".join(str(warning.message) for warning in caught)
     if "missing from font" in messages and file_format(path) != "svg":
         say("some characters are not in the plot's font and show as boxes; an .svg file keeps them as text")

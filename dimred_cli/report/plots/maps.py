@@ -12,7 +12,6 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.patheffects import withStroke
 from matplotlib.transforms import ScaledTranslation
 
 from dimred_cli.models.base import Model
@@ -36,7 +35,8 @@ MOST_VECTOR_DOTS = 5000  # more are drawn as a picture inside an SVG or PDF, whi
 
 
 def latent(models: Named, new: Rows | None, options: PlotOptions) -> Figure:
-    figure, frames = panels(len(models), (8.2, 7) if len(models) == 1 else (6.2, 5.2))
+    width, flat = 8.2 if len(models) == 1 else 6.2, all(model.dims == 1 for _, model in models)
+    figure, frames = panels(len(models), (width, width * (0.6 if flat else 0.85)))
     for frame, (name, model) in zip(frames, models, strict=True):
         coloring = choose_coloring(model, new, options.color, options.color_scale)
         axes = shown_axes(model, options.axes)
@@ -111,7 +111,8 @@ def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new:
     for shape in np.unique(shapes[order]):
         rows = order[shapes[order] == shape]
         frame.scatter(
-            *points[rows].T,
+            points[rows, 0],
+            points[rows, 1],
             s=area,
             c=colors[rows],
             marker=MARKERS[shape],
@@ -122,9 +123,16 @@ def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new:
         )
     if new is not None:
         size = float(np.clip(330 / len(new) ** 0.42, 4, 70))
-        crosses = {"s": size, "marker": "X", "edgecolors": INK, "linewidths": math.sqrt(size) / 12}
-        fill = colors[trained:] if coloring.title else PALETTE[1]
-        frame.scatter(*points[trained:].T, c=fill, rasterized=len(new) > MOST_VECTOR_DOTS, **crosses)
+        frame.scatter(
+            points[trained:, 0],
+            points[trained:, 1],
+            s=size,
+            c=colors[trained:] if coloring.title else PALETTE[1],
+            marker="X",
+            edgecolors=INK,
+            linewidths=math.sqrt(size) / 12,
+            rasterized=len(new) > MOST_VECTOR_DOTS,
+        )
 
     frame.set(xlim=plane.limits[0], ylim=plane.limits[1], xlabel=plane.names[0], ylabel=plain(plane.names[1]))
     frame.set_aspect("equal" if plane.true_to_scale else "auto")
@@ -152,10 +160,10 @@ def _name_regions(frame: Axes, plane: Plane, coloring: Coloring) -> None:
         crowded = any((abs(spot - other) < (0.03 + 0.015 * len(name[:16]), 0.04)).all() for other in taken)
         if own[best] > 0.6 * nearness[best].sum() and not crowded:
             taken.append(spot)
-            halo = [withStroke(linewidth=3.5, foreground="white")]
-            place = plane.points[rows[members[best]]]
-            style = {"ha": "center", "va": "center", "fontsize": 12, "fontweight": "bold"}
-            frame.text(*place, s=plain(name, 16), path_effects=halo, in_layout=False, **style)
+            badge = {"boxstyle": "round,pad=0.25", "fc": "#FFFFFFE6", "ec": PALETTE[code % len(PALETTE)]}
+            x, y = plane.points[rows[members[best]]]
+            text = frame.text(x, y, plain(name, 16), ha="center", va="center", weight="bold", bbox=badge)
+            text.set_in_layout(False)
 
 
 def _add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shaded: bool) -> None:
@@ -178,7 +186,7 @@ def _add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade
         if coloring.dates:
             bar.locator = AutoDateLocator()
             bar.formatter = ConciseDateFormatter(bar.locator)
-    elif coloring.title:
+    elif coloring.title and len(plane.axes) == 2:  # with one, the height already names the classes
         entries = [
             (mark(PALETTE[code % len(PALETTE)], MARKERS[code // len(PALETTE)]), plain(name, 24))
             for code, name in enumerate(coloring.classes)

@@ -87,8 +87,9 @@ def lift(model: Model, axes: tuple[int, ...], points: np.ndarray) -> Rows:
     return Rows(values, placed.columns, placed.take(nearest[:, 0]).carried)
 
 
-def grid_points(*ticks: np.ndarray) -> np.ndarray:
-    """(points, len(ticks)), the first coordinate running fastest."""
+def grid_points(limits: np.ndarray, side: int) -> np.ndarray:
+    """The cell centers of a grid over each (first, last) in ``limits``, the first axis running fastest."""
+    ticks = [np.linspace(first, last, 2 * side + 1)[1::2] for first, last in limits]
     return np.column_stack([grid.ravel() for grid in np.meshgrid(*ticks)])
 
 
@@ -102,8 +103,7 @@ def uncertainty(model: Model, plane: Plane) -> np.ndarray | None:
         return None
     # The exact solver pays rows² for each point.
     side = 32 if settings.solver == "exact" and len(model.record.positions) > 2000 else 64
-    ticks = [np.linspace(*limits, 2 * side + 1)[1::2] for limits in plane.limits[: len(plane.axes)]]
-    grid = lift(model, plane.axes, grid_points(*ticks))
+    grid = lift(model, plane.axes, grid_points(plane.limits[: len(plane.axes)], side))
     step = max(1, CELLS_PER_CALL // len(model.record.columns))
     parts = []
     for start in range(0, len(grid), step):

@@ -37,7 +37,7 @@ class PlotOptions:
     image_shape: tuple[int, ...] | None = None
     count: int | None = None
     title: str | None = None
-    size: tuple[float, ...] | None = None
+    size: tuple[float, float] | None = None
     dpi: int | None = None
 
 
@@ -81,7 +81,7 @@ def parse_image_shape(text: str | None) -> tuple[int, ...] | None:
     return tuple(map(int, text.lower().split("x")))
 
 
-def parse_size(text: str | None) -> tuple[float, ...] | None:
+def parse_size(text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
     match = re.fullmatch(r"(\d+\.?\d*)x(\d+\.?\d*)", text.lower())

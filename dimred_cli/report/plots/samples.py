@@ -45,12 +45,12 @@ def round_trip(model: Model, rows: Rows, chosen: np.ndarray) -> tuple[np.ndarray
     return placement.position[kept], _reordered(prediction.mean[kept], model.record.columns, rows.columns)
 
 
-def held_values(model: Model, others: Sequence[Model], *tables: Rows) -> np.ndarray | None:
-    """The model's training rows. A linear model holds none, but another model or one of ``tables`` may."""
+def held_values(model: Model, others: Sequence[Model]) -> np.ndarray | None:
+    """The model's training rows. A linear model holds none, but one of the ``others`` may."""
     if model.training_values is not None:
         return model.training_values
     held = [Rows(m.training_values, m.record.columns) for m in others if m.training_values is not None]
-    return next((rows.values for rows in (*held, *tables) if was_fitted_to(model, rows)), None)
+    return next((rows.values for rows in held if was_fitted_to(model, rows)), None)
 
 
 def was_fitted_to(model: Model, rows: Rows) -> bool:

@@ -29,7 +29,6 @@ _SETTINGS: dict[Any, Any] = {
     "figure.constrained_layout.use": True,
     "figure.constrained_layout.h_pad": 0.08,
     "figure.constrained_layout.w_pad": 0.1,
-    "axes.titlelocation": "left",
     "axes.titlesize": 11,
     "axes.titlepad": 8,
     "axes.labelcolor": INK,
@@ -49,6 +48,7 @@ _SETTINGS: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 9,
     "lines.linewidth": 2,
+    "savefig.pad_inches": 0.15,
     "svg.fonttype": "none",  # text stays text, in any script that the viewer has a font for
     "svg.hashsalt": "dimred",  # with the dates left out below, the same plot is the same file
     "pdf.fonttype": 42,
@@ -63,8 +63,10 @@ def styled() -> Iterator[None]:
         yield
 
 
-def render(figure: Figure, file: BinaryIO, file_format: str, dpi: int = DPI) -> None:
-    figure.savefig(file, format=file_format, dpi=dpi, metadata=_UNDATED.get(file_format))
+def render(figure: Figure, file: BinaryIO, file_format: str, dpi: int = DPI, trim: bool = True) -> None:
+    """``trim`` cuts off the blank edge that a frame of fixed proportions leaves."""
+    edge = "tight" if trim else None
+    figure.savefig(file, format=file_format, dpi=dpi, bbox_inches=edge, metadata=_UNDATED.get(file_format))
 
 
 def panels(
@@ -79,7 +81,7 @@ def panels(
 
 def set_heading(axes: Axes, title: str, detail: str = "") -> None:
     """A bold title over a quiet line of detail."""
-    axes.set_title(plain(title, 48), fontweight="bold", pad=21 if detail else 8)
+    axes.set_title(plain(title, 48), loc="left", fontweight="bold", pad=21 if detail else 8)
     axes.annotate(detail, (0, 1), (0, 7), "axes fraction", "offset points", color=MUTED, fontsize=9)
 
 
