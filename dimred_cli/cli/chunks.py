@@ -1,0 +1,56 @@
+"""Streaming a table through a model, for ``embed`` and ``reconstruct``."""
+
+import sys
+from collections.abc import Callable
+
+from dimred_cli.cli.options import Given
+from dimred_cli.cli.streams import Say, as_file
+from dimred_cli.cli.workers import device_for, workers
+from dimred_cli.evaluation.apply import Applied, Output, positions_table
+from dimred_cli.evaluation.spread import spread
+from dimred_cli.models.base import Model
+from dimred_cli.monitor import Monitor
+from dimred_cli.report.progress import showing_progress
+from dimred_cli.tables.options import Expected
+from dimred_cli.tables.read import Table
+from dimred_cli.tables.rows import Rows
+from dimred_cli.tables.write import table_writer
+
+
+def stream(
+    work: Callable[[Applied, Rows], Output],
+    model: Model,
+    table: Table,
+    expected: Expected,
+    given: Given,
+    say: Say,
+) -> None:
+    applied = Applied(model, device_for([model], given), bool(given.get("std")), bool(given.get("fill")))
+    chunks = table.chunks(expected) if model.places_rows_alone else iter([table.matched(expected)])
+    output = as_file(given.get("output"))
+    # A bar would tear the rows that go to the same terminal, or to a pipeline that ends there.
+    wants_bar = not given.get("quiet") and (
+        output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
+    )
+    done = empty = 0
+    with (
+        workers(given),
+        table_writer(output, say) as write,
+        showing_progress(Monitor(), wants_bar) as monitor,
+    ):
+        for chunk in spread(work, applied, chunks):
+            for name in chunk.replaced:
+                say(f"column {name!r} holds the model's values, in place of the input's")
+            write(chunk.columns)
+            done, empty = done + chunk.rows, empty + chunk.empty
+            monitor.report(f"{done:,} rows")
+    if empty:
+        say(f"{empty} of {done} rows had nothing observed, and their cells are empty")
+
+
+def write_training(model: Model, path: str | None, std: bool, say: Say) -> None:
+    record = model.record
+    with table_writer(as_file(path), say) as write:
+        write(
+            positions_table(record.carried, record.positions, model.training_std() if std else None).columns
+        )

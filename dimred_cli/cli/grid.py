@@ -1,0 +1,116 @@
+"""From repeated options and a config's list of models to the candidates that ``compare`` fits."""
+
+import re
+from collections import Counter
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from dimred_cli.cli.flags import STRUCTURE, dashed
+from dimred_cli.cli.options import SETTINGS, Given, settings_from
+from dimred_cli.errors import UsageError
+from dimred_cli.models.settings import Settings
+
+REPEATABLE = (
+    *("method", "dims", "variance", "kernel", "prior", "init", "neighbors", "restarts", "engine", "solver"),
+    *("inducing", "optimizer", "max_iters", "back_constraint", "discriminative", "dynamics", "layers"),
+    *("outputs", "rank", "processes"),
+)
+MOST_CANDIDATES = 1000
+_CHOOSING = {*REPEATABLE, *STRUCTURE.split(), "ard"} - {"max_iters", "restarts"}
+_SELF_EXPLAINING = ("method", "kernel", "init", "engine", "solver", "optimizer", "dynamics", "outputs")
+
+
+def candidates(given: Given) -> dict[str, Settings]:
+    """By name, each with only the options that its method takes, and no two alike."""
+    from dimred_cli.models.rules import applicable
+
+    shared = {name: given[name] for name in SETTINGS if name in given}
+    entries = given.get("models") or [{} if _CHOOSING & shared.keys() else {"method": ["pca", "gplvm"]}]
+    asked = [_expand(shared | entry) for entry in entries]
+    for entry, group in zip(entries, asked, strict=True):
+        _refuse_idle([name for name in entry if name != "name"], group)
+    inheriting = {
+        name: [s for e, g in zip(entries, asked, strict=True) if name not in e for s in g] for name in shared
+    }
+    for name, group in inheriting.items():
+        _refuse_idle([name], group)
+
+    titles: dict[Settings, str | None] = {}
+    for entry, group in zip(entries, asked, strict=True):
+        for settings in group:
+            titles.setdefault(applicable(settings), entry.get("name"))
+    return dict(zip(_distinct(_names(titles), " #"), titles, strict=True))
+
+
+def _expand(options: Given) -> list[Settings]:
+    axes = {name: options[name] for name in REPEATABLE if name in options}
+    grid = []
+    for values in product(*axes.values()):
+        grid.append(settings_from({**options, **dict(zip(axes, values, strict=True))}))
+        if len(grid) > MOST_CANDIDATES:
+            raise UsageError(f"the repeated options make more than {MOST_CANDIDATES} models")
+    return grid
+
+
+def _refuse_idle(names: list[str], group: list[Settings]) -> None:
+    """
+    Every value of these options must serve some valid candidate. One impossible corner of a grid only
+    fails there, whereas a misspelling stops everything at once.
+    """
+    from dimred_cli.models.rules import applicable, check
+
+    for name in names:
+        for value in dict.fromkeys(getattr(settings, name) for settings in group):
+            having = [settings for settings in group if getattr(settings, name) == value]
+            using = [s for s in map(applicable, having) if getattr(s, name) is not None]
+            refusals = []
+            for settings in using or having:
+                try:
+                    check(settings)
+                except UsageError as refusal:
+                    refusals.append(refusal)
+            if len(refusals) == len(using or having):
+                raise refusals[0]
+            if not using:
+                raise UsageError(f"{dashed(name)} applies to none of the models being compared")
+
+
+def _names(titles: dict[Settings, str | None]) -> list[str]:
+    """A model's title, or else its method and whatever sets it apart from others of that method."""
+    names = []
+    for settings, title in titles.items():
+        peers = [s for s, t in titles.items() if t == title and (title or s.method == settings.method)]
+        words = [
+            _word(name, value)
+            for name, value in asdict(settings).items()
+            if value is not None and len({getattr(peer, name) for peer in peers}) > 1
+        ]
+        names.append(" ".join([title or settings.method, *words]))
+    return names
+
+
+def _word(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return name if value else f"no-{name}"
+    text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    if name == "init":
+        text = Path(text).name
+    return text if name in _SELF_EXPLAINING else f"{dashed(name)[2:]}={text}"
+
+
+def file_names(names: list[str]) -> list[str]:
+    """Names that any file system takes, and tells apart even where it ignores case."""
+    spelled = (name.replace("*", " x ").replace("+", " plus ") for name in names)
+    stems = [re.sub(r"[^\w.]+", "-", name).strip("-.").lower()[:80] or "model" for name in spelled]
+    return [f"{stem}.joblib" for stem in _distinct(stems, "~")]
+
+
+def _distinct(names: list[str], joint: str) -> list[str]:
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name}{joint}{seen[name]}")
+    return distinct

@@ -1,0 +1,112 @@
+"""The ``dimred`` command: its subcommands, their help, and how failures become exit statuses."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from dimred_cli.cli import compare, data, embed, evaluate, fit, info, plot, reconstruct
+from dimred_cli.cli.signals import INTERRUPTED, terminate_as_interrupt
+from dimred_cli.cli.streams import tell
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.evaluation.failure import one_line
+
+
+class Subcommand(TyperCommand):
+    """Help in plain groups, since Typer's own panels spend longer importing rich than the rest takes."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        heading = "Arguments"
+        for parameter in self.get_params(ctx):
+            record = parameter.get_help_record(ctx)
+            if parameter.param_type_name == "argument":
+                record = (parameter.metavar or "", getattr(parameter, "help", ""))
+            else:
+                unnamed = "Options" if heading == "Arguments" else heading
+                heading = getattr(parameter, "rich_help_panel", None) or unnamed
+            if record:
+                groups.setdefault(heading, []).append(record)
+        for heading, records in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+    def invoke(self, ctx: Any) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _abandon_output()
+
+
+def _abandon_output() -> None:
+    """Python flushes standard output as it exits, and would complain of the same failure again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"dimred {version('dimred')}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+
+
+@app.callback()
+def dimred(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """
+    Map a table with PCA or a GPLVM, place new rows on the map, and turn map points back into data.
+
+    \b
+    Example:
+      dimred data digits | dimred fit -o digits.joblib
+      dimred plot latent digits.joblib -o digits.png
+    """
+
+
+for module in (fit, embed, reconstruct, evaluate, compare, plot, info, data):
+    app.command(cls=Subcommand)(getattr(module, module.__name__.rpartition(".")[2]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    command = typer.main.get_command(app)
+    try:
+        with terminate_as_interrupt():
+            status = command.main(
+                arguments or ["--help"], "dimred", standalone_mode=False, obj=list(arguments)
+            )
+    except typer.TyperException as error:
+        tell(f"error: {one_line(error.format_message())}")
+        return error.exit_code
+    except (DimredError, MemoryError, OSError) as error:
+        tell(f"error: {one_line(error)}")
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return (status or 0) if arguments else 2
+
+
+def main() -> None:
+    # A name that the console cannot encode should not cost the result.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    if status:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _abandon_output()
+    sys.exit(status)

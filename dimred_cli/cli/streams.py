@@ -1,0 +1,86 @@
+"""Results go to standard output or ``-o``, and everything else to standard error."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from dimred_cli.cli.options import Given
+from dimred_cli.errors import UsageError
+from dimred_cli.report import summary
+
+Say = Callable[[str], None]
+
+
+def tell(message: str) -> None:
+    print(f"dimred: {summary.printable(message)}", file=sys.stderr)
+
+
+def notes(given: Given) -> Say:
+    """Tells each note once, or never under ``--quiet``."""
+    told = set()
+
+    def say(note: str) -> None:
+        if note not in told and not given.get("quiet"):
+            told.add(note)
+            tell(note)
+
+    return say
+
+
+def as_file(path: Any) -> str | None:
+    """``None`` for a standard stream."""
+    return None if path == "-" else path
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Sequence[Any]) -> None:
+    """Refuse, before any long work, outputs that cannot be written, are inputs, or are one another."""
+    from dimred_cli.files import check_writable
+
+    seen = set()
+    for path in filter(None, map(as_file, outputs)):
+        check_writable(path, [source for source in inputs if isinstance(source, str)])
+        if Path(path).resolve() in seen:
+            raise UsageError(f"{path} is named for two different outputs")
+        seen.add(Path(path).resolve())
+
+
+def result_format(given: Given, path: str | None = None) -> str:
+    """``json``, ``csv`` or ``table``, by the flags and then by the extension of ``path``."""
+    asked = [name for name in ("json", "csv") if given.get(name)]
+    if len(asked) > 1:
+        raise UsageError("choose one of --json and --csv")
+    suffix = Path(path or "").suffix.lower()[1:]
+    if suffix not in ("json", "csv", "txt", "") and not asked:
+        raise UsageError(f"-o writes .json, .csv or .txt here, not {path}")
+    return asked[0] if asked else suffix if suffix in ("json", "csv") else "table"
+
+
+def print_result(
+    result: dict[str, Any] | list[dict[str, Any]],
+    form: str,
+    path: str | None = None,
+    stream: TextIO | None = None,
+) -> None:
+    """One result, or a ranked list of them."""
+    stream = stream or sys.stdout
+    terminal = as_file(path) is None and stream.isatty()
+    width = shutil.get_terminal_size().columns if terminal else 240
+    color = terminal and os.environ.get("TERM") != "dumb"
+    if form == "json":
+        text = summary.as_json(result)
+    elif form == "csv":
+        text = summary.as_csv(result if isinstance(result, list) else [result])
+    elif isinstance(result, list):
+        text = summary.as_ranked_table(summary.comparison_cells(result, result[0]["ranked_by"]), width, color)
+    else:
+        text = summary.as_table(result, width, color)
+    if file_name := as_file(path):
+        from dimred_cli.files import atomic_write
+
+        with atomic_write(file_name) as file:
+            file.write(text.encode())
+    else:
+        stream.write(text)

@@ -1,0 +1,77 @@
+"""``--jobs``, ``--scheduler`` and ``--device``: where the work runs."""
+
+import logging
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from dimred_cli.cli.options import Given, refuse
+from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.models.base import Model
+from dimred_cli.models.settings import CHOICES, LINEAR_METHODS
+
+PATIENCE_SECONDS = 5
+
+
+def workers(given: Given) -> AbstractContextManager[None]:
+    """Within the block, joblib runs on the workers that were asked for."""
+    if "scheduler" in given:
+        refuse(given, ["jobs"], "does not apply with --scheduler, which uses all of the cluster's workers")
+        return _cluster(given["scheduler"])
+    return nullcontext() if given.get("jobs", 1) == 1 else _processes(given["jobs"])
+
+
+def _processes(asked: int) -> AbstractContextManager[None]:
+    from joblib import cpu_count, parallel_config
+
+    jobs = cpu_count() if asked == -1 else asked
+    if jobs == 0:
+        raise UsageError("--jobs must be at least 1, or -1 for one on each core")
+    threads = max(1, cpu_count() // jobs)
+    return parallel_config(
+        "loky", n_jobs=jobs, inner_max_num_threads=threads, initializer=_prepare_worker, initargs=(threads,)
+    )
+
+
+def _prepare_worker(threads: int) -> None:
+    # joblib limits BLAS and OpenMP; XLA and polars size their own pools from these.
+    os.environ.update(PJRT_NPROC=str(threads), POLARS_MAX_THREADS=str(threads))
+    # A terminal sends Ctrl-C to every process, and only the main one should decide what follows.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    from joblib import parallel_config
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise DimredError("--scheduler needs Dask: pip install 'dimred[cluster]'") from None
+    if not address:  # Dask would start a cluster of its own
+        raise UsageError("--scheduler needs an address, such as tcp://HOST:8786")
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=PATIENCE_SECONDS)
+    except OSError:
+        raise DimredError(f"no Dask scheduler answered at {address} within {PATIENCE_SECONDS} s") from None
+    except ValueError as error:
+        raise UsageError(f"--scheduler takes an address such as tcp://HOST:8786: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=2 * PATIENCE_SECONDS)
+        except TimeoutError:
+            raise DimredError(f"the Dask scheduler at {address} has no workers") from None
+        with parallel_config("dask", n_jobs=-1):
+            yield
+
+
+def device_for(models: Sequence[Model], given: Given) -> str | None:
+    """The checked ``--device`` for applying saved models."""
+    device = given.get("device")
+    if device is not None and device not in CHOICES["device"]:
+        raise UsageError(f"unknown --device {device!r}; {suggest(device, CHOICES['device'])}")
+    if all(model.record.settings.method in LINEAR_METHODS for model in models):
+        refuse(given, ["device"], f"does not apply to a {models[0].record.settings.method} model")
+    return device

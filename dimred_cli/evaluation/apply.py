@@ -1,0 +1,124 @@
+"""A model applied to a chunk of rows, as the columns to write."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dimred_cli.errors import DimredError
+from dimred_cli.models.base import Model, Prediction
+from dimred_cli.tables.rows import Rows
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Applied:
+    """A model with the options that it is applied under: all that a worker needs besides the rows."""
+
+    model: Model
+    device: str | None = None
+    std: bool = False
+    fill: bool = False
+
+    def ready(self) -> Model:
+        if self.device is not None:
+            from dimred_cli.models.fit import use_device
+
+            use_device(self.device)
+        return self.model
+
+
+@dataclass(frozen=True)
+class Output:
+    """``replaced`` names carried columns that gave way to computed ones; ``empty`` counts blank rows."""
+
+    columns: Columns
+    replaced: list[str]
+    rows: int
+    empty: int
+
+
+def latent_names(dims: int) -> tuple[str, ...]:
+    return tuple(f"z{i + 1}" for i in range(dims))
+
+
+def blind(model: Model, rows: Rows) -> Rows:
+    """``rows`` without the label and the targets, which must not decide where a new row goes."""
+    visible = set(model.side_columns) - set(model.target_columns)
+    return replace(rows, label=None, carried={k: v for k, v in rows.carried.items() if k in visible})
+
+
+def require_finite(rows: Rows, *results: np.ndarray | None) -> None:
+    """Only a row with nothing observed may come back as NaN."""
+    observed = ~np.isnan(rows.values).all(axis=1)
+    for result in results:
+        if result is not None and (bad := observed & ~np.isfinite(result).all(axis=1)).any():
+            where = "a row" if rows.lines is None else f"line {rows.lines[bad.argmax()]}"
+            raise DimredError(
+                f"the model gives no finite result for {where}; check its values and their units"
+            )
+
+
+def positions_table(carried: Columns, positions: np.ndarray, std: np.ndarray | None) -> Output:
+    names = latent_names(positions.shape[1])
+    return _output(carried, _named(names, positions) | _named(names, std, "_std"), positions)
+
+
+def embed_rows(applied: Applied, rows: Rows) -> Output:
+    model = applied.ready()
+    placed = model.embed(blind(model, rows), std=applied.std)
+    require_finite(rows, placed.position, placed.std)
+    return positions_table(rows.carried, placed.position, placed.std)
+
+
+def decode_rows(applied: Applied, latent: Rows) -> Output:
+    gaps = np.isnan(latent.values)
+    if (partial := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
+        where = "a row" if latent.lines is None else f"line {latent.lines[partial.argmax()]}"
+        raise DimredError(f"{where} has only some of its coordinates")
+    carried = {name: cells for name, cells in latent.carried.items() if not re.fullmatch(r"z\d+_std", name)}
+    prediction = applied.ready().reconstruct(latent, std=applied.std)
+    return _data_table(applied.model, replace(latent, carried=carried), prediction)
+
+
+def round_trip_rows(applied: Applied, rows: Rows) -> Output:
+    model = applied.ready()
+    _, prediction = model.round_trip(rows if applied.fill else blind(model, rows), std=applied.std)
+    if not applied.fill:
+        return _data_table(model, rows, prediction)
+    return replace(_data_table(model, rows, _filled(rows, prediction)), replaced=[])
+
+
+def _filled(rows: Rows, prediction: Prediction) -> Prediction:
+    """Observed cells stay as they are, and are certain."""
+    gaps = np.isnan(rows.values)
+    targets, targets_std = dict(prediction.targets), dict(prediction.targets_std)
+    for name in targets.keys() & rows.carried.keys():
+        given = rows.carried[name] if targets[name].dtype == object else rows.numbers(name)
+        targets[name] = np.where(rows.gaps(name), targets[name], given)
+        if name in targets_std:
+            targets_std[name] = np.where(rows.gaps(name), targets_std[name], 0.0)
+    std = None if prediction.std is None else np.where(gaps, prediction.std, 0.0)
+    return Prediction(np.where(gaps, prediction.mean, rows.values), std, targets, targets_std)
+
+
+def _data_table(model: Model, rows: Rows, prediction: Prediction) -> Output:
+    require_finite(rows, prediction.mean, prediction.std)
+    values = prediction.targets | _named(model.record.columns, prediction.mean)
+    deviations = _named(model.record.columns, prediction.std, "_std")
+    if prediction.std is not None:
+        deviations = {f"{name}_std": std for name, std in prediction.targets_std.items()} | deviations
+    if clash := values.keys() & deviations.keys():
+        raise DimredError(f"--std would write {min(clash)!r}, which is already one of the model's columns")
+    return _output(rows.carried, values | deviations, prediction.mean)
+
+
+def _named(names: tuple[str, ...], values: np.ndarray | None, suffix: str = "") -> Columns:
+    return {} if values is None else {name + suffix: values[:, i] for i, name in enumerate(names)}
+
+
+def _output(carried: Columns, computed: Columns, values: np.ndarray) -> Output:
+    replaced = [name for name in carried if name in computed]
+    kept = {name: cells for name, cells in carried.items() if name not in computed}
+    return Output(kept | computed, replaced, len(values), int(np.isnan(values).any(axis=1).sum()))

@@ -1,0 +1,92 @@
+"""Scores as functions of arrays. Those that would take long on many rows use a seeded sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+HIDDEN_SHARE = 0.2
+TRUST_NEIGHBORS = 5
+TRUST_ROWS = 1000
+
+
+class Estimate(NamedTuple):
+    mean: float
+    standard_error: float | None = None
+
+
+def average(totals: np.ndarray, counts: np.ndarray | None = None) -> Estimate | None:
+    """Σ totals / Σ counts over rows. Cells of a row are not independent, so the error counts rows."""
+    counts = np.ones(len(totals)) if counts is None else counts
+    totals, counts = totals[counts > 0], counts[counts > 0]
+    if not len(totals):
+        return None
+    mean = totals.sum() / counts.sum()
+    if len(totals) < 2:
+        return Estimate(float(mean))
+    residuals = (totals - mean * counts) / counts.mean()
+    return Estimate(float(mean), float(residuals.std(ddof=1) / np.sqrt(len(totals))))
+
+
+def sample(size: int, most: int, seed: int) -> np.ndarray:
+    return np.arange(size) if size <= most else np.sort(np.random.default_rng(seed).choice(size, most, False))
+
+
+def hidden_cells(values: np.ndarray, columns: tuple[str, ...], seed: int) -> np.ndarray:
+    """A fifth of the observed cells, never a whole row, and the same ones in any column order."""
+    draws = np.random.default_rng(seed).random(values.shape, np.float32)[:, np.argsort(np.argsort(columns))]
+    observed = ~np.isnan(values)
+    hidden = observed & (draws < HIDDEN_SHARE)
+    hidden[(hidden == observed).all(axis=1)] = False
+    return hidden
+
+
+def neighbor_hits(
+    known: np.ndarray, known_labels: np.ndarray, positions: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """For each of ``positions``, whether the nearest of ``known`` has its label."""
+    from dimred_cli.gp.nearest import Index
+
+    return known_labels[Index(known).nearest(positions, 1)[:, 0]] == labels
+
+
+def label_agreement(
+    positions: np.ndarray, labels: np.ndarray, seed: int, leave_one_out: bool
+) -> dict[str, Estimate | None]:
+    """``purity`` of labeled training rows and, if asked, their leave-one-out ``neighbor_accuracy``."""
+    from dimred_cli.gp.nearest import TREE_DIMS, Index
+
+    size, dims = positions.shape
+    index = Index(positions)
+
+    def agreeing(count: int, most: int) -> Estimate | None:
+        chosen = sample(size, most if dims <= TREE_DIMS else min(most, max(500, 25_000_000 // size)), seed)
+        found = index.nearest(positions[chosen], count + 1)
+        others = found != chosen[:, None]
+        others[others.all(axis=1), -1] = False  # among coincident rows, a row may miss its own list
+        return average(((labels[found] == labels[chosen, None]) & others).sum(axis=1) / count)
+
+    count = min(max(5, size // 100), size - 1)
+    scores = {"purity": agreeing(count, max(500, 1_200_000 // count))}
+    if leave_one_out:
+        scores["neighbor_accuracy"] = agreeing(1, 100_000)
+    return scores
+
+
+def trustworthiness(values: np.ndarray, positions: np.ndarray) -> Estimate | None:
+    """One minus a penalty for map neighbors that rank far off in the data. A gap is its column's mean."""
+    size, count = len(values), TRUST_NEIGHBORS
+    if size <= 2 * count:
+        return None
+    in_data = _squared_distances(values)
+    neighbors = np.argpartition(_squared_distances(positions), count, axis=1)[:, :count]
+    ranks = 1 + (in_data[:, None, :] < np.take_along_axis(in_data, neighbors, 1)[:, :, None]).sum(axis=2)
+    return average(1 - 2 * np.maximum(ranks - count, 0).sum(axis=1) / (count * (2 * size - 3 * count - 1)))
+
+
+def _squared_distances(points: np.ndarray) -> np.ndarray:
+    means = np.nansum(points, axis=0) / np.maximum((~np.isnan(points)).sum(axis=0), 1)
+    centered = np.nan_to_num(points - means, copy=False)
+    products = centered @ centered.T
+    distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    np.fill_diagonal(distances, np.inf)
+    return distances

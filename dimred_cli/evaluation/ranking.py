@@ -1,0 +1,59 @@
+"""Which scores exist, which way is better, and when they may be compared."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Result = Mapping[str, Any]
+
+# A score times its sign is lower for the better model.
+SCORES = {
+    "mse": 1,
+    "hidden_mse": 1,
+    "test_log_likelihood": -1,
+    "target_mse": 1,
+    "target_accuracy": -1,
+    "neighbor_accuracy": -1,
+    "purity": -1,
+    "trustworthiness": -1,
+    "log_likelihood": -1,
+    "fit_seconds": 1,
+}
+
+
+def likelihoods_compare(results: Sequence[Result]) -> bool:
+    """Only likelihoods of one kind, over equally many rows, say which model is better."""
+    having = [result for result in results if result.get("log_likelihood") is not None]
+    return len({(result["log_likelihood_kind"], result.get("training_rows")) for result in having}) <= 1
+
+
+def best_value(results: Sequence[Result], key: str) -> float | None:
+    if key == "log_likelihood" and not likelihoods_compare(results):
+        return None
+    values = [result[key] for result in results if result.get(key) is not None]
+    return min(values, key=lambda value: SCORES[key] * value, default=None)
+
+
+def default_key(results: Sequence[Result]) -> str:
+    """More dimensions always lower ``mse``, so it ranks only models that have equally many."""
+    done = [result for result in results if not result.get("error")]
+    differ = len({result["dims"] for result in done}) > 1
+    return "hidden_mse" if differ and any(result["hidden_mse"] is not None for result in done) else "mse"
+
+
+def obstacle(results: Sequence[Result], key: str) -> str | None:
+    """Why ``key`` cannot rank these results, if it cannot."""
+    if key == "log_likelihood" and not likelihoods_compare(results):
+        return "the log-likelihoods differ in kind or training rows; use test_log_likelihood"
+    if best_value(results, key) is None:
+        return f"no model has a {key} on these rows"
+    return None
+
+
+def order(results: Sequence[Result], key: str) -> list[int]:
+    """Indices from best to worst, then those without the score, then the failures."""
+
+    def place(index: int) -> tuple[bool, bool, float]:
+        value = results[index][key]
+        return bool(results[index].get("error")), value is None, SCORES[key] * (value or 0)
+
+    return sorted(range(len(results)), key=place)

@@ -1,0 +1,90 @@
+"""The objects that ``--json`` prints: the same keys from every command, ``None`` where one does not apply."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dimred_cli.evaluation.apply import latent_names
+from dimred_cli.evaluation.scores import Scores
+from dimred_cli.models.base import Model
+from dimred_cli.models.settings import Settings
+
+DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device")
+KEYS = (
+    *("name", *DESCRIPTION, "rows", "columns", "scored_on", "training_rows", "mse"),
+    *(
+        "log_likelihood",
+        "log_likelihood_kind",
+        "test_log_likelihood",
+        "hidden_mse",
+        "target_mse",
+        "target_accuracy",
+    ),
+    *("neighbor_accuracy", "purity", "trustworthiness", "fit_seconds", "stopped"),
+)
+USED_SHARE = 0.1  # a view uses a dimension that has this share of its most relevant one's spread
+
+
+def described(name: str, settings: Settings) -> dict[str, Any]:
+    return dict.fromkeys(KEYS) | {"name": name} | {key: getattr(settings, key) for key in DESCRIPTION}
+
+
+def fitted(model: Model, name: str) -> dict[str, Any]:
+    """What is known of a model without scoring it."""
+    record = model.record
+    return plain(
+        described(name, record.settings)
+        | {
+            key: getattr(record, key)
+            for key in ("log_likelihood", "log_likelihood_kind", "fit_seconds", "stopped")
+        }
+        | {"dims": model.dims, "columns": len(record.columns), "training_rows": len(record.positions)}
+    )
+
+
+def with_scores(result: dict[str, Any], scores: Scores, scored_on: str = "test") -> dict[str, Any]:
+    means = {key: estimate.mean for key, estimate in scores.estimates.items()}
+    scored_on = "training" if scores.on_training_rows and scored_on == "test" else scored_on
+    return result | plain(means) | {"rows": scores.rows, "scored_on": scored_on}
+
+
+def parameters(model: Model) -> dict[str, Any]:
+    return plain(
+        {"explained_variance_ratio": model.explained_variance_ratio(), "parameters": model.parameters()}
+    )
+
+
+def details(model: Model, name: str) -> dict[str, Any]:
+    record = model.record
+    relevance = model.relevance() if model.dims else {}
+    size = len(record.positions)
+    return plain(
+        fitted(model, name)
+        | {"rows": size, "scored_on": "training", "mse": record.mse}
+        | {"column_names": record.columns, "carried": list(record.carried), "label": record.label}
+        | {"holds_training_rows": model.training_values is not None, "settings": asdict(record.settings)}
+        | parameters(model)
+        | {"relevance": relevance, **_sharing(relevance), "notes": record.notes, "versions": record.versions}
+    )
+
+
+def _sharing(relevance: dict[str, np.ndarray]) -> dict[str, Any]:
+    if len(relevance) < 2:
+        return {"shared_dimensions": None, "private_dimensions": None}
+    used = np.array([spread > USED_SHARE * spread.max() for spread in relevance.values()])
+    names, users = np.array(latent_names(used.shape[1])), used.sum(axis=0)
+    private = {view: names[own & (users == 1)] for view, own in zip(relevance, used, strict=True)}
+    return {"shared_dimensions": names[users > 1], "private_dimensions": private}
+
+
+def plain(value: Any) -> Any:
+    """Python's own types throughout, with ``None`` for a number that is undefined."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

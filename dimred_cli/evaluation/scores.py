@@ -1,0 +1,173 @@
+"""Scoring a model on rows, with their labels and targets hidden from it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dimred_cli.errors import DimredError
+from dimred_cli.evaluation import metrics
+from dimred_cli.evaluation.apply import Applied, blind, require_finite
+from dimred_cli.evaluation.metrics import Estimate, average
+from dimred_cli.evaluation.spread import spread
+from dimred_cli.models.base import Model, Prediction
+from dimred_cli.monitor import Monitor
+from dimred_cli.tables.rows import Rows
+
+CHUNK_ROWS = 2048
+
+Sums = dict[str, np.ndarray]  # for each score, (rows, 2): each row's total, and how many terms that has
+
+
+@dataclass(frozen=True)
+class Scores:
+    rows: int
+    estimates: dict[str, Estimate]
+    on_training_rows: bool
+
+
+def training_scores(model: Model, rows: Rows) -> Scores:
+    """Of the fitted positions themselves, with nothing embedded."""
+    record, seed = model.record, model.record.settings.seed
+    estimates = {"mse": Estimate(record.mse), **_purity(model, seed, leave_one_out=True)}
+    estimates["trustworthiness"] = _trustworthiness(rows, record.positions, seed)
+    return Scores(int(np.isfinite(record.positions).all(axis=1).sum()), _present(estimates), True)
+
+
+def score(applied: Applied, rows: Rows, seed: int, monitor: Monitor | None = None) -> Scores:
+    model, monitor = applied.model, monitor or Monitor()
+    scored = int((~np.isnan(rows.values)).any(axis=1).sum())
+    if not scored:
+        raise DimredError("there is nothing to score: no row has an observed cell")
+    hidden = metrics.hidden_cells(rows.values, rows.columns, seed)
+    size = CHUNK_ROWS if model.places_rows_alone else len(rows)
+    parts = [slice(first, first + size) for first in range(0, len(rows), size)]
+    monitor.report("scoring")
+    answers = []
+    for answer in spread(_score_chunk, applied, [(rows.take(part), hidden[part]) for part in parts]):
+        answers.append(answer)
+        monitor.report("scoring", len(answers) / len(parts))
+
+    positions = np.concatenate([position for position, _ in answers])
+    with np.errstate(over="ignore", invalid="ignore"):
+        estimates = {
+            key: average(*np.concatenate([sums[key] for _, sums in answers]).T)
+            for key in set.intersection(*(set(sums) for _, sums in answers))
+        }
+    if not np.isfinite(_present(estimates)["mse"].mean):
+        raise DimredError("the squared errors overflow; check the values and their units")
+    estimates |= _purity(model, seed, leave_one_out=False)
+    estimates["neighbor_accuracy"] = _neighbor_accuracy(model, rows, positions)
+    estimates["trustworthiness"] = _trustworthiness(rows, positions, seed)
+    return Scores(scored, _present(estimates), _mostly_training_rows(model, rows, positions))
+
+
+def pooled(folds: list[Scores]) -> Scores:
+    """Cross-validation's scores: each fold weighs as much as it has rows."""
+    estimates = {}
+    for key in set().union(*(fold.estimates for fold in folds)):
+        weights = np.array([fold.rows for fold in folds if key in fold.estimates], float)
+        means, errors = np.array([fold.estimates[key] for fold in folds if key in fold.estimates], float).T
+        error = np.linalg.norm(weights * errors) / weights.sum()
+        if np.isnan(error):  # folds of one row have no spread of their own
+            error = means.std(ddof=1) / np.sqrt(len(means)) if len(means) > 1 else np.nan
+        estimates[key] = Estimate(
+            float(np.average(means, weights=weights)), None if np.isnan(error) else float(error)
+        )
+    return Scores(sum(fold.rows for fold in folds), estimates, False)
+
+
+def _score_chunk(applied: Applied, chunk: tuple[Rows, np.ndarray]) -> tuple[np.ndarray, Sums]:
+    model, (rows, hidden) = applied.ready(), chunk
+    observed = ~np.isnan(rows.values)
+    placed, prediction = model.round_trip(blind(model, rows))
+    require_finite(rows, placed.position, prediction.mean)
+    sums = {"mse": _sums((prediction.mean - rows.values) ** 2, observed), **_target_sums(rows, prediction)}
+    if placed.log_density is not None:
+        sums["test_log_likelihood"] = _sums(placed.log_density[:, None], observed.any(axis=1, keepdims=True))
+    guess = prediction
+    if hidden.any():
+        _, guess = model.round_trip(blind(model, replace(rows, values=np.where(hidden, np.nan, rows.values))))
+        require_finite(rows, guess.mean)
+    sums["hidden_mse"] = _sums((guess.mean - rows.values) ** 2, hidden)
+    return placed.position, sums
+
+
+def _sums(terms: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.where(counted, terms, 0).sum(axis=1), counted.sum(axis=1)])
+
+
+def _target_sums(rows: Rows, prediction: Prediction) -> Sums:
+    sums: Sums = {}
+    for name in prediction.targets.keys() & rows.carried.keys():
+        guess = prediction.targets[name]
+        if guess.dtype == object:
+            key, terms = "target_accuracy", guess == _tidy(rows.carried[name])
+        else:
+            key, terms = "target_mse", (guess - rows.numbers(name)) ** 2
+        counted = ~rows.gaps(name) & np.isfinite(prediction.mean).all(axis=1)
+        sums[key] = sums.get(key, 0) + _sums(terms[:, None], counted[:, None])
+    return sums
+
+
+def _tidy(cells: np.ndarray) -> np.ndarray:
+    return np.array([cell.strip() for cell in cells], object)
+
+
+def _labeled(rows: Rows, label: str | None, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and labels of the rows that have both."""
+    if label not in rows.carried or not positions.shape[1]:
+        return positions[:0], np.array([], str)
+    kept = ~rows.gaps(label) & np.isfinite(positions).all(axis=1)
+    return positions[kept], _tidy(rows.carried[label][kept])
+
+
+def _labeled_training(model: Model, label: str | None) -> tuple[np.ndarray, np.ndarray]:
+    record = model.record
+    return _labeled(Rows(record.positions, (), record.carried), label, record.positions)
+
+
+def _purity(model: Model, seed: int, leave_one_out: bool) -> dict[str, Estimate | None]:
+    positions, labels = _labeled_training(model, model.record.label)
+    if len(labels) < 2:
+        return {}
+    codes: dict[str, int] = {}
+    classes = np.array([codes.setdefault(label, len(codes)) for label in labels])
+    return metrics.label_agreement(positions, classes, seed, leave_one_out)
+
+
+def _neighbor_accuracy(model: Model, rows: Rows, positions: np.ndarray) -> Estimate | None:
+    known = _labeled_training(model, rows.label if rows.label in model.record.carried else model.record.label)
+    new = _labeled(rows, rows.label, positions)
+    return average(metrics.neighbor_hits(*known, *new)) if len(known[1]) and len(new[1]) else None
+
+
+def _trustworthiness(rows: Rows, positions: np.ndarray, seed: int) -> Estimate | None:
+    usable = np.flatnonzero(np.isfinite(positions).all(axis=1))
+    chosen = usable[metrics.sample(len(usable), metrics.TRUST_ROWS, seed)]
+    return metrics.trustworthiness(rows.values[chosen], positions[chosen]) if positions.shape[1] else None
+
+
+def _mostly_training_rows(model: Model, rows: Rows, positions: np.ndarray) -> bool:
+    """By a fingerprint of each row: its values where the model holds them, else its position."""
+    known = model.training_values
+    known, new = (model.record.positions, positions) if known is None else (known, rows.values)
+    mix = np.random.default_rng(0).random(known.shape[1:]) + 1
+    seen, prints = np.sort(_fingerprints(known, mix)), _fingerprints(new, mix)
+    tolerance = 1e-9 * (seen[-1] - seen[0])
+    return bool(
+        (
+            np.searchsorted(seen, prints + tolerance, "right") > np.searchsorted(seen, prints - tolerance)
+        ).mean()
+        > 0.5
+    )
+
+
+def _fingerprints(values: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    prints = np.einsum("nd,d->n", values, mix)  # widens stored bytes piecemeal, unlike `@`
+    gappy = np.isnan(prints)
+    prints[gappy] = np.nan_to_num(values[gappy]) @ mix
+    return prints
+
+
+def _present(estimates: dict[str, Estimate | None]) -> dict[str, Estimate]:
+    return {key: estimate for key, estimate in estimates.items() if estimate is not None}

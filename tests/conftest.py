@@ -1,0 +1,95 @@
+"""Running the command in this process, and a few small tables and models that tests share."""
+
+import csv
+import io
+import json
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    def json(self):
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+    def table(self) -> dict[str, list[str]]:
+        header, *rows = csv.reader(io.StringIO(self.out))
+        return {name: [row[i] for row in rows] for i, name in enumerate(header)}
+
+    def numbers(self, *names: str) -> np.ndarray:
+        table = self.table()
+        return np.array([[float(cell or "nan") for cell in table[name]] for name in names]).T
+
+
+class Stream(io.TextIOWrapper):
+    def __init__(self, text: str = "", terminal: bool = False):
+        super().__init__(io.BufferedRandom(io.BytesIO(text.encode())), "utf-8", newline="")
+        self.terminal = terminal
+
+    def isatty(self) -> bool:
+        return self.terminal
+
+    def text(self) -> str:
+        self.seek(0)
+        return self.read()
+
+
+def run_dimred(line: str, *more, stdin: str | None = None, status: int = 0, terminal: bool = False) -> Run:
+    """
+    Runs ``dimred LINE MORE...`` and checks its exit status. Standard input is a terminal unless it is
+    given; ``terminal`` makes the outputs one too.
+    """
+    from dimred_cli.cli.main import run
+
+    out, err = Stream(terminal=terminal), Stream(terminal=terminal)
+    with pytest.MonkeyPatch.context() as patch:
+        for name, stream in {
+            "stdin": Stream(stdin or "", stdin is None),
+            "stdout": out,
+            "stderr": err,
+        }.items():
+            patch.setattr(sys, name, stream)
+        result = Run(run([*shlex.split(line), *map(str, more)]), out.text(), err.text())
+    assert result.status == status, result.err
+    return result
+
+
+@pytest.fixture(scope="session")
+def dimred():
+    return run_dimred
+
+
+@pytest.fixture(scope="session")
+def refused():
+    """Checks that a command prints one error line and no result, and returns that line."""
+
+    def check(line: str, *more, status: int = 2, **options) -> str:
+        result = run_dimred(line, *more, status=status, **options)
+        errors = [text for text in result.err.splitlines() if text.startswith("dimred: error: ")]
+        assert not result.out and len(errors) == 1 and result.err.endswith(f"{errors[0]}\n")
+        return errors[0]
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def write_csv():
+    def write(path, values: np.ndarray, columns="abcdefghijklmnop", **carried) -> None:
+        with Path(path).open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow([*carried, *columns[: values.shape[1]]])
+            for i, row in enumerate(values.tolist()):
+                writer.writerow(
+                    [*(cells[i] for cells in carried.values()), *(v if v == v else "" for v in row)]
+                )
+
+    return write
