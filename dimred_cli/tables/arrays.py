@@ -54,8 +54,7 @@ class ArrayBlock(Block):
 
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
         values, texts = self.source.fetch(self.lines - 1, numeric, text)
-        self.source.notation.blank_gaps(values)
-        return values, texts
+        return self.source.notation.with_gaps(values), texts
 
 
 class ParquetSource(ArraySource):
@@ -128,12 +127,14 @@ def read_parquet(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack
 
 
 def read_h5ad(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -> Source:
-    """Only ``obs``, the variable names and ``X`` are read, and ``X`` stays on disk until a block is wanted."""
+    """Only ``obs``, ``var`` and ``X`` are read, and ``X`` stays on disk until a block is wanted."""
     try:
         import h5py
         from anndata.io import read_elem, sparse_dataset
     except ImportError:
-        raise DimredError("reading .h5ad needs the anndata extra: pip install 'dimred[anndata]'") from None
+        raise DimredError(
+            "reading .h5ad needs the anndata package, which the anndata extra installs"
+        ) from None
 
     with _damaged("AnnData"), warnings.catch_warnings(action="ignore"):
         store = files.enter_context(h5py.File(file, "r"))
@@ -146,5 +147,5 @@ def read_h5ad(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -
     columns = [obs.index.to_series(), *(obs[name] for name in obs)]
     texts = [np.where(column.isna(), "", column.astype(str).to_numpy(object)) for column in columns]
     names = ("", *map(str, obs.columns), *map(str, variables))
-    layout = Layout(names, carried=frozenset(range(len(texts))))
+    layout = Layout(names, carried=frozenset(range(len(texts))), repeats_allowed=True)
     return ArraySource(layout, matrix, texts, notation=Notation(na=options.na))

@@ -3,18 +3,19 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Self, TextIO
+from typing import Any, Self, TextIO
 
 import numpy as np
 
 from dimred_cli.errors import DimredError
 from dimred_cli.tables.dialect import SPACES, Dialect, find_dialect, find_notation
-from dimred_cli.tables.layout import body_of, find_layout
+from dimred_cli.tables.layout import Head
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.options import ReadOptions
-from dimred_cli.tables.source import Block, Layout, Source, count_of, listed, shorten
+from dimred_cli.tables.source import Block, Layout, Skipped, Source, count_of, shorten
 
 POLARS_FROM = 500_000  # characters: a smaller block is parsed sooner than polars is imported
 _LONGEST_CELL = 2**24
@@ -50,7 +51,7 @@ class TextBlock(Block):
             if "".join(row[self.width if len(row) > self.width else 0 :]).strip():
                 raise DimredError(
                     f"line {self.lines[index]} has {count_of(len(row), 'cell')} where the table has "
-                    f"{self.width} ({shorten(self.records[index].strip())}); mend the line, or check --delimiter"
+                    f"{self.width} ({shorten(self.records[index].strip())}); mend it, or check --delimiter"
                 )
             rows[index] = (row + [""] * self.width)[: self.width]
         return np.array(rows, object).reshape(len(rows), self.width)
@@ -67,34 +68,36 @@ class TextBlock(Block):
             if '"' in joined:
                 return None
             joined = "\n".join(delimiter.join(self.dialect.split(record)) for record in self.records)
-        if not delimiter.isascii() or joined.startswith("\ufeff"):
+        if not delimiter.isascii() or delimiter == notation.decimal or joined.startswith("\ufeff"):
             return None
         data = joined.encode()
         names = [str(i) for i in range(max(self.width, len(self.dialect.split(self.records[0]))))]
-        wanted = dict.fromkeys((names[i] for i in numeric), pl.Float64())
-        others = [name for name in names if name not in wanted]
+        wanted = [names[i] for i in numeric]
+        others = list(set(names).difference(wanted))
         words = [word for word in notation.gap_words if word and word[0] in joined and word in joined]
-        try:
-            frame = pl.read_csv(
-                data,
-                has_header=False,
-                separator=delimiter,
-                schema=dict.fromkeys(names, pl.String()) | wanted,
-                null_values=words or None,
-                decimal_comma=notation.decimal == ",",
-            )
-            strings = frame[others]
-            if words and others:  # in text, a gap word stays as it was written
-                strings = pl.read_csv(
-                    data, has_header=False, separator=delimiter, schema=dict.fromkeys(names, pl.String())
-                )[others]
-        except pl.exceptions.PolarsError:
+
+        def read(kind: Any, gaps: list[str]) -> Any:
+            with suppress(pl.exceptions.PolarsError):
+                return pl.read_csv(
+                    data,
+                    has_header=False,
+                    separator=delimiter,
+                    schema=dict.fromkeys(names, pl.String()) | dict.fromkeys(wanted, kind),
+                    null_values=gaps or None,
+                    decimal_comma=notation.decimal == ",",
+                )
+
+        # Pixels and counts are read sooner, and in half the memory, as integers.
+        frame = None if notation.decimal in joined else read(pl.Int32(), words)
+        if frame is None and (frame := read(pl.Float64(), words)) is None:
             return None
-        cells = {column.name: column.fill_null("") for column in strings}
+        lost = words and any(frame[name].has_nulls() for name in others)  # text keeps its gap words
+        strings = read(pl.String(), []) if lost else frame
+        cells = {name: strings[name].fill_null("") for name in others}
 
         def outside_text(mark: str) -> int:
             inside = sum(column.str.count_matches(mark, literal=True).sum() for column in cells.values())
-            return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(mark)) - inside)
+            return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(mark))) - inside
 
         # Polars refuses a long line but fills a short one with nulls, and takes a point for a decimal comma.
         if len(frame) != len(self) or outside_text(delimiter) != len(self) * (len(names) - 1):
@@ -103,9 +106,13 @@ class TextBlock(Block):
             return None
         if any((cells[name] != "").any() for name in names[self.width :]):
             return None
-        values = frame[list(wanted)].to_numpy(writable=True) if wanted else np.empty((len(self), 0))
-        notation.blank_gaps(values)
-        return values, [cells[names[i]].to_numpy() for i in text]
+        if list(numeric) != sorted(numeric):
+            frame = frame[wanted]
+        else:  # selecting has a cost for each column, which wide tables would feel
+            for name in others:
+                frame.drop_in_place(name)
+        values = frame.to_numpy(writable=True) if wanted else np.empty((len(self), 0))
+        return notation.with_gaps(values), [cells[names[i]].to_numpy() for i in text]
 
 
 class TextSource(Source):
@@ -116,26 +123,26 @@ class TextSource(Source):
     ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         self._stream, self._options, self._notes = stream, options, list(notes)
-        self._lines_read, self._blank_lines = 0, list[int]()
+        self._lines_read, self._blank_lines = 0, Skipped()
         lines = self._first_lines()
         content = [line for line in lines if line.strip()]
         if not content:
             raise DimredError("the table is empty")
         if "\0" in content[0]:
             raise DimredError("this is not a text table; for UTF-16 text, use --encoding utf-16")
-        plain = [line for line in content if not line.startswith("#")] or content
-        self.dialect = dialect or find_dialect(body_of(plain), options)
-        self._head = self._records(lines)
-        rows = [(int(line), self.dialect.split(text)) for text, line in zip(*self._head, strict=True)]
-        self._rows = [(line, cells or [""]) for line, cells in rows]
-        self.notation = find_notation(self._rows, options)
+        self.dialect = dialect or find_dialect(content, options)
+        self._first = self._records(lines)
+        rows = [(int(n), self.dialect.split(text) or [""]) for text, n in zip(*self._first, strict=True)]
+        self.notation = find_notation(rows, options)
+        self._head = Head(rows, self.dialect, self.notation)
 
     def layout(self, known: Sequence[str] = ()) -> Layout:
-        layout = find_layout(self._rows, self.dialect, self.notation, self._options.header, known)
+        layout = self._head.layout(self._options.header, known)
+        layout = replace(layout, repeats_allowed=self.transposed)
         return replace(layout, notes=(*self._notes, *layout.notes))
 
     def blocks(self, layout: Layout, size: int) -> Iterator[TextBlock]:
-        records, lines = (part[layout.start :] for part in self._head)
+        records, lines = (part[layout.start :] for part in self._first)
         size = max(size, 1000 * len(layout.names))  # each column has a fixed cost in each block
         held = np.empty(0, int)  # blank lines wait for a later row, since those at the end mean nothing
         while True:
@@ -146,7 +153,7 @@ class TextSource(Source):
             end = np.flatnonzero(~blank).max(initial=-1) + 1
             if len(layout.names) == 1:  # there, a blank line is a row with a gap
                 blank[:] = False
-            self._blank_lines += lines[:end][blank[:end]].tolist()
+            self._blank_lines.add(lines[:end][blank[:end]])
             block = TextBlock(records, lines, len(layout.names), self.dialect, self.notation)
             if end:
                 yield block.take(np.flatnonzero(~blank[:end]))
@@ -155,12 +162,11 @@ class TextSource(Source):
             held, records, lines = lines[end:], [], lines[:0]
 
     def remarks(self) -> list[str]:
-        skipped = self._blank_lines
-        return [f"skipped {count_of(len(skipped), 'blank line')}: {listed(skipped)}"] if skipped else []
+        return self._blank_lines.notes("blank line", "line")
 
     def turned(self) -> "TextSource":
         """The same table with rows and columns swapped."""
-        layout = find_layout(self._rows, self.dialect, self.notation, None, ())
+        layout = self._head.layout(None)
         pieces = [io.StringIO(newline="") for _ in layout.names]
         blocks = (block.take(np.flatnonzero(~block.empty())) for block in self.blocks(layout, 2**21))
         names = [np.array([layout.names], object)] if layout.named else []
@@ -171,7 +177,8 @@ class TextSource(Source):
                 piece.seek(piece.tell() - len("\r\n"))
         stream = io.StringIO("".join(piece.getvalue() for piece in pieces), newline="")
         titles = [note for note in layout.notes if note.startswith("skipped")]
-        source = TextSource(stream, self._options, Dialect("\t"), [*self._notes, *titles, *self.remarks()])
+        options = replace(self._options, decimal=self.notation.decimal)
+        source = TextSource(stream, options, Dialect("\t"), [*self._notes, *titles, *self.remarks()])
         source.transposed, source.notation = True, self.notation
         return source
 
@@ -183,7 +190,7 @@ class TextSource(Source):
         while count < 120 and (size < 300_000 or count < 8) and (line := self._stream.readline()):
             lines.append(line)
             size += len(line)
-            count += not line.isspace() and not line.startswith("#") or len(lines) > 10_000
+            count += not (line.isspace() or line.startswith("#")) or len(lines) > 10_000
         return lines
 
     def _records(self, lines: list[str]) -> tuple[list[str], np.ndarray]:
@@ -207,10 +214,9 @@ class TextSource(Source):
             for part in chain([line], remaining, iter(self._stream.readline, "")):
                 parts.append(part)
                 yield part
-            raise csv.Error
 
         try:
-            next(self.dialect.reader(feed()))
+            next(self.dialect.reader(feed(), strict=True))
         except csv.Error:
-            raise DimredError(f"line {self._lines_read + 1} opens a quote that is never closed") from None
+            raise DimredError(f"line {self._lines_read + 1} opens a quote that no cell closes") from None
         return parts

@@ -1,4 +1,4 @@
-"""Delimiters and decimal marks. The csv module splits the lines; the split that yields numbers is the right one."""
+"""Delimiters and decimal marks. Of the ways to split the first lines, the right one yields numbers."""
 
 import csv
 import re
@@ -13,7 +13,7 @@ from dimred_cli.tables.options import ReadOptions
 SPACES = " "  # as a delimiter, any run of spaces and tabs
 LOOKED_AT = 200  # cells of each line: enough to tell a dialect, however wide the table
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
-_NUMBER = re.compile(r"[-+−]?[0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+−]?[0-9.,'’\u00a0\u202f]*[0-9]\.?([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Dialect:
     delimiter: str = ","
     padded: bool = False
 
-    def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.padded)
+    def reader(self, lines: Iterable[str], strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.padded, strict=strict)
 
     def split(self, record: str) -> list[str]:
         if '"' not in record:  # nothing for a parser to do
@@ -35,10 +35,18 @@ class Dialect:
         return [cell.strip() for cell in cells] if self.padded else cells
 
 
+def body_of(records: Sequence) -> Sequence:
+    """The later half of the first records, which titles and headers are unlikely to reach."""
+    return records[len(records) // 2 :]
+
+
 def find_dialect(lines: Sequence[str], options: ReadOptions) -> Dialect:
-    lines = [line[: 40 * LOOKED_AT] for line in lines]
+    lines = [line for line in lines if not line.startswith("#")] or lines
+    # A line break between quotes does not end a row.
+    text = re.sub(r'"[^"]*"', lambda cell: re.sub("[\r\n]", "_", cell[0]), "".join(lines))
+    lines = [line[: 40 * LOOKED_AT] for line in re.findall("[^\r\n]+", text)]
     delimiter = _given_delimiter(options.delimiter) or _best_delimiter(lines, options)
-    cells = (cell for line in lines for cell in Dialect(delimiter).split(line))
+    cells = (cell for line in body_of(lines) for cell in Dialect(delimiter).split(line))
     padded = any(cell != cell.strip() and _NUMBER.fullmatch(cell.strip().strip('"')) for cell in cells)
     return Dialect(delimiter, padded or delimiter == SPACES)
 
@@ -55,12 +63,15 @@ def _given_delimiter(given: str | None) -> str | None:
 def _best_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
     def trial(delimiter: str) -> tuple[int, float, int]:
         """How many numbers the split yields, their share of its cells, and how many lines it splits."""
-        rows = [row for row in map(Dialect(delimiter, True).split, lines) if len(row) > 1]
-        if 2 * len(rows) < len(lines):
+        rows = [row for row in map(Dialect(delimiter, True).split, body_of(lines)) if len(row) > 1]
+        if 2 * len(rows) < len(body_of(lines)):
             return 0, 0.0, 0
         cells = [cell for row in rows for cell in row[:LOOKED_AT]]
         numbers = sum(1 for cell in cells if _NUMBER.fullmatch(cell))
         return numbers, numbers / max(len(cells), 1), len(rows)
+
+    def alike(delimiter: str) -> int:
+        return max(Counter(len(Dialect(delimiter, True).split(line)) for line in lines).values())
 
     unquoted_commas = options.decimal == "," and not any('"' in line for line in lines)
     # Ties go to the earlier one, since a comma may be a decimal mark.
@@ -68,7 +79,8 @@ def _best_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
     best = max(trials, key=lambda mark: (trials[mark][0], trials[mark][2]))
     numbers, share, split = trials[best]
     _, spaced_share, spaced = trial(SPACES)
-    if (spaced_share > share and (best == "," or not numbers)) or (spaced and not split):
+    better = spaced_share > share or (spaced_share == share > 0 and alike(SPACES) > alike(best))
+    if (better and (best == "," or not numbers)) or (spaced and not split):
         return SPACES
     return best
 

@@ -83,6 +83,8 @@ def open_source(path: PathLike | None, options: ReadOptions, files: ExitStack) -
 
 
 def _standard_input(files: ExitStack) -> io.BufferedReader:
+    if sys.stdin is not None and sys.stdin.closed:
+        raise UsageError("standard input can hold only one table; name a file for the other")
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError("no table given: name a file, or pipe one in")
     stream: Any = sys.stdin.buffer
@@ -109,7 +111,7 @@ def _read_workbook(file: Path | io.BytesIO, options: ReadOptions) -> TextSource:
         ) as book:
             names = book.sheet_names
             name = _sheet_name(options.sheet, names)
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise DimredError(f"not a workbook that can be read ({error})") from None
     notes = []

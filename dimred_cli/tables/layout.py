@@ -6,161 +6,158 @@ from dataclasses import replace
 
 import numpy as np
 
-from dimred_cli.tables.dialect import LOOKED_AT, Dialect
+from dimred_cli.tables.dialect import LOOKED_AT, SPACES, Dialect, body_of
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.roles import CARRIED_NAMES
 from dimred_cli.tables.source import Layout, count_of, shorten
-
-Record = tuple[int, list[str]]  # a line number and its cells
-
-
-def find_layout(
-    head: Sequence[Record], dialect: Dialect, notation: Notation, header: bool | None, known: Sequence[str]
-) -> Layout:
-    """``head`` is the first records. ``header`` is the user's word on it, and ``known`` a model's columns."""
-    rows = [cells for _, cells in head]
-    later = [cells for cells in body_of(rows) if _filled(cells)] or rows
-    width = Counter(len(cells) for cells in reversed(later)).most_common(1)[0][0]
-    body = [cells for cells in later if len(cells) == width]
-    numeric = [i for i in range(min(width, LOOKED_AT)) if _mostly_numbers([r[i] for r in body], notation)]
-    top = _first_record(rows, width, numeric, notation, known)
-    line, first = head[top]
-    first = [cell.strip() for cell in first]
-    if dialect.delimiter == " " and first[0] == "#":  # as NumPy writes a header
-        first = first[1:]
-    below = [cells for cells in rows[top + 1 :] if len(cells) == width]
-
-    notes, doubt = [], None
-    if titles := [(number, cells) for number, cells in head[:top] if _filled(cells)]:
-        text = shorten(" ".join(titles[0][1]).strip())
-        notes.append(
-            f"skipped {count_of(len(titles), 'line')} above the table, from line {titles[0][0]}: {text}"
-        )
-    short = len(first) == width - 1 and any(cells[-1].strip() for cells in below)  # as R writes row names
-    names = [""] * short + first
-    named = header
-    if named is None:
-        named = _holds(first, known) or _is_header(names, below, numeric, notation)
-        if named is None:
-            doubt = f"line {line} may hold column names or data; use --header or --no-header"
-        elif not named:
-            notes.append(f"no header: line {line} is read as data (--header reads it as names)")
-        elif any(map(notation.is_number, first[:LOOKED_AT])) and not _holds(first, known):
-            notes.append(f"line {line} is read as column names (--no-header reads it as data)")
-    if named is False:
-        names, below = [""] * width, [cells for cells in rows[top:] if len(cells) == width]
-    elif short and not all(notation.is_text(cells[0]) for cells in below):
-        notes.append(f"line {line} is one name short, so the first column is read as row names")
-        if width == 2 and dialect.delimiter == "," and header is None:
-            doubt = (
-                f"line {line} has one cell and the next have two; use --decimal , if that comma "
-                "marks decimals, --header if row names come first, or --no-header if it is a title"
-            )
-    # Spreadsheets pad lines with delimiters. A column with no name and no cell is not there.
-    while len(names) > 1 and not names[-1] and not any("".join(r[len(names) - 1 :]).strip() for r in below):
-        if named is False and (known or len(below) < 3):  # too little to tell padding from a gap
-            break
-        names.pop()
-    layout = Layout(tuple(names), named is not False, notes=tuple(notes), doubt=doubt)
-    return _with_kinds(replace(layout, start=top + layout.named), below, notation)
-
-
-def body_of(records: Sequence) -> Sequence:
-    """The later half of the first records, which titles and headers are unlikely to reach."""
-    return records[len(records) // 2 :]
 
 
 def _filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells[:LOOKED_AT] if cell.strip())
 
 
-def _holds(cells: Sequence[str], known: Sequence[str]) -> bool:
-    return bool(known) and set(known) <= {cell.strip() for cell in cells}
+class Head:
+    """The first records of a table, as line numbers with their cells."""
 
+    def __init__(
+        self, records: Sequence[tuple[int, list[str]]], dialect: Dialect, notation: Notation
+    ) -> None:
+        self.dialect, self.notation = dialect, notation
+        self.lines, self.rows = [line for line, _ in records], [cells for _, cells in records]
+        body = body_of([cells for cells in self.rows if "".join(cells).strip()] or self.rows)
+        plain = [cells for cells in body if not cells[0].startswith("#")] or body
+        later, overall = Counter(map(len, plain)), Counter(map(len, self.rows))
+        self.width = max(later, key=lambda width: (later[width], overall[width]))
+        columns = zip(*(cells[:LOOKED_AT] for cells in body if len(cells) == self.width), strict=True)
+        self.numeric = [
+            position
+            for position, cells in enumerate(columns)
+            if sum(map(notation.is_number, cells)) >= max(1, sum(map(notation.is_text, cells)))
+        ]
 
-def _mostly_numbers(cells: Sequence[str], notation: Notation) -> bool:
-    numbers = sum(map(notation.is_number, cells))
-    return numbers > 0 and numbers >= sum(map(notation.is_text, cells))
+    def layout(self, header: bool | None, known: Sequence[str] = ()) -> Layout:
+        """``header`` is the user's word on it. A line that holds the ``known`` names is the header."""
+        holding = (i for i, cells in enumerate(self.rows) if set(known) <= set(map(str.strip, cells)))
+        top = next(holding, None) if known and header is not False else None
+        if top is None:
+            top = self._first_record(header)
+        else:
+            header = True
+        line, first = self.lines[top], [cell.strip() for cell in self.rows[top]]
+        if self.dialect.delimiter == SPACES and first[0] == "#" and len(first) > self.width:
+            first = first[1:]  # as NumPy writes a header
+        below = self._regular(top + 1)
+        short = len(first) == self.width - 1 and any(cells[-1].strip() for cells in below)
+        names = [""] * short + first  # R gives its row names no heading
+        named = self._is_header(names, below) if header is None else header
+        if named is False:
+            return self._without_header(top, asked=header is False)
 
+        notes, doubt = self._skipped(top), None
+        if named is None:
+            doubt = f"line {line} may hold column names or data; use --header or --no-header"
+        elif header is None and any(map(self.notation.is_number, first[:LOOKED_AT])):
+            notes.append(f"line {line} is read as column names (--no-header reads it as data)")
+        if short and not all(self.notation.is_text(cells[0]) for cells in below):
+            notes.append(f"line {line} is one name short, so the first column is read as row names")
+            if self.width == 2 and (header is None or known):
+                doubt = (
+                    f"line {line} has one cell and the next have two; use --decimal , if a comma marks "
+                    "decimals, --header if row names come first, or --no-header if that line is a title"
+                )
+        count = len(names)  # spreadsheets pad lines with delimiters
+        while count > 1 and not names[count - 1] and not any("".join(r[count - 1 :]).strip() for r in below):
+            count -= 1
+        layout = Layout(tuple(names[:count]), notes=tuple(notes), doubt=doubt, padded=count < len(names))
+        return self._starting(layout, top + 1)
 
-def _first_record(
-    rows: Sequence[list[str]], width: int, numeric: Sequence[int], notation: Notation, known: Sequence[str]
-) -> int:
-    """The header, else the first row: whatever is above it is a title."""
-    candidates = []
-    for index, cells in enumerate(rows):
-        if _holds(cells, known):
-            return index
-        seen = cells[:LOOKED_AT]
-        filled, numbers = _filled(seen), sum(map(notation.is_number, seen))
-        words = sum(notation.is_text(seen[i]) for i in numeric if i < len(seen))
-        fits = len(cells) >= width - 1 and _filled(cells[width:]) <= (cells[0] == "#")
-        if numbers > words and (2 * numbers >= len(numeric) if fits else numbers == filled > 1):
-            # The numbers have begun. A lone piece of text above them is a title, unless one name is all it takes.
-            needed = 1 if len(numeric) == 1 else 2
-            candidates = [i for i in candidates if _filled(rows[i]) >= needed or not _is_title(rows[i])]
-            return _fullest(rows, candidates, notation, index)
-        if fits and filled:
-            candidates.append(index)
-    return _fullest(rows, candidates, notation, 0)
+    def _without_header(self, top: int, asked: bool) -> Layout:
+        while top and len(self.rows[top - 1]) == self.width > 1 and not _filled(self.rows[top - 1]):
+            top -= 1
+        notes, doubt = self._skipped(top), None
+        if not asked:
+            notes.append(f"no header: line {self.lines[top]} is read as data (--header reads it as names)")
+            above = self.rows[top - 1] if top else []
+            if _filled(above) > max(1, self.width // 2) and not above[0].startswith("#"):
+                doubt = (
+                    f"line {self.lines[top - 1]} has {len(above)} cells where the rows have {self.width}; "
+                    "mend it if it is the header, or skip it with --no-header"
+                )
+        return self._starting(Layout(("",) * self.width, named=False, notes=tuple(notes), doubt=doubt), top)
 
+    def _regular(self, start: int) -> list[list[str]]:
+        return [cells for cells in self.rows[start:] if len(cells) == self.width]
 
-def _is_title(cells: Sequence[str]) -> bool:
-    return bool(cells[0].strip()) and Notation().is_text(cells[0])
+    def _skipped(self, top: int) -> list[str]:
+        titles = [index for index in range(top) if _filled(self.rows[index])]
+        if not titles:
+            return []
+        line, text = self.lines[titles[0]], shorten(" ".join(self.rows[titles[0]]).strip())
+        return [f"skipped {count_of(len(titles), 'line')} above the table, from line {line}: {text}"]
 
+    def _starting(self, layout: Layout, start: int) -> Layout:
+        """Add where the rows start, and which columns begin with text or with gaps."""
+        width = len(layout.names)
+        rows = [cells for cells in self.rows[start:] if len(cells) >= width and "".join(cells).strip()]
+        cells = (cell for cells in rows[: max(3, 20_000 // width)] for cell in cells[:width])
+        values = self.notation.numbers(cells).reshape(-1, width)
+        text, blank = np.flatnonzero(np.isinf(values).any(0)), np.flatnonzero(np.isnan(values).all(0))
+        return replace(layout, start=start, text=frozenset(text.tolist()), blank=frozenset(blank.tolist()))
 
-def _fullest(rows: Sequence[list[str]], candidates: list[int], notation: Notation, otherwise: int) -> int:
-    """Of the lines that might be the header, the one with most names. Comments lose a tie."""
+    def _words(self, cells: Sequence[str]) -> int:
+        """How many of the numeric columns hold text in this record."""
+        return sum(self.notation.is_text(cells[i]) for i in self.numeric if i < len(cells))
 
-    def merit(index: int) -> tuple[int, int]:
-        names = sum(map(notation.is_text, rows[index][:LOOKED_AT]))
-        return names, index - len(rows) if rows[index][0].startswith("#") else 0
+    def _first_record(self, header: bool | None) -> int:
+        """The header, else the first row: whatever is above it is a title."""
+        merits: dict[int, tuple[int, ...]] = {}
+        breaks = end = 0
+        for index, cells in enumerate(self.rows):
+            filled, numbers = _filled(cells), sum(map(self.notation.is_number, cells[:LOOKED_AT]))
+            comment = cells[0].startswith("#")
+            beyond = _filled(cells[self.width :]) - (cells[0] == "#")
+            fits = len(cells) >= self.width - (header is not False) and beyond <= 0
+            enough = 2 * numbers >= len(self.numeric) if fits else numbers == filled > 1
+            if enough and numbers > self._words(cells) and not (comment and self._words(cells)):
+                end = index
+                break
+            breaks += not filled
+            lone = filled == 1 < len(cells) and self.notation.is_text(cells[0])  # a title padded by a sheet
+            if fits and filled and not lone and not (comment and header is False):
+                names = sum(map(self.notation.is_text, cells[:LOOKED_AT]))
+                # The most names win. Then a line that is no comment, then the one after a blank line.
+                merits[index] = (names, not comment, breaks, index if comment or self.width == 1 else -index)
+        best = max(merits, key=merits.__getitem__, default=end)
+        return best if self._words(self.rows[best]) or not self.numeric else min(merits, default=end)
 
-    best = max(candidates, key=merit, default=otherwise)
-    return min(candidates) if candidates and not merit(best)[0] else best
+    def _is_header(self, first: Sequence[str], below: Sequence[list[str]]) -> bool | None:
+        """``None`` where the line could as well be names as data."""
+        words = self._words(first)
+        at = [i for i in self.numeric if i < len(first) and self.notation.is_number(first[i])]
+        if words >= max(1, len(at)) or any(cell.lower() in CARRIED_NAMES for cell in first):
+            return True
+        if not at:  # with no numbers below, any text makes a header
+            return not self.numeric and any(map(self.notation.is_text, first))
 
-
-def _is_header(
-    first: Sequence[str], below: Sequence[list[str]], numeric: Sequence[int], notation: Notation
-) -> bool | None:
-    """``None`` where the line could as well be names as data."""
-    numeric = [i for i in numeric if i < len(first)]
-    words = sum(notation.is_text(first[i]) for i in numeric)
-    at = [i for i in numeric if notation.is_number(first[i])]
-    if not at:
-        # Text over text with gaps over the numbers is a row.
-        named_by_text = any(map(notation.is_text, first)) and (not numeric or words > 0)
-        return named_by_text or any(cell.lower() in CARRIED_NAMES for cell in first)
-    if words >= len(at) or any(cell.lower() in CARRIED_NAMES for cell in first):
-        return True
-    # Years, wavelengths and a data frame's 0, 1, 2 are names that look like numbers.
-    top = notation.numbers(first[i] for i in at)
-    rest = notation.numbers(cells[i] for cells in below for i in at).reshape(-1, len(at))
-    if not np.isfinite(top).all():
-        return None if words else False
-    rest = np.where(np.isfinite(rest), rest, np.nan)
-    steps = np.diff(top)
-    ordered = len(at) > 1 and bool((steps > 0).all() or (steps < 0).all())
-    if words:
-        return ordered or None
-    if not ordered or not len(rest):
-        return False
-    if not first[0] and all(cells[0].strip() for cells in below) and np.ptp(steps) == 0:
-        return True  # an empty corner above row names
-    fractions_below = top.round().tolist() == top.tolist() and np.mean(rest % 1 > 0) > 0.5
-    if top[0] == 0 and (steps == 1).all() and fractions_below and len(at) == len(numeric):
-        return True
-    series = len(at) >= 8 or (len(at) >= 3 and np.ptp(steps) == 0)
-    apart = ((top > rest).all(0) | (top < rest).all(0)).all() and len(rest) >= 3
-    alone = np.mean((np.diff(rest) * steps > 0).all(1)) < 0.5
-    return None if series and alone and (fractions_below or apart) else False
-
-
-def _with_kinds(layout: Layout, rows: Sequence[list[str]], notation: Notation) -> Layout:
-    width = len(layout.names)
-    rows = [cells for cells in rows if len(cells) >= width][: max(2, 20_000 // width)]
-    values = notation.numbers(cell for cells in rows for cell in cells[:width]).reshape(-1, width)
-    text, blank = np.isinf(values).any(0), np.isnan(values).all(0)
-    return replace(
-        layout, text=frozenset(np.flatnonzero(text).tolist()), blank=frozenset(np.flatnonzero(blank).tolist())
-    )
+        # Years, wavelengths and a data frame's 0, 1, 2 are names that look like numbers.
+        top = self.notation.numbers(first[i] for i in at)
+        rest = self.notation.numbers(cells[i] for cells in below for i in at).reshape(-1, len(at))
+        top, rest = (np.where(np.isinf(part), np.nan, part) for part in (top, rest))
+        steps, whole = np.diff(top), bool((top % 1 == 0).all())
+        ordered = len(at) > 1 and bool((steps > 0).all() or (steps < 0).all())
+        even = ordered and bool(np.ptp(steps) == 0)
+        if words:
+            return (ordered and self.numeric[words:] == at and (whole or len(at) >= 5)) or None
+        if not len(rest):
+            return False
+        counts = bool((top == np.arange(len(at))).all())
+        if not first[0] and (counts or (even and whole and all(self.notation.is_text(r[0]) for r in below))):
+            return True  # an empty corner above row names
+        if not ordered or np.mean((np.diff(rest) * steps > 0).all(1)) >= 0.5:
+            return False
+        fractions_below = whole and np.mean(rest % 1 > 0) > 0.5
+        if counts and (fractions_below or len(at) >= 5):
+            return len(at) > 2 or None
+        apart = len(rest) >= 3 and ((top > rest).all(0) | (top < rest).all(0)).all()
+        series = len(at) >= 8 or (even and len(at) >= 3)
+        return None if series and (fractions_below or apart or (even and len(at) >= 8)) else False

@@ -68,7 +68,6 @@ class Notation:
         known = {cell: math.inf if (value := self.read(cell)) is None else value for cell in set(cells)}
         return np.fromiter(map(known.__getitem__, cells), float, len(cells))
 
-    def blank_gaps(self, values: np.ndarray) -> None:
+    def with_gaps(self, values: np.ndarray) -> np.ndarray:
         """Apply the numeric gap words to values that a library parsed."""
-        for gap in self.gap_values:
-            values[values == gap] = np.nan
+        return np.where(np.isin(values, self.gap_values), np.nan, values) if self.gap_values else values

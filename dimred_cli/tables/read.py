@@ -16,7 +16,7 @@ from dimred_cli.tables.formats import open_source, reading
 from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.roles import Columns, Roles
 from dimred_cli.tables.rows import Rows, draw_sample
-from dimred_cli.tables.source import Block, count_of, listed, shorten
+from dimred_cli.tables.source import Block, Skipped, count_of, listed, shorten
 
 __all__ = ["Expected", "Table", "open_table"]
 
@@ -66,6 +66,10 @@ class Table:
                     if self._options.columns is None and self._options.exclude is None
                     else "--columns and --exclude leave no numeric column to model"
                 )
+        if _ends_in_totals(rows) and rows.lines is not None:
+            self._say(
+                f"{self._unit} {rows.lines[-1]} looks like a row of totals, and is modelled as any other"
+            )
         if rows.carried:
             names = [f"{name} (the label)" if name == rows.label else name for name in rows.carried]
             self._say(f"carried, not modelled: {listed(names, 12)}")
@@ -78,7 +82,7 @@ class Table:
             return self._gather(list(self._blocks(WHOLE_BLOCK, True)), roles)
 
     def chunks(self, expected: Expected, size: int | None = None) -> Iterator[Rows]:
-        """The same as ``matched``, in bounded memory: at most ``size`` rows, or a million cells, at a time."""
+        """As ``matched``, in bounded memory: at most ``size`` rows, or a million cells, at a time."""
         size = size or max(1, min(2**16, 2**20 // max(len(expected.columns), 1)))
         for rows in [self.matched(expected)] if self._options.sample is not None else self._stream(expected):
             for start in range(0, len(rows), size):
@@ -93,7 +97,10 @@ class Table:
     def _match(self, expected: Expected) -> Roles:
         self._columns = Columns(self._source.layout(expected.columns), self._options)
         self._begin()
-        return self._columns.for_new_rows(expected)
+        roles = self._columns.for_new_rows(expected)
+        if (self.named or expected.named) and not set(expected.columns) & set(self.header):
+            self._say(f"columns are matched by position to the model's: {listed(expected.columns)}")
+        return roles
 
     def _begin(self) -> None:
         layout = self._columns.layout
@@ -101,36 +108,23 @@ class Table:
             raise DimredError(layout.doubt)
         for note in layout.notes:
             self._say(note)
-        if self._options.transpose and self._columns.repeats:
+        if layout.repeats_allowed and self._columns.repeats:
             self._say(f"numbered the repeated names: {listed(list(self._columns.repeats))}")
 
     def _blocks(self, size: int, keep_empty: bool) -> Iterator[Block]:
-        """New rows keep their empty rows, so that output lines up with input, but not a run that ends the table."""
-        found, skipped, held = False, list[int](), list[Block]()
-        for block in self._source.blocks(self._columns.layout, size):
-            empty = block.empty()
-            if not keep_empty:
-                skipped += block.lines[empty].tolist()
-                ready = [block.take(np.flatnonzero(~empty)) if empty.any() else block]
-            elif empty.all():
-                ready, held = [], [*held, block]
-            else:
-                end = np.flatnonzero(~empty)[-1] + 1
-                ready, held = [*held, block.take(np.arange(end))], [block.take(np.arange(end, len(block)))]
-            for part in filter(len, ready):
+        """New rows keep their empty rows, so that output lines up with input, unless they pad a sheet."""
+        layout, found, skipped = self._columns.layout, False, Skipped()
+        for block in self._source.blocks(layout, size):
+            if (layout.padded or not keep_empty) and (empty := block.empty()).any():
+                skipped.add(block.lines[empty])
+                block = block.take(np.flatnonzero(~empty))
+            if len(block):
                 found = True
-                yield part
-        if keep_empty and (sum(map(len, held)) == 1 or not found):
-            found = found or any(held)
-            yield from filter(len, held)
-        else:
-            skipped += [line for block in held for line in block.lines.tolist()]
+                yield block
         if not found:
             raise DimredError("the table has a header but no rows" if self.named else "the table has no rows")
-        for note in self._source.remarks():
+        for note in self._source.remarks() + skipped.notes("empty row", self._unit):
             self._say(note)
-        if skipped:
-            self._say(f"skipped {count_of(len(skipped), 'empty row')}, at {self._unit} {listed(skipped)}")
 
     def _gather(self, blocks: list[Block], roles: Roles) -> Rows:
         """Parse each block straight into its place and let it go, so that the table is never held twice."""
@@ -219,4 +213,14 @@ class Table:
             if notation.is_text(cell) and replace(notation, decimal=mark, grouped=True).is_number(cell):
                 advice = f"check --decimal (read with {notation.decimal!r}), {advice}"
                 break
+        if line == self._columns.layout.start + 1 and len(self._columns.layout.text) == len(self.header) > 1:
+            advice = f"remove the {self._unit} if it holds units or more names, {advice}"
         return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; {advice}")
+
+
+def _ends_in_totals(rows: Rows) -> bool:
+    """By its name, or by being the sum of the rows above."""
+    names = {cells[-1].strip().lower() for cells in rows.carried.values() if cells[-1] not in cells[:-1]}
+    some = rows.values[:, :: max(1, len(rows.columns) // 4)]
+    adds_up = len(rows) > 4 and some[-1].any() and np.allclose(np.nansum(some[:-1], 0), some[-1], 1e-4, 0)
+    return bool(adds_up or names & {"total", "totals", "grand total", "sum", "mean", "average"})

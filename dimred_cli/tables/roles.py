@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import count
 
-from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.tables.columns import resolve_columns
 from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.source import Layout, count_of, listed
@@ -39,43 +42,45 @@ class Columns:
             names[0] = next((name for name in ("id", "row") if name not in names), names[0])
         self.repeats: dict[str, str] = {}  # the unique name given to each repeat, and the name it repeats
         taken, seen = set(names), Counter[str]()
-        for position, name in enumerate(names.copy()):
-            while seen[name] and names[position] in taken:
-                names[position] = f"{name}.{seen[name]}"
-                seen[name] += names[position] in taken
-            if seen[name]:
-                self.repeats[names[position]] = name
-            taken.add(names[position])
+        for position, name in enumerate(names):
             seen[name] += 1
+            if seen[name] > 1:
+                names[position] = next(new for n in count(seen[name]) if (new := f"{name}.{n}") not in taken)
+                self.repeats[names[position]] = name
+                taken.add(names[position])
         self.header = tuple(names)
         self.position = {name: i for i, name in enumerate(names)}
         self._options = options
 
-    def _resolve(self, option: str, *specs: str | None) -> dict[str, None]:
-        try:
-            found = [resolve_columns(spec, self.header) for spec in specs if spec is not None]
-        except DimredError as error:
-            raise type(error)(f"{option}{error}") from None
-        return dict.fromkeys(name for names in found for name in names)
+    def _resolve(self, option: str, specs: Sequence[str | None], trained: Sequence[str]) -> dict[str, None]:
+        """An option meant for the training table may name a column that new rows lack."""
+        found: list[str] = []
+        for spec in specs:
+            try:
+                found += [] if spec is None else resolve_columns(spec, self.header)
+            except DimredError as error:
+                try:
+                    found += [name for name in resolve_columns(spec or "", trained) if name in self.position]
+                except DimredError:
+                    raise type(error)(f"{option}{error}") from None
+        return dict.fromkeys(found)
 
-    def _asked(self) -> tuple[str | None, set[str], list[str], list[str] | None]:
+    def _asked(self, trained: Sequence[str] = ()) -> tuple[str | None, set[str], list[str], list[str] | None]:
         """The label, the columns to carry, those not excluded, and those chosen with ``--columns``."""
         options = self._options
-        labels = list(self._resolve("--label: ", options.label))
+        labels = list(self._resolve("--label: ", [options.label], trained))
         if len(labels) > 1:
             raise UsageError(f"--label takes one column, and {options.label!r} picks {listed(labels)}")
-        kept = {*labels, *self._resolve("", *options.keep)}
-        excluded = self._resolve("--exclude: ", options.exclude)
+        kept = {*labels, *self._resolve("", options.keep, trained)}
+        excluded = self._resolve("--exclude: ", [options.exclude], trained)
         if both := [name for name in excluded if name in kept]:
             raise UsageError(f"--exclude leaves out {listed(both)}, which another option asks for")
         present = [name for name in self.header if name not in excluded]
-        chosen = None
-        if options.columns is not None:
-            picked = self._resolve("--columns: ", options.columns)
-            chosen = [name for name in picked if name not in kept and name not in excluded]
-        by_default = {name for name in present if self._carried_by_default(name)} - set(chosen or ())
-        label = next((n for n in labels or present if labels or (n in by_default and _is_label(n))), None)
-        return label, kept | by_default, present, chosen
+        picked = self._resolve("--columns: ", [options.columns], trained)
+        chosen = [name for name in picked if name not in kept and name not in excluded] if picked else None
+        by_default = [name for name in present if name not in picked and self._carried_by_default(name)]
+        labels += [name for name in by_default if name.lower() in LABEL_NAMES]
+        return next(iter(labels), None), {*kept, *by_default}, present, chosen
 
     def _carried_by_default(self, name: str) -> bool:
         position = self.position[name]
@@ -84,7 +89,7 @@ class Columns:
 
     def _refuse_repeats(self, used: Sequence[str]) -> None:
         for name in used:
-            if name in self.repeats and not self._options.transpose:
+            if name in self.repeats and not self.layout.repeats_allowed:
                 original, place = self.repeats[name], self.position[name] + 1
                 raise DimredError(
                     f"columns {self.position[original] + 1} and {place} are both called {original!r}; "
@@ -104,13 +109,14 @@ class Columns:
         )
 
     def for_new_rows(self, expected: Expected) -> Roles:
-        label, carried, present, chosen = self._asked()
+        label, carried, present, chosen = self._asked(expected.header or expected.columns + expected.carried)
         layout, wanted = self.layout, set(expected.columns)
-        unnamed_blank = {n for n in present if layout.named and self._is_padding(self.position[n])}
-        present = [name for name in present if name not in unnamed_blank]
+        spare = {i for i in layout.blank if layout.named and not layout.names[i]}
+        present = [name for name in present if self.position[name] not in spare]
         if layout.named and (expected.named or wanted <= set(present)):
             self._refuse_repeats([name for name in present if self.repeats.get(name) in wanted])
             self._refuse_missing(expected, present)
+            self._refuse_other_choice(expected)
             renamed = {name: name for name in present}
         else:
             renamed = self._by_position(expected, present, carried, chosen)
@@ -124,20 +130,28 @@ class Columns:
             next((name for name in labels if name in others), None),
         )
 
-    def _is_padding(self, position: int) -> bool:
-        return position in self.layout.blank and not self.layout.names[position]
+    def _refuse_other_choice(self, expected: Expected) -> None:
+        """``--columns`` may repeat the choice that the model was fitted with, but cannot change it."""
+        if self._options.columns is None:
+            return
+        for header in (expected.header, self.header):
+            with suppress(DimredError):
+                if set(resolve_columns(self._options.columns, header)) >= set(expected.columns):
+                    return
+        raise UsageError(f"--columns cannot change the model's columns: {listed(expected.columns)}")
 
     def _refuse_missing(self, expected: Expected, present: Sequence[str]) -> None:
         missing = dict.fromkeys(expected.columns).keys() - present
-        if missing != set(expected.columns):
+        if missing != set(expected.columns):  # one block at least must be there
             missing -= {name for block in expected.optional if missing >= set(block) for name in block}
         if lacking := [name for name in expected.columns if name in missing]:
-            spare = [name for name in present if name not in set(expected.carried)]
-            near = suggest(lacking[0], sorted(set(spare) - set(expected.columns))).partition("?")
+            spare = set(present).difference(expected.columns, expected.carried)
+            near = [name for name in spare if name.casefold() == lacking[0].casefold()]
+            near = near or get_close_matches(lacking[0], spare, n=1)
             raise DimredError(
                 f"the table lacks {count_of(len(lacking), 'column')} of the model's: {listed(lacking)} "
                 f"(expected {listed(expected.columns)}; found {listed(present)})"
-                + (f"; {near[0]}?" if near[0].startswith("did") else "")
+                + (f"; is {near[0]!r} meant to be {lacking[0]!r}?" if near else "")
             )
 
     def _by_position(
@@ -145,15 +159,16 @@ class Columns:
     ) -> dict[str, str]:
         """The model's name for each column, where one of the two sides has no names of its own."""
         needed = {*expected.columns, *expected.side}
-        if chosen is None and not self.layout.named and not self._options.keep and not self._options.label:
+        if chosen is None and not self.layout.named and not carried:
             trained = expected.header or _made_up_header(expected)
             unlabelled = [name for name in trained if name != expected.label]
             for names in (trained, unlabelled, [name for name in trained if name in needed]):
                 if len(names) == len(present) > len(expected.columns):
                     return dict(zip(present, names, strict=True))
         numeric = chosen or [name for name in present if name not in carried]
-        if len(numeric) != len(expected.columns) and not chosen:
-            numeric = [name for name in numeric if self.position[name] not in self.layout.text]
+        for unfit in (self.layout.text, self.layout.blank):
+            if len(numeric) > len(expected.columns) and not chosen:
+                numeric = [name for name in numeric if self.position[name] not in unfit]
         if len(numeric) != len(expected.columns):
             raise DimredError(
                 f"expected {count_of(len(expected.columns), 'numeric column')} ({listed(expected.columns)}) "
@@ -168,10 +183,6 @@ class Columns:
             renamed[rest[0]] = expected.label
         taken = set(renamed.values())
         return {name: renamed.get(name, f"{name}.1" if name in taken else name) for name in present}
-
-
-def _is_label(name: str) -> bool:
-    return name.lower() in LABEL_NAMES
 
 
 def _made_up_header(expected: Expected) -> list[str]:

@@ -21,6 +21,8 @@ class Layout:
     blank: frozenset[int] = frozenset()  # only gaps in the first rows
     notes: tuple[str, ...] = ()
     doubt: str | None = None  # why the table cannot be read without another option
+    padded: bool = False  # the header ends in delimiters, as when a sheet is saved with spare cells
+    repeats_allowed: bool = False  # gene symbols repeat, and there are too many to rename by hand
     start: int = 0  # how many records come before the first row
 
 
@@ -41,7 +43,7 @@ class Block(ABC):
 
     @abstractmethod
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The ``numeric`` columns as a matrix (NaN for a gap, infinity for a bad cell), and the ``text`` ones."""
+        """A matrix of the ``numeric`` columns (NaN: a gap; infinity: a bad cell), and the ``text`` ones."""
 
 
 @dataclass
@@ -61,6 +63,22 @@ class Source(ABC):
     def remarks(self) -> list[str]:
         """Notes that can only be made once every block has been read."""
         return []
+
+
+@dataclass
+class Skipped:
+    """The lines passed over for one reason, in bounded memory."""
+
+    count: int = 0
+    first: list[int] = field(default_factory=list)
+
+    def add(self, lines: np.ndarray) -> None:
+        self.count += len(lines)
+        self.first = (self.first + lines[:5].tolist())[:5]
+
+    def notes(self, noun: str, unit: str) -> list[str]:
+        places = listed(self.first) + ", …" * (self.count > len(self.first))
+        return [f"skipped {count_of(self.count, noun)}, at {unit} {places}"] if self.count else []
 
 
 def count_of(count: int, noun: str) -> str:

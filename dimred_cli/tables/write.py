@@ -22,8 +22,18 @@ from dimred_cli.tables.source import listed
 Chunk = dict[str, np.ndarray]  # numeric arrays, or object arrays of ``str``
 Write = Callable[[Chunk], None]
 
-POLARS_FROM = 100_000  # cells: a smaller chunk is written sooner than polars is imported
+POLARS_FROM = 100_000  # cells: a smaller table is written sooner than polars is imported
 _NOT_WRITTEN = (".h5ad", ".xls", ".ods", ".json", ".npz", ".feather", ".zip", ".bz2", ".xz", ".zst")
+
+
+def check_format(path: PathLike) -> str:
+    """The extension that picks the format. One that promises a format we cannot write is refused."""
+    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    if suffix in _NOT_WRITTEN:
+        raise UsageError(
+            f"cannot write a table as {suffix}; use .csv, .tsv, .csv.gz, .parquet, .xlsx or .npy"
+        )
+    return suffix
 
 
 @contextmanager
@@ -34,12 +44,7 @@ def table_writer(path: PathLike | None, say: Callable[[str], None] = lambda note
         with _delimited(sys.stdout.buffer, ",") as write:
             yield write
         return
-    name = Path(path).name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix in _NOT_WRITTEN:
-        raise UsageError(
-            f"cannot write a table as {suffix}; use .csv, .tsv, .csv.gz, .parquet, .xlsx or .npy"
-        )
+    suffix = check_format(path)
     formats: dict[str, Callable[[BinaryIO], Any]] = {
         ".parquet": _parquet,
         ".xlsx": _workbook,
@@ -48,7 +53,9 @@ def table_writer(path: PathLike | None, say: Callable[[str], None] = lambda note
     writer = formats.get(suffix, partial(_delimited, delimiter="\t" if suffix in (".tsv", ".tab") else ","))
     with ExitStack() as stack:
         file: Any = stack.enter_context(atomic_write(path))
-        if name.endswith(".gz"):  # with no name or time inside, the same table gives the same bytes
+        if (
+            str(path).lower().endswith(".gz")
+        ):  # with no name or time inside, the same table gives the same bytes
             file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0))
         yield stack.enter_context(writer(file))
 
@@ -63,9 +70,8 @@ def _frame(chunk: Chunk, empty_as_null: bool = False) -> Any:
 
     def series(name: str, column: np.ndarray) -> Any:
         if _is_text(column):
-            return pl.Series(
-                name, [str(cell) or (None if empty_as_null else "") for cell in column], pl.String
-            )
+            empty = None if empty_as_null else ""
+            return pl.Series(name, [str(cell) or empty for cell in column.tolist()], pl.String)
         return pl.Series(name, column.astype(float) if column.dtype.kind == "f" else column, nan_to_null=True)
 
     return pl.DataFrame([series(str(i), column) for i, column in enumerate(chunk.values())])
@@ -78,17 +84,18 @@ def _cells(chunk: Chunk) -> Iterator[tuple]:
 
 @contextmanager
 def _delimited(file: BinaryIO, delimiter: str) -> Iterator[Write]:
-    started = False
+    started, cells = False, 0
 
     def write(chunk: Chunk) -> None:
-        nonlocal started
+        nonlocal started, cells
         lines: list[str] = []
         # The csv module quotes a lone carriage return only if its line ending holds one.
         writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
         if not started:
             writer.writerow(chunk)
             started = True
-        large = len(chunk) > 1 and sum(map(len, chunk.values())) >= POLARS_FROM
+        cells += sum(map(len, chunk.values()))
+        large = len(chunk) > 1 and cells >= POLARS_FROM
         if not large:
             writer.writerows(_cells(chunk))
         data = io.BytesIO()

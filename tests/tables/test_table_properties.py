@@ -1,0 +1,96 @@
+"""What is written is what is read, and the fast parser agrees with the plain one."""
+
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from dimred_cli.errors import DimredError
+from dimred_cli.tables import delimited, write
+from dimred_cli.tables.delimited import TextBlock
+from dimred_cli.tables.dialect import Dialect
+from dimred_cli.tables.notation import Notation
+from dimred_cli.tables.options import Expected, ReadOptions
+from dimred_cli.tables.read import open_table
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=120)
+awkward = st.sampled_from(
+    ["007", "NA", "[bold]x", "=1+1", 'say "hi"', "a,b", "two\nlines", "\r", " a ", "é重"]
+)
+texts = awkward | st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=6)
+numbers = st.floats(allow_infinity=False)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv.gz", "t.parquet"])
+@seeded
+@given(st.lists(st.tuples(texts, numbers, numbers), min_size=1, max_size=8), st.booleans())
+def test_round_trip(name, records, with_polars):
+    labels = np.array([record[0] for record in records], object)
+    values = np.array([record[1:] for record in records])
+    threshold = 0 if with_polars else 10**9
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.object(write, "POLARS_FROM", threshold),
+        patch.object(delimited, "POLARS_FROM", threshold),
+    ):
+        path = Path(folder, name)
+        with write.table_writer(path) as put:
+            for part in (slice(0, 2), slice(2, None)):
+                put({"label": labels[part], "^x.*$": values[part, 0], 'y, "m"': values[part, 1]})
+        rows = open_table(path, ReadOptions(), print).matched(Expected(("^x.*$", 'y, "m"')))
+    assert_array_equal(rows.values, values)
+    assert list(rows.carried["label"]) == list(labels)
+
+
+cells = st.sampled_from(
+    [
+        *("1", "-2", "+3", "007", "2.5", "2,5", ".5", "5.", "1e3", "1E-2", "4294967297", "", "NA", "?", "-9"),
+        *("nan", "-NaN", "inf", "1e400", "x", "1x", "1e", "-", ".", " 1", "1 ", " ", "0x1", "1_0", "1.2.3"),
+        *('"1"', '"2,5"', '"NA"', '""', '"a;b"', '"a""b"', 'a"b"', '"1"2', "1 2", "1,234.5", "true"),
+    ]
+)
+
+
+@settings(seeded, max_examples=1500)
+@given(
+    st.lists(st.lists(cells, min_size=2, max_size=2) | st.lists(cells, max_size=3), min_size=1, max_size=2),
+    st.sampled_from(",;"),
+    st.sampled_from(".,"),
+    st.booleans(),
+)
+def test_polars_agrees_with_the_plain_parser_or_stands_aside(rows, delimiter, decimal, padded):
+    records = [delimiter.join(row) + "\r\n" for row in [["t", "0"], *rows]]
+    dialect, notation = Dialect(delimiter, padded), Notation(decimal, ("-9",))
+    block = TextBlock(records, np.arange(len(records)), 2, dialect, notation)
+    if fast := block.parse_with_polars([1], [0]):
+        values, (text,) = block.parse([1], [0])
+        assert_array_equal(abs(fast[0]) == np.inf, abs(values) == np.inf)
+        assert_array_equal(fast[0], values)
+        assert list(fast[1][0]) == list(text)
+
+
+@pytest.mark.parametrize("line", ['"a;b";2,5;NA;\r\n', "NA;-9;3;\n"])
+def test_polars_takes_ordinary_blocks(line):
+    block = TextBlock([line] * 3, np.arange(3), 3, Dialect(";"), Notation(",", ("-9",)))
+    fast, plain = block.parse_with_polars([2, 1], [0]), block.parse([2, 1], [0])
+    assert_array_equal(fast[0], plain[0])
+    assert_array_equal(fast[1], plain[1])
+
+
+@settings(seeded, max_examples=500)
+@given(st.text('12.,;\t "#ae-\n\n\r', max_size=30), st.booleans(), st.sampled_from([None, True, False]))
+def test_any_text_is_read_or_refused_in_one_line(text, transpose, header):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "t.csv")
+        path.write_bytes(text.encode())
+        try:
+            rows = open_table(path, ReadOptions(transpose=transpose, header=header), print).rows()
+        except DimredError as error:
+            assert "\n" not in str(error)
+        else:
+            assert rows.values.size and not np.isinf(rows.values).any()
