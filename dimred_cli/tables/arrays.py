@@ -133,7 +133,7 @@ def read_h5ad(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -
         from anndata.io import read_elem, sparse_dataset
     except ImportError:
         raise DimredError(
-            "reading .h5ad needs the anndata package, which the anndata extra installs"
+            "reading .h5ad needs an extra: run pip install '.[anndata]' in the dimred checkout"
         ) from None
 
     with _damaged("AnnData"), warnings.catch_warnings(action="ignore"):

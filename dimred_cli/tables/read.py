@@ -13,6 +13,7 @@ import numpy as np
 from dimred_cli.errors import DimredError
 from dimred_cli.files import PathLike
 from dimred_cli.tables.formats import open_source, reading
+from dimred_cli.tables.memory import free_memory
 from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.roles import Columns, Roles
 from dimred_cli.tables.rows import Rows, draw_sample
@@ -22,6 +23,7 @@ __all__ = ["Expected", "Table", "open_table"]
 
 WHOLE_BLOCK = 2**23  # bytes parsed at once when the whole table is wanted
 STREAM_BLOCK = 2**21
+CHECKED_FROM = 2**26  # bytes: a smaller matrix is not worth asking the system about
 STRAY_NUMBERS = 0.1  # a column of names may hold this share of numbers, such as the film "1917"
 
 
@@ -136,6 +138,11 @@ class Table:
         into = slice(None) if whole else [place is not None for place in roles.modelled.values()]
         lines = np.concatenate([block.lines for block in blocks])
         shape = (len(lines), len(roles.modelled))
+        if (needed := 8 * shape[0] * shape[1]) >= CHECKED_FROM and needed > (free := free_memory()):
+            raise DimredError(
+                f"{shape[0]:,} rows × {shape[1]:,} columns need {needed / 1e9:.2f} GB of memory and "
+                f"{free / 1e9:.2f} GB is free; use --sample or --columns"
+            )
         values = np.empty(shape) if whole else np.full(shape, np.nan)
         carried = {name: np.empty(len(lines), object) for name in roles.carried}
         start = 0

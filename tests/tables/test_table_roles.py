@@ -81,6 +81,15 @@ def test_a_sample_is_seeded_and_keeps_the_order(table):
     assert list(rows.carried["id"]) == [f"r{i}" for i in chosen]
 
 
+def test_a_table_too_large_for_the_memory_is_refused(table, monkeypatch):
+    monkeypatch.setattr(read, "CHECKED_FROM", 0)
+    assert len(table(TABLE).rows()) == 2
+    monkeypatch.setattr(read, "free_memory", lambda: 40)
+    with pytest.raises(DimredError, match=r"2 rows × 3 columns need .*--sample"):
+        table(TABLE).rows()
+    assert len(table(TABLE, sample=1).rows()) == 1
+
+
 def test_carried_columns_as_numbers(table):
     text = "x;t;day;clock\n1,5;0,5;1970-01-02;06:00\n2;-9;1970-01-03T12:00+00:00;\n"
     rows = table(text, keep=("t",), na=("-9",)).rows()
