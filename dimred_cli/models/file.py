@@ -4,7 +4,7 @@ import json
 import os
 import pickle
 import zlib
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,6 +15,7 @@ from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model, Record
 from dimred_cli.models.scaling import row_blocks
 from dimred_cli.models.settings import CHOICES, LINEAR_METHODS, Settings
+from dimred_cli.tables.notation import Notation
 
 FORMAT = 1
 MAGIC = "dimred model"
@@ -27,6 +28,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
     record = {field.name: getattr(model.record, field.name) for field in fields(Record)}
     record["settings"] = vars(model.record.settings)
+    record["notation"] = asdict(model.record.notation)
     buffers: list[bytes] = []
     content = json.dumps(_encode({"record": record, "state": model.state()}, buffers))
     envelope = {"magic": MAGIC, "format": FORMAT, "content": content, "buffers": buffers}
@@ -45,7 +47,10 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         if envelope["checksum"] != _checksum(envelope["content"], envelope["buffers"]):
             raise DimredError(f"{path} is damaged: its checksum does not match")
         content = _decode(json.loads(envelope["content"]), envelope["buffers"])
-        record = Record(**{**content["record"], "settings": Settings(**content["record"]["settings"])})
+        plain = content["record"]
+        record = Record(
+            **plain | {"settings": Settings(**plain["settings"]), "notation": Notation(**plain["notation"])}
+        )
         if record.positions.ndim != 2 or any(
             len(c) != len(record.positions) for c in record.carried.values()
         ):

@@ -40,7 +40,7 @@ class Subspace:
 
 
 def _batches(values: np.ndarray, dims: int) -> Iterator[slice | np.ndarray]:
-    """Complete rows share one dims × dims matrix. A row with gaps has its own, so those go in smaller groups."""
+    """Complete rows share a dims × dims matrix. Rows with gaps each need one, so go in small groups."""
     for block in row_blocks(*values.shape, max(1 << 18, 8 * dims * values.shape[1])):
         gappy = np.isnan(values[block].sum(axis=1))
         if not gappy.any():

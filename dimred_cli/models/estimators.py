@@ -1,0 +1,252 @@
+"""The scikit-learn estimators. They fit, apply and save the same models as the commands."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.models.base import Model
+from dimred_cli.models.estimator_input import Input, with_labels
+from dimred_cli.models.file import load_model, save_model
+from dimred_cli.models.fit import fit_model
+from dimred_cli.models.settings import LINEAR_METHODS, Settings
+from dimred_cli.tables.rows import Rows
+
+Columns = str | Sequence[str]
+
+
+class _Reducer(TransformerMixin, BaseEstimator):
+    model_: Model
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """``X`` is an array or a data frame, with NaN for gaps. ``y`` holds the labels, if there are any."""
+        return self._fit(X, y, None)
+
+    def _fit(self, X: Any, y: Any, resume: Model | None) -> Self:
+        settings, given = self._settings(), Input(X, self, least_rows=2)
+        rows = given.for_fitting(settings.side_columns)
+        if len(given.header) == 1 and not settings.variance and (settings.dims or 2) not in (1, "auto"):
+            raise DimredError("X has 1 feature(s), so dims must be 1")
+        carried, label = with_labels(rows, y)
+        model = fit_model(replace(rows, carried=carried, label=label), settings, resume=resume)
+        return self._adopt(model, given.header, rows.columns)
+
+    def _settings(self) -> Settings:
+        options = {name: _plain(value) for name, value in self.get_params().items()}
+        if (options["method"] in LINEAR_METHODS) != isinstance(self, PCA):
+            raise UsageError(
+                f"{type(self).__name__} has no method {options['method']!r}: "
+                "PCA takes pca, ppca and dual-ppca, and GPLVM takes gplvm, bgplvm and deep"
+            )
+        for name in {"target", "time", "sequence", "inputs"} & options.keys():
+            options[name] = _joined(options[name])
+        if isinstance(view := options.get("view"), Mapping):
+            options["view"] = tuple(f"{name}={_joined(columns)}" for name, columns in view.items())
+        return Settings(**options)
+
+    def _adopt(self, model: Model, header: Sequence[str], numeric: Sequence[str]) -> Self:
+        """``numeric`` also has the columns that the model left out for being empty."""
+        self.model_, self._header, self._numeric = model, tuple(header), tuple(numeric)
+        self.n_features_in_ = len(header)
+        vars(self).pop("feature_names_in_", None)
+        if model.record.named:
+            self.feature_names_in_ = np.array(header, dtype=object)
+        self.embedding_, self.columns_ = model.record.positions, self._numeric
+        self.n_components_, self.settings_ = model.dims, model.record.settings
+        self.mse_, self.log_likelihood_ = model.record.mse, model.record.log_likelihood
+        self.stopped_, self.notes_ = model.record.stopped, model.record.notes
+        self.parameters_ = model.parameters()
+        return self
+
+    @classmethod
+    def _around(cls, model: Model) -> Self:
+        chosen = {name: getattr(model.record.settings, name) for name in cls._get_param_names()}
+        if chosen.get("variance") is not None:
+            chosen["dims"] = None
+        record = model.record
+        needed = dict.fromkeys((*record.columns, *model.side_columns))
+        header = [name for name in record.header if name in needed or name in record.carried]
+        return cls(**chosen)._adopt(model, header or list(needed), record.columns)
+
+    def _rows(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        model, given = self.model_, Input(X, self)
+        columns, hidden = model.record.columns, model.target_columns
+        needed = {*self._numeric, *model.side_columns}
+        # Without names, the input may also leave out the carried columns, and then the targets.
+        kept = ({*self._header}, needed, needed - {*hidden})
+        layouts = [[name for name in self._header if name in names] for names in kept]
+        given.match(columns, model.record.named, layouts, type(self).__name__)
+        given.require(columns, model.optional_columns)
+        return given.rows(columns, [name for name in model.side_columns if name not in hidden])
+
+    def transform(self, X: Any, return_std: bool = False) -> Any:
+        """Each row's position on the map, and its standard deviation if asked. Targets are not looked at."""
+        rows = self._rows(X)
+        placement = self.model_.embed(rows, std=return_std)
+        return (placement.position, placement.std) if return_std else placement.position
+
+    def inverse_transform(self, X: Any, return_std: bool = False) -> Any:
+        """Positions as rows of ``columns_``, in the data's units. Observed inputs follow the positions."""
+        names, given = self.get_feature_names_out().tolist(), Input(X, self)
+        side = [name for name in self.model_.side_columns if name not in self.model_.target_columns]
+        given.match(
+            [*names, *side], set(names) <= set(given.header), [names, names + side], "inverse_transform"
+        )
+        prediction = self.model_.reconstruct(given.rows(names, side), std=return_std)
+        return self._widened(prediction.mean, prediction.std)
+
+    def reconstruct(self, X: Any, return_std: bool = False, fill: bool = False) -> Any:
+        """The round trip, with the doubt about each position in its error bars. ``fill`` changes only gaps."""
+        rows = self._rows(X)
+        prediction = self.model_.round_trip(rows, std=return_std)[1]
+        kept = ~np.isnan(rows.values) & fill
+        std = None if prediction.std is None else np.where(kept, 0.0, prediction.std)
+        return self._widened(np.where(kept, rows.values, prediction.mean), std)
+
+    def _widened(self, mean: np.ndarray, std: np.ndarray | None) -> Any:
+        """With NaN for the columns that were empty in training, so that the width is the input's."""
+
+        def widen(values: np.ndarray) -> np.ndarray:
+            if values.shape[1] == len(self._numeric):
+                return values
+            wide = np.full((len(values), len(self._numeric)), np.nan)
+            wide[:, np.isin(self._numeric, self.model_.record.columns)] = values
+            return wide
+
+        return widen(mean) if std is None else (widen(mean), widen(std))
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's predictive log density, over its observed cells."""
+        rows = self._rows(X)
+        density = self.model_.embed(rows).log_density
+        if density is None:  # an encoder places rows without it
+            density = self.model_.round_trip(rows)[0].log_density
+        if density is None:
+            warnings.warn("the map leaves no residual, so the likelihood is undefined", stacklevel=2)
+        return np.full(len(rows), np.nan) if density is None else density
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean predictive log density of the rows that have anything observed."""
+        density = self.score_samples(X)
+        return np.nan if np.isnan(density).all() else float(np.nanmean(density))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file that the commands and ``load`` read."""
+        check_is_fitted(self)
+        save_model(self.model_, path)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        if input_features is not None:
+            if hasattr(self, "feature_names_in_") and tuple(input_features) != self._header:
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(f"input_features should have length equal to {self.n_features_in_}")
+        return np.array([f"z{q + 1}" for q in range(self.model_.dims)], dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+@dataclass(eq=False, repr=False)
+class PCA(_Reducer):
+    """PCA, or with ``method`` probabilistic PCA or its dual. The options are the flags of ``dimred fit``."""
+
+    dims: int | Literal["auto"] | None = None
+    _: KW_ONLY
+    method: str = "pca"
+    variance: float | None = None
+    center: bool = True
+    scale: bool = False
+
+    def _adopt(self, model: Any, header: Sequence[str], numeric: Sequence[str]) -> Self:
+        self.components_, self.explained_variance_ = model.subspace.axes, model.subspace.variances
+        self.explained_variance_ratio_ = model.explained_variance_ratio()
+        self.mean_, self.scale_ = model.scaling.offset, model.scaling.scale
+        return super()._adopt(model, header, numeric)
+
+
+@dataclass(eq=False, repr=False)
+class GPLVM(_Reducer):
+    """The GPLVM family. The options are the flags of ``dimred fit``, and ``None`` is a flag left out."""
+
+    dims: int | Literal["auto"] | None = None
+    _: KW_ONLY
+    method: str = "gplvm"
+    kernel: str | None = None
+    ard: bool | None = None
+    prior: str | None = None
+    init: str | os.PathLike[str] | None = None
+    neighbors: int | None = None
+    restarts: int | None = None
+    seed: int = 0
+    engine: str | None = None
+    solver: str | None = None
+    inducing: int | None = None
+    optimizer: str | None = None
+    max_iters: int | None = None
+    time_limit: float | None = None
+    device: str | None = None
+    back_constraint: str | None = None
+    discriminative: float | None = None
+    target: Columns | None = None
+    view: Mapping[str, Columns] | Sequence[str] | None = None
+    time: str | None = None
+    sequence: str | None = None
+    dynamics: str | None = None
+    layers: Sequence[int] | None = None
+    outputs: str | None = None
+    rank: int | None = None
+    processes: int | None = None
+    inputs: Columns | None = None
+    center: bool = True
+    scale: bool = False
+
+    def resume(self, X: Any, y: Any = None) -> Self:
+        """Go on fitting the same rows from where the last fit stopped."""
+        check_is_fitted(self)
+        return self._fit(X, y, self.model_)
+
+    def predict_targets(self, X: Any, return_std: bool = False) -> Any:
+        """The ``target`` columns by name, and if asked the standard deviations of the numeric ones."""
+        rows = self._rows(X)
+        if not self.model_.target_columns:
+            raise UsageError("this model was fitted without a target")
+        prediction = self.model_.round_trip(rows, std=return_std)[1]
+        return (prediction.targets, prediction.targets_std) if return_std else prediction.targets
+
+
+def load(path: str | os.PathLike[str]) -> PCA | GPLVM:
+    """A fitted estimator from a model file, whichever of ``save`` and ``dimred fit`` wrote it."""
+    model = load_model(path)
+    return PCA._around(model) if model.record.settings.method in LINEAR_METHODS else GPLVM._around(model)
+
+
+def _plain(value: Any) -> Any:
+    """Grids hand over NumPy scalars and lists, where settings hold Python's numbers and tuples."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def _joined(columns: Any) -> str | None:
+    if columns is None or isinstance(columns, str):
+        return columns
+    names = list(columns) if np.iterable(columns) else [columns]
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError(
+            f"give columns by name, or as text such as '2-13' that counts from 1, not {columns!r}"
+        )
+    return ",".join(names)

@@ -1,0 +1,145 @@
+"""The Python interface, as scikit-learn and its users hold it."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import dimred_cli
+from dimred_cli import GPLVM, PCA, load
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.models.settings import Settings
+
+RANDOM = np.random.default_rng(0)
+CLASSES = np.arange(60) % 3
+HIDDEN = 4 * np.eye(3)[CLASSES] + 0.5 * RANDOM.normal(size=(60, 3))
+VALUES = HIDDEN @ RANDOM.normal(size=(3, 6)) + 0.1 * RANDOM.normal(size=(60, 6))
+FRAME = pd.DataFrame(VALUES, columns=list("abcdef"), index=np.arange(60) + 100)
+
+
+@estimator_checks.parametrize_with_checks(
+    [PCA(), PCA(1, method="ppca"), PCA(1, method="dual-ppca", scale=True)]
+)
+def test_pca_keeps_the_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_get_feature_names_out_error",
+    ],
+)
+def test_output_names_keep_the_contract(check):
+    getattr(estimator_checks, check)("PCA", PCA())
+
+
+def test_every_setting_is_a_parameter():
+    assert {*GPLVM().get_params(), *PCA().get_params()} == set(vars(Settings()))
+
+
+def test_importing_the_package_imports_nothing_heavy():
+    script = "import sys, dimred_cli; print([m for m in ('numpy', 'importlib.metadata') if m in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+    assert dimred_cli.__version__[0].isdigit()
+
+
+def test_a_search_by_likelihood_finds_the_rank():
+    search = GridSearchCV(PCA(method="ppca"), {"dims": np.arange(1, 6)}).fit(VALUES)
+    assert search.best_params_ == {"dims": 3}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_are_matched_by_name_and_their_text_is_carried(frame):
+    extra = {"id": np.arange(60) * 1e6, "name": [f"r{i}" for i in range(60)], "Class": CLASSES * 1.0}
+    table = frame({**extra, **{name: FRAME[name].to_numpy() for name in FRAME}})
+    pca, expected = PCA().fit(table), PCA().fit_transform(VALUES)
+    assert pca.columns_ == tuple("abcdef")
+    assert pca.model_.record.labels[:3].tolist() == ["0", "1", "2"]
+    for given in (table, table[list("fedcba")], VALUES):
+        np.testing.assert_allclose(pca.transform(given), expected)
+    with pytest.raises(DimredError, match="lacks f"):
+        pca.transform(table[list("abcde")])
+
+
+def test_a_measurement_spoiled_by_text_is_not_carried_in_silence():
+    spoiled = FRAME.astype({"b": object})
+    spoiled.loc[105, "b"] = "n.d."
+    with pytest.raises(DimredError, match=r"'b'.*'n\.d\.'"):
+        PCA().fit(spoiled)
+
+
+def test_gaps_an_empty_row_and_an_empty_column():
+    gappy = FRAME.astype("Float64").mask(RANDOM.random(FRAME.shape) < 0.1)
+    gappy["c"], gappy.loc[100] = np.nan, np.nan
+    pca = PCA(3).fit(gappy)
+    filled, std = pca.reconstruct(gappy, return_std=True, fill=True)
+    seen = gappy.notna().to_numpy()
+    np.testing.assert_array_equal(filled[seen], VALUES[seen])
+    assert not std[seen].any()
+    assert np.isnan(filled[0]).all()
+    assert np.isnan(filled[:, 2]).all()
+    assert np.nanmean(np.abs(filled - VALUES)[~seen]) < 0.5
+    assert np.isfinite(pca.score(gappy))
+
+
+def test_options_that_cannot_apply_are_refused():
+    for estimator in (PCA(method="gplvm"), GPLVM(method="pca"), PCA(2, variance=0.9), GPLVM(target=[3])):
+        with pytest.raises(UsageError):
+            estimator.fit(VALUES)
+
+
+@pytest.fixture(
+    scope="module", params=[PCA(variance=0.7), GPLVM(init="pca", max_iters=30)], ids=["pca", "gplvm"]
+)
+def fitted(request):
+    return clone(request.param).fit(FRAME, CLASSES)
+
+
+def test_saving_and_pickling_keep_the_answers(fitted, tmp_path):
+    fitted.save(tmp_path / "model.joblib")
+    position, std = fitted.transform(FRAME, return_std=True)
+    assert (std > 0).all()
+    for copy in (load(tmp_path / "model.joblib"), pickle.loads(pickle.dumps(fitted))):
+        assert type(copy) is type(fitted)
+        np.testing.assert_allclose(copy.transform(FRAME), position)
+        np.testing.assert_allclose(
+            copy.inverse_transform(position, True), fitted.inverse_transform(position, True)
+        )
+        assert copy.score(FRAME) == pytest.approx(fitted.score(FRAME))
+        assert clone(copy).fit(FRAME).embedding_.shape == fitted.embedding_.shape
+
+
+def test_the_commands_fit_and_read_the_same_model(fitted, tmp_path):
+    flags = (
+        ["--method", "pca", "--variance", "0.7"]
+        if isinstance(fitted, PCA)
+        else ["--init", "pca", "--max-iters", "30"]
+    )
+    command = [sys.executable, "-m", "dimred_cli", "fit", *flags, "-o", tmp_path / "model.joblib"]
+    subprocess.run(command, input=FRAME.to_csv(index=False), text=True, check=True, capture_output=True)
+    np.testing.assert_allclose(load(tmp_path / "model.joblib").embedding_, fitted.embedding_)
+
+
+def test_pipeline_with_frames_out(fitted):
+    reducer = make_pipeline(StandardScaler(), clone(fitted)).set_output(transform="pandas")
+    assert make_pipeline(reducer, KNeighborsClassifier()).fit(FRAME, CLASSES).score(FRAME, CLASSES) > 0.95
+    positions = reducer.transform(FRAME)
+    assert list(positions) == ["z1", "z2"]
+    assert positions.index.equals(FRAME.index)
+    assert np.mean((reducer.inverse_transform(positions) - VALUES) ** 2) < 0.1 * VALUES.var()
