@@ -7,10 +7,10 @@ from dimred_cli.cli.options import Given
 from dimred_cli.cli.streams import Say, as_file
 from dimred_cli.cli.workers import device_for, workers
 from dimred_cli.evaluation.apply import Applied, Output, positions_table
-from dimred_cli.evaluation.spread import spread
 from dimred_cli.models.base import Model
 from dimred_cli.monitor import Monitor
 from dimred_cli.report.progress import showing_progress
+from dimred_cli.spread import spread
 from dimred_cli.tables.options import Expected
 from dimred_cli.tables.read import Table
 from dimred_cli.tables.rows import Rows

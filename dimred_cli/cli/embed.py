@@ -9,7 +9,7 @@ from dimred_cli.errors import UsageError
 
 
 @takes({"Common options": "output std training", "Data": NEW_ROWS, "Running": RUNNING})
-def embed(model_path: ModelPath, data: DataPath = None, **given: Any) -> None:
+def embed(model_path: ModelPath, path: DataPath = None, **given: Any) -> None:
     """
     Place rows on a model's map.
 
@@ -30,15 +30,15 @@ def embed(model_path: ModelPath, data: DataPath = None, **given: Any) -> None:
             f"{model_path} was fitted with --dims 0 and has no map; reconstruct gives its predictions"
         )
     if given.get("training"):
-        if data is not None:
+        if path is not None:
             raise UsageError(
-                f"--training writes the fitted rows' positions, so it takes no table such as {data}"
+                f"--training writes the fitted rows' positions, so it takes no table such as {path}"
             )
         refuse(given, f"{NEW_ROWS} device jobs scheduler".split(), "does not apply with --training")
         check_outputs([given.get("output")], [model_path])
         write_training(model, given.get("output"), bool(given.get("std")), say)
         return
-    source = data_source(data, given)
+    source = data_source(path, given)
     check_outputs([given.get("output")], [model_path, source])
     with opened(source, given, say) as table:
         stream(embed_rows, model, table, expected_by([model], given), given, say)

@@ -10,7 +10,7 @@ from dimred_cli.monitor import Monitor
 
 
 @takes({"Common options": "json csv output exact_likelihood", "Data": NEW_ROWS, "Running": RUNNING})
-def evaluate(model_path: ModelPath, data: DataPath = None, **given: Any) -> None:
+def evaluate(model_path: ModelPath, path: DataPath = None, **given: Any) -> None:
     """
     Score a model on rows.
 
@@ -35,7 +35,7 @@ def evaluate(model_path: ModelPath, data: DataPath = None, **given: Any) -> None
             given, ["exact_likelihood"], f"does not apply to {method}, whose likelihood is not approximated"
         )
     applied = Applied(model, device_for([model], given))
-    source = data_source(data, given)
+    source = data_source(path, given)
     check_outputs([given.get("output")], [model_path, source])
     with workers(given):
         with opened(source, given, say) as table:

@@ -1,6 +1,7 @@
 """``dimred fit``"""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,7 +14,8 @@ from dimred_cli.cli.options import DataPath, Given, settings_from, takes
 from dimred_cli.cli.signals import INTERRUPTED, stopping_gently
 from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format, tell
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.models.settings import Settings
+from dimred_cli.models.rules import check, check_start
+from dimred_cli.models.settings import LINEAR_METHODS, Settings
 from dimred_cli.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ DEFAULT_OUTPUT = "model.joblib"
         "jobs": "Worker processes for --restarts (default 1); -1 is one for each core.",
     },
 )
-def fit(data: DataPath = None, **given: Any) -> None:
+def fit(path: DataPath = None, **given: Any) -> None:
     """
     Fit a model to a table and save it.
 
@@ -52,22 +54,28 @@ def fit(data: DataPath = None, **given: Any) -> None:
     from dimred_cli.models.file import load_model, save_model
     from dimred_cli.models.fit import fit_model
     from dimred_cli.report.progress import showing_progress
+    from dimred_cli.tables.write import check_format
 
     say, form = notes(given), result_format(given)
     resumed = load_model(given["resume"]) if "resume" in given else None
     settings = _settings(given, resumed)
-    source = data_source(data, given)
+    source = data_source(path, given)
     output = _output(given)
     check_outputs([output, given.get("embedding")], [source, given.get("config"), settings.init])
     check_outputs([given.get("embedding")], [given.get("resume")])
-    if "embedding" in given and settings.dims == 0:
-        raise UsageError("--embedding does not apply to --dims 0, which has no positions")
+    if "embedding" in given:
+        check_format(given["embedding"])
+        if settings.dims == 0:
+            raise UsageError("--embedding does not apply to --dims 0, which has no positions")
 
     with workers(given):
         with opened(source, {**given, "seed": settings.seed}, say, settings.side_columns) as table:
             same_roles = resumed and not {"columns", "exclude"} & given.keys()
             rows = table.matched(expected_by([resumed], given)) if resumed and same_roles else table.rows()
-        with showing_progress(Monitor(), not given.get("quiet")) as monitor, stopping_gently(monitor):
+        monitor = Monitor()
+        # A closed form has no best model so far, so a signal simply ends it.
+        signals = nullcontext() if settings.method in LINEAR_METHODS else stopping_gently(monitor)
+        with showing_progress(monitor, not given.get("quiet")), signals:
             model = fit_model(rows, settings, monitor, resumed)
             if interrupted := monitor.interrupted:
                 output = _beside(output)
@@ -82,14 +90,14 @@ def fit(data: DataPath = None, **given: Any) -> None:
 
 
 def _settings(given: Given, resumed: "Model | None") -> Settings:
-    from dimred_cli.models.rules import check
-
     base = None
     if resumed is not None:
         # These describe one run and not the model: a time limit that was reached should not come back.
         base = replace(resumed.record.settings, max_iters=None, time_limit=None, restarts=None, device=None)
     settings = settings_from(given, base)
     check(settings)
+    if resumed is None:
+        check_start(settings)
     if (given.get("jobs", 1) != 1 or "scheduler" in given) and (settings.restarts or 1) == 1:
         raise UsageError(
             "--jobs and --scheduler spread --restarts over workers; one fit already uses every core"

@@ -112,7 +112,3 @@ STRUCTURE = (
 FORMAT = "sample transpose delimiter decimal header na encoding sheet"
 NEW_ROWS = f"label keep columns exclude {FORMAT} seed"
 RUNNING = "device jobs scheduler config quiet"
-
-
-def dashed(name: str) -> str:
-    return "--" + name.replace("_", "-")

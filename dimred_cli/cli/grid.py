@@ -7,9 +7,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from dimred_cli.cli.flags import STRUCTURE, dashed
+from dimred_cli.cli.flags import STRUCTURE
 from dimred_cli.cli.options import SETTINGS, Given, settings_from
 from dimred_cli.errors import UsageError
+from dimred_cli.models.rules import applicable, check, check_start, flag
 from dimred_cli.models.settings import Settings
 
 REPEATABLE = (
@@ -24,8 +25,6 @@ _SELF_EXPLAINING = ("method", "kernel", "init", "engine", "solver", "optimizer",
 
 def candidates(given: Given) -> dict[str, Settings]:
     """By name, each with only the options that its method takes, and no two alike."""
-    from dimred_cli.models.rules import applicable
-
     shared = {name: given[name] for name in SETTINGS if name in given}
     entries = given.get("models") or [{} if _CHOOSING & shared.keys() else {"method": ["pca", "gplvm"]}]
     asked = [_expand(shared | entry) for entry in entries]
@@ -59,8 +58,6 @@ def _refuse_idle(names: list[str], group: list[Settings]) -> None:
     Every value of these options must serve some valid candidate. One impossible corner of a grid only
     fails there, whereas a misspelling stops everything at once.
     """
-    from dimred_cli.models.rules import applicable, check
-
     for name in names:
         for value in dict.fromkeys(getattr(settings, name) for settings in group):
             having = [settings for settings in group if getattr(settings, name) == value]
@@ -69,12 +66,13 @@ def _refuse_idle(names: list[str], group: list[Settings]) -> None:
             for settings in using or having:
                 try:
                     check(settings)
+                    check_start(settings)
                 except UsageError as refusal:
                     refusals.append(refusal)
             if len(refusals) == len(using or having):
                 raise refusals[0]
             if not using:
-                raise UsageError(f"{dashed(name)} applies to none of the models being compared")
+                raise UsageError(f"{flag(name)} applies to none of the models being compared")
 
 
 def _names(titles: dict[Settings, str | None]) -> list[str]:
@@ -97,7 +95,7 @@ def _word(name: str, value: Any) -> str:
     text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
     if name == "init":
         text = Path(text).name
-    return text if name in _SELF_EXPLAINING else f"{dashed(name)[2:]}={text}"
+    return text if name in _SELF_EXPLAINING else f"{flag(name)[2:]}={text}"
 
 
 def file_names(names: list[str]) -> list[str]:

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from dimred_cli.cli.flags import FLAGS, Flag, dashed
+from dimred_cli.cli.flags import FLAGS, Flag
 from dimred_cli.errors import UsageError
+from dimred_cli.models.rules import flag as dashed
 from dimred_cli.models.settings import Settings
 
 Command = Callable[..., None]

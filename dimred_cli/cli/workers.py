@@ -43,16 +43,27 @@ def _prepare_worker(threads: int) -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[None]:
+    import asyncio
+
     from joblib import parallel_config
+    from joblib._dask import DaskDistributedBackend
+
+    class Backend(DaskDistributedBackend):
+        def effective_n_jobs(self, n_jobs: int) -> int:
+            # Given a cluster of one thread, joblib would do the work in this process instead.
+            return max(2, super().effective_n_jobs(n_jobs))
 
     try:
         from distributed import Client
     except ImportError:
-        raise DimredError("--scheduler needs Dask: pip install 'dimred[cluster]'") from None
+        raise DimredError(
+            "--scheduler needs Dask: run pip install '.[cluster]' in the dimred checkout"
+        ) from None
     if not address:  # Dask would start a cluster of its own
         raise UsageError("--scheduler needs an address, such as tcp://HOST:8786")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
+        asyncio.run(asyncio.wait_for(_greet(address), PATIENCE_SECONDS))
         client = Client(address, timeout=PATIENCE_SECONDS)
     except OSError:
         raise DimredError(f"no Dask scheduler answered at {address} within {PATIENCE_SECONDS} s") from None
@@ -63,8 +74,16 @@ def _cluster(address: str) -> Iterator[None]:
             client.wait_for_workers(1, timeout=2 * PATIENCE_SECONDS)
         except TimeoutError:
             raise DimredError(f"the Dask scheduler at {address} has no workers") from None
-        with parallel_config("dask", n_jobs=-1):
+        with parallel_config(Backend(client=client), n_jobs=-1):
             yield
+
+
+async def _greet(address: str) -> None:
+    """A client's own timeout covers connecting, but not a server that accepts and then says nothing."""
+    from distributed import Security
+    from distributed.comm import connect
+
+    await (await connect(address, **Security().get_connection_args("client"))).close()
 
 
 def device_for(models: Sequence[Model], given: Given) -> str | None:
@@ -73,5 +92,7 @@ def device_for(models: Sequence[Model], given: Given) -> str | None:
     if device is not None and device not in CHOICES["device"]:
         raise UsageError(f"unknown --device {device!r}; {suggest(device, CHOICES['device'])}")
     if all(model.record.settings.method in LINEAR_METHODS for model in models):
-        refuse(given, ["device"], f"does not apply to a {models[0].record.settings.method} model")
+        if device == "gpu":
+            raise UsageError(f"--device gpu does not apply to a {models[0].record.settings.method} model")
+        return None
     return device

@@ -1,22 +1,21 @@
 """Fitting and scoring several models on the same rows. One that fails does not stop the others."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import results
 from dimred_cli.evaluation.apply import Applied
 from dimred_cli.evaluation.failure import one_line
 from dimred_cli.evaluation.scores import Scores, pooled, score
-from dimred_cli.evaluation.spread import runs_here, spread
+from dimred_cli.models import fit
 from dimred_cli.models.base import Model
 from dimred_cli.models.settings import Settings
 from dimred_cli.monitor import Monitor
+from dimred_cli.spread import runs_here, spread
 from dimred_cli.tables.rows import Rows
 
 
@@ -66,15 +65,18 @@ def fit_and_score(plan: Plan, candidates: dict[str, Settings], monitor: Monitor)
     """An outcome for each candidate, in order. Its model, if kept, is that of the last round."""
     rounds = range(len(plan.held))
     tasks = [(name, settings, round_) for name, settings in candidates.items() for round_ in rounds]
+    answers: Iterator[Outcome]
     if runs_here():
         answers = (
             _run(plan, task, _part_of(monitor, task[0], i, len(tasks))) for i, task in enumerate(tasks)
         )
     else:
         monitor.report("computing the starts")
-        plan = replace(plan, starts={r: _starts(plan.training(r), list(candidates.values())) for r in rounds})
+        plan = replace(
+            plan, starts={r: fit.prepare_starts(plan.training(r), candidates.values()) for r in rounds}
+        )
         monitor.report("fitting", 0)
-        answers = (answer for answer in spread(_run, plan, tasks))
+        answers = spread(_run, plan, tasks)
     for done, _ in enumerate(candidates, 1):
         outcome = _merged([next(answers) for _ in rounds])
         monitor.report("fitting", done / len(candidates))
@@ -82,25 +84,17 @@ def fit_and_score(plan: Plan, candidates: dict[str, Settings], monitor: Monitor)
     next(answers, None)  # lets joblib see that every answer was taken
 
 
-def _starts(rows: Rows, grid: list[Settings]) -> dict[Any, Any]:
-    from dimred_cli.models.fit import prepare_starts
-
-    with suppress(DimredError):  # the candidate at fault will say so itself
-        return prepare_starts(rows, grid)
-    return {}
-
-
 def _part_of(monitor: Monitor, name: str, index: int, count: int) -> Monitor:
     return Monitor(lambda stage, _: monitor.report(f"{name}: {stage}", index / count))
 
 
 def _run(plan: Plan, task: tuple[str, Settings, int], monitor: Monitor | None = None) -> Outcome:
-    from dimred_cli.models.fit import fit_model
-
     name, settings, round_ = task
 
     def attempt() -> Outcome:
-        model = fit_model(plan.training(round_), settings, monitor, starts=plan.starts.setdefault(round_, {}))
+        model = fit.fit_model(
+            plan.training(round_), settings, monitor, starts=plan.starts.setdefault(round_, {})
+        )
         rows = plan.scored(round_)
         scores = None if rows is None else score(Applied(model), in_order_of(model, rows), plan.seed, monitor)
         kept = model if plan.keeps_models and round_ == len(plan.held) - 1 else None

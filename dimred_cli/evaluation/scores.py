@@ -8,9 +8,9 @@ from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import metrics
 from dimred_cli.evaluation.apply import Applied, blind, require_finite
 from dimred_cli.evaluation.metrics import Estimate, average
-from dimred_cli.evaluation.spread import spread
 from dimred_cli.models.base import Model, Prediction
 from dimred_cli.monitor import Monitor
+from dimred_cli.spread import spread
 from dimred_cli.tables.rows import Rows
 
 CHUNK_ROWS = 2048
@@ -33,6 +33,7 @@ def training_scores(model: Model, rows: Rows) -> Scores:
     return Scores(int(np.isfinite(record.positions).all(axis=1).sum()), _present(estimates), True)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # refused below, with a reason
 def score(applied: Applied, rows: Rows, seed: int, monitor: Monitor | None = None) -> Scores:
     model, monitor = applied.model, monitor or Monitor()
     scored = int((~np.isnan(rows.values)).any(axis=1).sum())
@@ -48,11 +49,10 @@ def score(applied: Applied, rows: Rows, seed: int, monitor: Monitor | None = Non
         monitor.report("scoring", len(answers) / len(parts))
 
     positions = np.concatenate([position for position, _ in answers])
-    with np.errstate(over="ignore", invalid="ignore"):
-        estimates = {
-            key: average(*np.concatenate([sums[key] for _, sums in answers]).T)
-            for key in set.intersection(*(set(sums) for _, sums in answers))
-        }
+    estimates = {
+        key: average(*np.concatenate([sums[key] for _, sums in answers]).T)
+        for key in set.intersection(*(set(sums) for _, sums in answers))
+    }
     if not np.isfinite(_present(estimates)["mse"].mean):
         raise DimredError("the squared errors overflow; check the values and their units")
     estimates |= _purity(model, seed, leave_one_out=False)
@@ -123,7 +123,9 @@ def _labeled(rows: Rows, label: str | None, positions: np.ndarray) -> tuple[np.n
 
 def _labeled_training(model: Model, label: str | None) -> tuple[np.ndarray, np.ndarray]:
     record = model.record
-    return _labeled(Rows(record.positions, (), record.carried), label, record.positions)
+    return _labeled(
+        Rows(record.positions, (), record.carried, notation=record.notation), label, record.positions
+    )
 
 
 def _purity(model: Model, seed: int, leave_one_out: bool) -> dict[str, Estimate | None]:

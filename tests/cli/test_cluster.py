@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from dimred_cli.cli import workers as placing
-from dimred_cli.evaluation.spread import spread
+from dimred_cli.spread import spread
 from dimred_cli.tables import read
 
 distributed = pytest.importorskip("distributed")
@@ -78,7 +78,9 @@ def test_killing_the_worker_that_holds_the_data_loses_nothing(cluster):
             answers.append(answer)
             if len(answers) == 1:
                 processes[answer[1]].kill()
-    assert [value for value, _ in answers] == list(shared[:24]) and answers[-1][1] != answers[0][1]
+    assert [value for value, _ in answers] == list(shared[:24]) and {answers[0][1], answers[-1][1]} == set(
+        processes
+    )
 
 
 def test_a_silent_scheduler_is_a_clear_error(refused, monkeypatch):

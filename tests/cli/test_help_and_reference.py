@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 import typer
 
-from dimred_cli.cli.flags import FLAGS, dashed
+from dimred_cli.cli.flags import FLAGS
 from dimred_cli.cli.main import app
 from dimred_cli.cli.options import SETTINGS
+from dimred_cli.models.rules import flag as dashed
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "commands.md"
 PROGRAM = typer.main.get_command(app)
@@ -41,7 +42,7 @@ def test_help_opens_with_an_example(dimred, name):
 
 
 def test_every_setting_and_flag_is_an_option(dimred):
-    assert all(dashed(name) in dimred(f"{command} -h").out for name in SETTINGS for command in ["fit"])
+    assert {dashed(name) for name in SETTINGS} <= set(dimred("fit -h").out.split())
     assert {dashed(name) for name in FLAGS} <= set(re.findall(r"--[a-z-]+", reference()))
 
 
