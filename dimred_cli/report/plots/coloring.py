@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dimred_cli.errors import DimredError, suggest
+from dimred_cli.evaluation.apply import latent_names
 from dimred_cli.models.base import Model
 from dimred_cli.tables.rows import Rows
 
@@ -51,7 +52,7 @@ def plain(text: str, most: int = 40) -> str:
 def training_text(model: Model) -> Rows:
     """The carried columns of the training rows, with their positions as the values."""
     record = model.record
-    return Rows(record.positions, tuple(f"z{dim + 1}" for dim in range(model.dims)), record.carried)
+    return Rows(record.positions, latent_names(model.dims), record.carried, notation=record.notation)
 
 
 def choose_coloring(
@@ -70,9 +71,10 @@ def choose_coloring(
     if column is None:
         return Coloring(np.zeros(sum(map(len, sources))), classes=("",))
     if column in known:
-        cells = [rows.carried.get(column, np.full(len(rows), "", object)) for rows in sources]
-        text = Rows(np.empty((sum(map(len, cells)), 0)), (), {column: np.concatenate(cells)})
-        return _of_text(text, column, scale, most, grouping=column in grouping)
+        padded = [
+            replace(rows, carried={column: np.full(len(rows), "", object)} | rows.carried) for rows in sources
+        ]
+        return _of_text(padded, column, scale, most, grouping=column in grouping)
     if column not in record.columns:
         choices = dict.fromkeys([*known, *record.columns])
         raise DimredError(f"--color: there is no column {column!r}; {suggest(column, choices)}")
@@ -87,14 +89,15 @@ def choose_coloring(
     return Coloring(values, title)
 
 
-def _of_text(rows: Rows, column: str, scale: str | None, most: int, grouping: bool) -> Coloring:
-    cells, gaps = rows.carried[column], rows.gaps(column)
+def _of_text(sources: list[Rows], column: str, scale: str | None, most: int, grouping: bool) -> Coloring:
+    cells = np.concatenate([rows.carried[column] for rows in sources])
+    gaps = np.concatenate([rows.gaps(column) for rows in sources])
     distinct = set(cells[~gaps])
     few = len(distinct) <= (MOST_CLASSES if grouping else len(PALETTE))
     if distinct and (scale == "continuous" or (scale is None and not few)):
         try:
             dates = bool(re.match(r"\s*\d{4}-\d\d", cells[~gaps][0]))
-            return Coloring(rows.numbers(column), column, dates=dates)
+            return Coloring(np.concatenate([rows.numbers(column) for rows in sources]), column, dates=dates)
         except DimredError:
             if scale == "continuous":
                 raise DimredError(

@@ -1,6 +1,6 @@
 """The two latent dimensions on show, and what the model says across them. NumPy alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -84,7 +84,7 @@ def lift(model: Model, axes: tuple[int, ...], points: np.ndarray) -> Rows:
     weights = (1 - distance / np.maximum(distance[:, -1:], 1e-300)) ** 2 + 1e-9
     values = np.einsum("pk,pkq->pq", weights / weights.sum(axis=1, keepdims=True), placed.values[nearest])
     values[:, axes] = points
-    return Rows(values, placed.columns, placed.take(nearest[:, 0]).carried)
+    return replace(placed.take(nearest[:, 0]), values=values)
 
 
 def grid_points(limits: np.ndarray, side: int) -> np.ndarray:

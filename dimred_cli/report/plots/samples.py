@@ -1,12 +1,12 @@
 """The rows that a picture shows, and what a model makes of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from dimred_cli.errors import DimredError
 from dimred_cli.evaluation.apply import blind, require_finite
+from dimred_cli.evaluation.comparison import in_order_of
 from dimred_cli.models.base import Model
 from dimred_cli.tables.rows import Rows
 
@@ -26,15 +26,9 @@ def pick_rows(rows: Rows, count: int) -> np.ndarray:
     return order[grouped[np.sort(np.argsort(turn, kind="stable")[:count])]]
 
 
-def _reordered(values: np.ndarray, have: tuple[str, ...], want: tuple[str, ...]) -> np.ndarray:
-    places = {name: index for index, name in enumerate(have)}
-    return values if have == want else values[:, [places[name] for name in want]]
-
-
 def as_input(model: Model, rows: Rows) -> Rows:
     """``rows`` in the model's order of columns, without the label or the targets."""
-    columns = model.record.columns
-    return blind(model, replace(rows, values=_reordered(rows.values, rows.columns, columns), columns=columns))
+    return blind(model, in_order_of(model, rows))
 
 
 def round_trip(model: Model, rows: Rows, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +36,8 @@ def round_trip(model: Model, rows: Rows, chosen: np.ndarray) -> tuple[np.ndarray
     given, kept = (rows.take(chosen), slice(None)) if model.places_rows_alone else (rows, chosen)
     placement, prediction = model.round_trip(as_input(model, given))
     require_finite(given, placement.position, prediction.mean)
-    return placement.position[kept], _reordered(prediction.mean[kept], model.record.columns, rows.columns)
+    place = {name: index for index, name in enumerate(model.record.columns)}
+    return placement.position[kept], prediction.mean[kept][:, [place[name] for name in rows.columns]]
 
 
 def held_values(model: Model, others: Sequence[Model]) -> np.ndarray | None:

@@ -1,0 +1,242 @@
+"""What each kind of plot draws, read back from the figure."""
+
+import io
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.colors import to_hex
+
+from dimred_cli.errors import DimredError
+from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, choose_coloring, training_text
+from dimred_cli.report.plots.draw import draw
+from dimred_cli.report.plots.images import GAP_COLOR, image_shape, mosaic
+from dimred_cli.report.plots.plane import lift, shown_axes
+from dimred_cli.report.plots.request import PlotOptions
+from dimred_cli.report.plots.samples import held_values, was_fitted_to
+from dimred_cli.report.plots.style import render, styled
+from dimred_cli.tables.notation import Notation
+from dimred_cli.tables.rows import Rows
+
+
+def drawn(kind, *models, data=None, **options):
+    with styled():
+        figure = draw(
+            kind, [(f"m{i}", model) for i, model in enumerate(models)], data, PlotOptions(**options)
+        )
+        render(figure, io.BytesIO(), "png", 30, trim=False)
+    return figure.axes
+
+
+def altered(model, **record):
+    model = copy(model)
+    model.record = replace(model.record, **record)
+    return model
+
+
+def scatters(frame):
+    return [marks for marks in frame.collections if isinstance(marks, PathCollection)]
+
+
+def colors_by_position(marks):
+    return {
+        tuple(spot): to_hex(c).upper()
+        for spot, c in zip(marks.get_offsets().tolist(), marks.get_facecolors(), strict=True)
+    }
+
+
+def test_each_row_is_a_dot_in_its_class_color_and_each_new_row_a_cross(image_pca, new_image_rows):
+    dots, crosses = scatters(drawn("latent", image_pca, data=new_image_rows)[0])
+    expected = {tuple(spot): PALETTE[row % 3] for row, spot in enumerate(image_pca.record.positions)}
+    assert colors_by_position(dots) == expected
+    np.testing.assert_allclose(crosses.get_offsets(), image_pca.embed(new_image_rows).position)
+
+
+def test_shading_is_the_models_deviation_at_each_place(image_gp):
+    (image,) = drawn("latent", image_gp)[0].images
+    shade, (left, right, bottom, top) = image.get_array(), image.get_extent()
+    row, column = 5, 40
+    spot = [
+        left + (right - left) * (column + 0.5) / shade.shape[1],
+        bottom + (top - bottom) * (row + 0.5) / len(shade),
+    ]
+    std = image_gp.reconstruct(Rows(np.array([spot]), ("z1", "z2")), std=True).std
+    assert image.origin == "lower"
+    assert shade[row, column] == pytest.approx(np.sqrt(np.mean(std**2)), rel=1e-5)
+    assert not drawn("latent", image_gp, shading=False)[0].images
+
+
+def test_the_most_relevant_of_ten_dimensions_are_shown_and_the_others_follow_the_rows(pca_of):
+    model = pca_of(columns=12, dims=10)
+    model = altered(model, positions=model.record.positions * np.where(np.isin(range(10), (3, 7)), 50, 1))
+    frame, chosen = drawn("latent", model)[0], drawn("latent", model, axes=(10, 1))[0]
+    assert (frame.get_xlabel(), frame.get_ylabel()) == ("z4", "z8")
+    assert set(colors_by_position(scatters(chosen)[0])) == set(map(tuple, model.record.positions[:, [9, 0]]))
+    lifted = lift(model, shown_axes(model), model.record.positions[:, [3, 7]]).values
+    assert np.corrcoef(lifted[:, 0], model.record.positions[:, 0])[0, 1] > 0.8
+
+
+def test_one_dimension_is_drawn_as_a_strip_for_each_class(pca_of):
+    model = pca_of(dims=1, group=["b", "a"] * 20)
+    frame = drawn("latent", model)[0]
+    heights = dict(scatters(frame)[0].get_offsets().tolist())
+    assert [label.get_text() for label in frame.get_yticklabels()] == ["a", "b"]
+    assert [round(heights[x]) for x in model.record.positions[:, 0]] == [1, 0] * 20
+
+
+def test_many_classes_stay_distinct_and_the_rarest_are_grouped(pca_of):
+    names = [f"type {i}" for i in range(30)] * 2 + [f"rare {i}" for i in range(7)]
+    legend = drawn("latent", pca_of(count=67, group=names))[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == [*names[:30], "7 more"]
+    assert len({(mark.get_color(), mark.get_marker()) for mark in legend.legend_handles}) == 31
+
+
+def test_empty_rows_are_counted_and_missing_labels_are_gray(pca_of):
+    model = pca_of(group=["a", "NA"] * 20)
+    positions = model.record.positions.copy()
+    positions[:2] = np.nan
+    frame = drawn("latent", altered(model, positions=positions))[0]
+    assert colors_by_position(scatters(frame)[0])[tuple(positions[3])] == NEUTRAL
+    assert "2 empty" in frame.texts[-1].get_text()
+    assert np.isfinite(frame.get_xlim()).all()
+
+
+def test_numbers_and_dates_get_a_scale_and_few_values_get_classes(pca_of):
+    days = np.datetime64("2024-01-01") + np.arange(40)
+    model = pca_of(group=[10, 2, -1, -2] * 10, size=np.arange(40) / 2, day=days)
+    assert choose_coloring(model).classes == ("-2", "-1", "2", "10")
+    assert choose_coloring(model, scale="continuous").values[:4].tolist() == [10, 2, -1, -2]
+    assert choose_coloring(model, column="size").values[-1] == 19.5
+    dated = choose_coloring(model, column="day")
+    assert dated.spell(dated.values[-1]) == "2024-02-09"
+    assert "reconstructed" in choose_coloring(model, column="c0").title
+    with pytest.raises(DimredError, match="did you mean 'size'"):
+        choose_coloring(model, column="sizes")
+
+
+def test_a_colored_column_is_read_as_its_table_spelled_it(pca_of):
+    model = pca_of(size=["-", *(f"{i},5" for i in range(39))])
+    coloring = choose_coloring(altered(model, notation=Notation(",", na=("-",))))
+    np.testing.assert_array_equal(coloring.values[:3], [np.nan, 0.5, 1.5])
+
+
+def test_class_colors_stay_apart_for_color_blind_readers():
+    # Machado, Oliveira and Fernandes 2009, at full severity; distances are in Oklab.
+    deficiencies = [
+        [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+        [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+        [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+    ]
+    cones = np.array([[0.412, 0.536, 0.051], [0.212, 0.681, 0.107], [0.088, 0.282, 0.630]])
+    oklab = np.array([[0.210, 0.794, -0.004], [1.978, -2.429, 0.451], [0.026, 0.783, -0.809]])
+    linear = (np.array([list(bytes.fromhex(color[1:])) for color in PALETTE]).T / 255) ** 2.2
+    for matrix in deficiencies:
+        seen = (oklab @ np.cbrt(cones @ np.clip(matrix @ linear, 0, 1))).T
+        assert np.linalg.norm(seen[:, None] - seen, axis=-1)[np.triu_indices(len(seen), 1)].min() > 0.06
+
+
+def test_a_path_follows_time_within_each_sequence_only(pca_of):
+    model = pca_of(count=6, run=["a", "b"] * 3, t=[10, 1, 2, 3, 9, 2])
+    model = altered(model, settings=replace(model.record.settings, time="t", sequence="run"))
+    (lines,) = [marks for marks in drawn("latent", model)[0].collections if isinstance(marks, LineCollection)]
+    np.testing.assert_array_equal(
+        lines.get_segments(), model.record.positions[[[2, 4], [4, 0], [1, 5], [5, 3]]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "shape"),
+    [
+        ([f"{r}x{c}" for r in range(1, 5) for c in range(1, 7)], (4, 6)),
+        ([f"pixel_{r}_{c}" for r in range(4) for c in range(4)], (4, 4)),
+        ([f"pixel{i}" for i in range(25)], (5, 5)),
+        ([f"{r}x{c}" for c in range(1, 7) for r in range(1, 5)], None),
+        ([f"{r}x{c}" for r in range(1, 5) for c in range(1, 7)][1:], None),
+        ([f"gene{i}" for i in range(25)], None),
+    ],
+)
+def test_image_shape_comes_from_pixel_names(names, shape):
+    assert image_shape(tuple(names)) == shape
+
+
+def test_a_mosaic_lays_rows_out_in_reading_order_and_marks_gaps():
+    picture = mosaic(np.array([[0, 1], [2, 3], [4, np.nan]]), (1, 2), 2, (0, 255))
+    assert picture[..., 0].tolist() == [[0, 1, 2, 3], [4, GAP_COLOR[0], 255, 255]]
+
+
+def test_reconstructed_images_sit_below_their_originals(image_pca, image_gp, new_image_rows):
+    rows = new_image_rows.take(np.arange(3))
+    picture = drawn("reconstruction", image_pca, image_gp, data=rows)[0].images[0].get_array()
+    strips = [rows.values, *(model.round_trip(rows)[1].mean for model in (image_pca, image_gp))]
+    for line, values in enumerate(strips):
+        expected = np.clip((values[1] - rows.values.min()) / np.ptp(rows.values), 0, 1) * 255
+        np.testing.assert_allclose(picture[5 * line : 5 * line + 4, 6:11, 0].ravel(), expected, atol=1)
+
+
+def test_other_rows_are_drawn_in_space_or_against_the_observed(pca_of):
+    for columns in (3, 4):
+        model = pca_of(columns=columns)
+        rows = Rows(np.random.default_rng(1).normal(size=(8, columns)), model.record.columns)
+        frame, mean = drawn("reconstruction", model, data=rows)[0], model.round_trip(rows)[1].mean
+        assert f"MSE {np.mean((mean - rows.values) ** 2):.4g} " in frame.texts[-1].get_text()
+        if columns == 3:
+            np.testing.assert_allclose(np.transpose(frame.lines[-1].get_data_3d()), mean)
+        else:
+            pairs = np.column_stack([rows.values.ravel(), mean.ravel()])
+            np.testing.assert_allclose(
+                sorted(scatters(frame)[0].get_offsets().tolist()), sorted(pairs.tolist())
+            )
+
+
+def test_a_linear_model_borrows_training_rows_only_if_they_are_its_own(image_pca, image_gp, image_rows):
+    np.testing.assert_allclose(held_values(image_pca, [image_gp]), image_rows.values)
+    assert not was_fitted_to(image_pca, image_rows.take(np.arange(60)[::-1]))
+
+
+def test_the_manifold_decodes_each_image_where_it_is_drawn(image_gp, image_rows):
+    (image,) = drawn("manifold", image_gp, count=4)[0].images
+    left, right, bottom, top = image.get_extent()
+    corner = np.array([[left + (right - left) / 8, top - (top - bottom) / 8]])
+    mean = image_gp.reconstruct(Rows(corner, ("z1", "z2"))).mean[0]
+    expected = np.clip((mean - image_rows.values.min()) / np.ptp(image_rows.values), 0, 1) * 255
+    np.testing.assert_allclose(image.get_array()[:4, :5, 0].ravel(), expected, atol=1)
+
+
+def test_the_kernel_curve_falls_from_the_variance_to_nothing(image_gp):
+    offsets, covariance = drawn("kernel", image_gp)[0].lines[0].get_data()
+    origin = np.zeros((1, 2))
+    (expected,) = image_gp.covariance(origin, np.array([[offsets[250], 0]])).values()
+    assert covariance[250] == pytest.approx(expected.item(), rel=1e-5)
+    assert covariance[0] < 0.02 * covariance[200]
+
+
+def test_relevance_names_shared_private_and_unused_dimensions(pca_of):
+    model = pca_of(columns=5, dims=4)
+    bars = drawn("relevance", model)[0].patches
+    np.testing.assert_allclose([bar.get_height() for bar in bars], *model.relevance().values())
+    model.relevance = lambda: {"_left": np.array([5, 4, 0.1, 0]), "right": np.array([0.2, 0.001, 0.3, 0.01])}
+    frame = drawn("relevance", model)[0]
+    roles = [label.get_text().split() for label in frame.get_xticklabels()]
+    assert roles == [
+        ["z1", "shared"],
+        ["z2", "private", "_left"],
+        ["z3", "private", "right"],
+        ["z4", "unused"],
+    ]
+    assert [text.get_text() for text in frame.get_legend().get_texts()][:2] == ["_left", "right"]
+
+
+def test_scree_adds_up_to_everything(pca_of):
+    model = pca_of(dims=4)
+    frame, variances = drawn("scree", model)[0], training_text(model).values.var(axis=0)
+    np.testing.assert_allclose([bar.get_height() for bar in frame.patches], variances / variances.sum())
+    assert frame.lines[0].get_ydata()[-1] == pytest.approx(1)
+
+
+def test_trace_and_init_show_what_the_fit_recorded(image_gp):
+    record = image_gp.record
+    np.testing.assert_array_equal(drawn("trace", image_gp)[0].lines[0].get_xydata(), record.trace)
+    for frame, positions in zip(drawn("init", image_gp), (record.start, record.positions), strict=True):
+        assert set(colors_by_position(scatters(frame)[0])) == set(map(tuple, positions))
