@@ -125,7 +125,7 @@ def _beside(output: str) -> str:
 
 def _report(model: "Model", rows: "Rows", output: str, form: str, given: Given) -> None:
     from dimred_cli.cli.chunks import write_training
-    from dimred_cli.evaluation.results import fitted, parameters, with_scores
+    from dimred_cli.evaluation.results import fitted, plain, with_scores
     from dimred_cli.evaluation.scores import training_scores
 
     stream = sys.stderr if given.get("embedding") == "-" else sys.stdout
@@ -134,7 +134,7 @@ def _report(model: "Model", rows: "Rows", output: str, form: str, given: Given) 
     if stream is sys.stderr and given.get("quiet") and form == "table":
         return
     result = with_scores(fitted(model, output), training_scores(model, rows))
-    print_result(result | parameters(model), form, stream=stream)
+    print_result(result | {"parameters": plain(model.parameters())}, form, stream=stream)
     if form == "table" and stream.isatty() and model.dims and not given.get("quiet"):
         from dimred_cli.report.terminal_map import draw_map
 

@@ -50,12 +50,6 @@ def with_scores(result: dict[str, Any], scores: Scores, scored_on: str = "test")
     return result | plain(means) | {"rows": scores.rows, "scored_on": scored_on}
 
 
-def parameters(model: Model) -> dict[str, Any]:
-    return plain(
-        {"explained_variance_ratio": model.explained_variance_ratio(), "parameters": model.parameters()}
-    )
-
-
 def details(model: Model, name: str) -> dict[str, Any]:
     record = model.record
     relevance = model.relevance() if model.dims else {}
@@ -65,7 +59,7 @@ def details(model: Model, name: str) -> dict[str, Any]:
         | {"rows": size, "scored_on": "training", "mse": record.mse}
         | {"column_names": record.columns, "carried": list(record.carried), "label": record.label}
         | {"holds_training_rows": model.training_values is not None, "settings": asdict(record.settings)}
-        | parameters(model)
+        | {"parameters": model.parameters()}
         | {"relevance": relevance, **_sharing(relevance), "notes": record.notes, "versions": record.versions}
     )
 

@@ -21,7 +21,7 @@ def test_summary_of_pca_is_the_discarded_variance(dimred, train):
     result = run.json()
     spectrum = np.linalg.eigvalsh(np.cov(train.T, bias=True))
     assert result["mse"] == pytest.approx(spectrum[:3].sum() / 5)
-    assert result["explained_variance_ratio"] == pytest.approx(spectrum[:2:-1] / spectrum.sum())
+    assert result["parameters"]["explained_variance_ratio"] == pytest.approx(spectrum[:2:-1] / spectrum.sum())
     assert (result["rows"], result["columns"], result["kernel"]) == (60, 5, None)
     assert result["scored_on"] == "training" and result["purity"] > 0.8 and result["neighbor_accuracy"] > 0.8
     assert "id, label" in run.err and Path("model.joblib").exists()
