@@ -1,6 +1,7 @@
 """Arrays and data frames as the rows that models take."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -124,11 +125,11 @@ def as_text(cells: Any) -> np.ndarray:
     return np.array([spell(cell) for cell in np.asarray(cells, dtype=object).tolist()], dtype=object)
 
 
-def with_labels(rows: Rows, y: Any) -> tuple[dict[str, np.ndarray], str | None]:
-    """The carried columns and the label's name. ``y`` wins over a column that is called like a label."""
+def with_labels(rows: Rows, y: Any) -> Rows:
+    """``y`` wins over a column that is called like a label."""
     labels = None if y is None else np.asarray(y)
     if labels is None or labels.shape[1:] not in ((), (1,)):
-        return rows.carried, next((name for name in rows.carried if name.lower() in LABEL_NAMES), None)
+        return replace(rows, label=next((name for name in rows.carried if name.lower() in LABEL_NAMES), None))
     check_consistent_length(rows.values, labels)
-    name = "label" if "label" not in rows.carried else "label.1"
-    return {**rows.carried, name: as_text(labels.ravel())}, name
+    name = "label" if "label" not in (*rows.columns, *rows.carried) else "label.1"
+    return replace(rows, carried={**rows.carried, name: as_text(labels.ravel())}, label=name)

@@ -16,26 +16,25 @@ from dimred_cli.models.base import Model
 from dimred_cli.models.estimator_input import Input, with_labels
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.fit import fit_model
-from dimred_cli.models.settings import LINEAR_METHODS, Settings
+from dimred_cli.models.settings import LINEAR_METHODS, STARTS, Settings
 from dimred_cli.tables.rows import Rows
 
 Columns = str | Sequence[str]
 
 
 class _Reducer(TransformerMixin, BaseEstimator):
-    model_: Model
+    model_: Any  # a LinearModel or a GPModel
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """``X`` is an array or a data frame, with NaN for gaps. ``y`` holds the labels, if there are any."""
-        return self._fit(X, y, None)
+        return self._fit(X, y, self._settings(), None)
 
-    def _fit(self, X: Any, y: Any, resume: Model | None) -> Self:
-        settings, given = self._settings(), Input(X, self, least_rows=2)
+    def _fit(self, X: Any, y: Any, settings: Settings, resume: Model | None) -> Self:
+        given = Input(X, self, least_rows=2)
         rows = given.for_fitting(settings.side_columns)
         if len(given.header) == 1 and not settings.variance and (settings.dims or 2) not in (1, "auto"):
             raise DimredError("X has 1 feature(s), so dims must be 1")
-        carried, label = with_labels(rows, y)
-        model = fit_model(replace(rows, carried=carried, label=label), settings, resume=resume)
+        model = fit_model(with_labels(rows, y), settings, resume=resume)
         return self._adopt(model, given.header, rows.columns)
 
     def _settings(self) -> Settings:
@@ -70,6 +69,8 @@ class _Reducer(TransformerMixin, BaseEstimator):
         chosen = {name: getattr(model.record.settings, name) for name in cls._get_param_names()}
         if chosen.get("variance") is not None:
             chosen["dims"] = None
+        if chosen.get("init") not in STARTS:  # a file that may be gone, or an import from GPy
+            chosen.pop("init", None)
         record = model.record
         needed = dict.fromkeys((*record.columns, *model.side_columns))
         header = [name for name in record.header if name in needed or name in record.carried]
@@ -104,7 +105,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
         return self._widened(prediction.mean, prediction.std)
 
     def reconstruct(self, X: Any, return_std: bool = False, fill: bool = False) -> Any:
-        """The round trip, with the doubt about each position in its error bars. ``fill`` changes only gaps."""
+        """The round trip, whose error bars include each position's. ``fill`` changes only the gaps."""
         rows = self._rows(X)
         prediction = self.model_.round_trip(rows, std=return_std)[1]
         kept = ~np.isnan(rows.values) & fill
@@ -212,10 +213,16 @@ class GPLVM(_Reducer):
     center: bool = True
     scale: bool = False
 
+    def _adopt(self, model: Any, header: Sequence[str], numeric: Sequence[str]) -> Self:
+        self.mean_ = model.layout.scaling.offset[: len(model.record.columns)]
+        return super()._adopt(model, header, numeric)
+
     def resume(self, X: Any, y: Any = None) -> Self:
         """Go on fitting the same rows from where the last fit stopped."""
         check_is_fitted(self)
-        return self._fit(X, y, self.model_)
+        settings, fitted = self._settings(), self.settings_
+        dims = fitted.dims if settings.dims == "auto" else settings.dims
+        return self._fit(X, y, replace(settings, dims=dims, init=settings.init or fitted.init), self.model_)
 
     def predict_targets(self, X: Any, return_std: bool = False) -> Any:
         """The ``target`` columns by name, and if asked the standard deviations of the numeric ones."""
@@ -224,6 +231,23 @@ class GPLVM(_Reducer):
             raise UsageError("this model was fitted without a target")
         prediction = self.model_.round_trip(rows, std=return_std)[1]
         return (prediction.targets, prediction.targets_std) if return_std else prediction.targets
+
+    def to_gpy(self) -> Any:
+        """The same model in GPy, on the data minus ``mean_``, with a normalizer under ``scale``."""
+        from dimred_cli.models import gpy_exchange
+
+        check_is_fitted(self)
+        return gpy_exchange.to_gpy(self.model_)
+
+    @classmethod
+    def from_gpy(
+        cls, model: Any, columns: Sequence[str] | None = None, labels: Any = None, offset: Any = 0.0
+    ) -> Self:
+        """A fitted estimator from a GPy model. ``offset`` is what was taken off the data before GPy saw it."""
+        from dimred_cli.models import gpy_exchange
+
+        rows = with_labels(gpy_exchange.gpy_rows(model, columns, offset), labels)
+        return cls._around(gpy_exchange.from_gpy(model, rows, offset))
 
 
 def load(path: str | os.PathLike[str]) -> PCA | GPLVM:

@@ -29,31 +29,20 @@ def decompose(values: np.ndarray, scaling: Scaling, center: bool, dims: int | No
     if dims is not None and side > max(LANCZOS_SIDE, 20 * dims):
         return _leading(scaling.apply(values), dims)
     if center and rows * columns * side <= SVD_WORK:
-        variances, axes = _scikit_learn(scaling.apply(values), "full")
+        variances, axes = _by_svd(scaling.apply(values))
         precision = variances[0] * (max(rows, columns) * EPS) ** 2
     else:
-        in_place = center and rows >= columns and _near_origin(values, scaling)
-        variances, axes = (
-            _scikit_learn(values, "covariance_eigh") if in_place else _by_products(values, scaling, dims)
-        )
+        variances, axes = _by_products(values, scaling, dims)
         precision = variances[0] * max(side, 100) * EPS
     # A cell far from zero was rounded before it was centered.
     precision += np.sum((4 * EPS * scaling.offset / scaling.scale)[scaling.varies] ** 2)
     return Spectrum(np.where(variances > precision, variances, 0.0), axes)
 
 
-def _near_origin(values: np.ndarray, scaling: Scaling) -> bool:
-    """Whether scikit-learn may work on the table itself: it centers after squaring, which cancels digits."""
-    sample = values[:: max(1, len(values) // 200)]
-    return bool((scaling.scale == 1).all() and np.sum(scaling.offset**2) <= 10 * sample.var(axis=0).sum())
-
-
-def _scikit_learn(values: np.ndarray, solver: str) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn import config_context
+def _by_svd(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from sklearn.decomposition import PCA
 
-    with config_context(assume_finite=True):
-        fitted = PCA(svd_solver=solver).fit(values)
+    fitted = PCA(svd_solver="full", copy=False).fit(scaled)
     return fitted.explained_variance_, fitted.components_
 
 
@@ -70,7 +59,10 @@ def _leading(scaled: np.ndarray, dims: int) -> Spectrum:
 
 
 def _by_products(values: np.ndarray, scaling: Scaling, dims: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """What scikit-learn's PCA lacks: no centering, scaling without a copy, and a wide table's short side."""
+    """
+    For large tables, and uncentered ones, which scikit-learn's PCA does not take. Its own covariance solver
+    centers after squaring, which cancels digits, needs a copy to scale, and is cubic in the columns.
+    """
     rows, columns = values.shape
     if rows >= columns:
         products = np.zeros((columns, columns))

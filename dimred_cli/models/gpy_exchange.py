@@ -1,0 +1,145 @@
+"""Fitted models to GPy and from it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import GPy
+import numpy as np
+from GPy.inference.latent_function_inference import ExactGaussianInference, VarDTC
+from GPy.models.bayesian_gplvm_minibatch import BayesianGPLVMMiniBatch
+from GPy.util.normalizer import Standardize
+
+from dimred_cli.errors import DimredError
+from dimred_cli.fitting.device import scope
+from dimred_cli.fitting.gaps import refill
+from dimred_cli.fitting.run import Fit
+from dimred_cli.fitting.schedule import evaluate
+from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.kernels import rescale
+from dimred_cli.models.gp_choices import check_exact_size, resolve
+from dimred_cli.models.gp_fit import Job, assemble
+from dimred_cli.models.gp_model import GPModel
+from dimred_cli.models.gp_parts import build_structure
+from dimred_cli.models.gpy_kernels import kernel_from_gpy
+from dimred_cli.models.gpy_models import build_gpy, effective_view, jitter_of, read_gpy
+from dimred_cli.models.rules import STRUCTURE, flag
+from dimred_cli.models.settings import Settings
+from dimred_cli.tables.roles import made_up_name
+from dimred_cli.tables.rows import Rows
+
+MODELS = (GPy.models.GPLVM, GPy.models.SparseGPLVM, GPy.models.BayesianGPLVM, BayesianGPLVMMiniBatch)
+IMPORTED = "gpy"  # stands for the start, which GPy does not record
+
+
+def _times(kernel: Any, view: Params, factor: float) -> Params:
+    """The parameters for data whose variance is ``factor`` times as large."""
+    return view | {"kernel": rescale(kernel, view["kernel"], factor), "noise": view["noise"] * factor}
+
+
+def to_gpy(model: GPModel) -> Any:
+    settings, structure, params = model.record.settings, model.fit.structure, model.fit.params
+    for name in STRUCTURE:
+        if getattr(settings, name) not in (None, "independent"):
+            raise DimredError(f"GPy has no equivalent of a model with {flag(name)}")
+    (solver,), (view,), unit = structure.views, params["views"], model.layout.views[0].unit
+    if "inducing" not in view:
+        check_exact_size(len(model.raw), "gpy", "fit with --solver inducing for a model that GPy can hold")
+    scaling = model.layout.scaling
+    built = build_gpy(
+        solver.kernel,
+        params["latent"],
+        _times(solver.kernel, view, unit**2),
+        scaling.apply(model.raw) * unit,
+        getattr(solver, "jitter", 0.0) * unit**2,
+    )
+    if settings.scale:
+        # Set outright: SparseGPLVM takes no normalizer, and GPy's would blow up a column of rounding errors.
+        built.normalizer = Standardize()
+        built.normalizer.mean, built.normalizer.std = np.zeros(len(scaling.scale)), scaling.scale / unit
+        built.Y = model.raw - scaling.offset
+    if settings.prior == "normal" and not structure.is_variational:
+        built.X.set_prior(GPy.priors.Gaussian(0, 1), warning=False)
+    return built
+
+
+def _check_importable(model: Any) -> None:
+    if type(model) not in MODELS:
+        known = ", ".join(kind.__name__ for kind in MODELS)
+        raise DimredError(f"from_gpy takes GPy's {known}, not {type(model).__name__}")
+    for part, kinds in (
+        (model.likelihood, [GPy.likelihoods.Gaussian]),
+        (model.inference_method, [ExactGaussianInference, VarDTC]),
+        (model.normalizer, [Standardize, type(None)]),
+        (model.mean_function, [type(None)]),
+    ):
+        if type(part) not in kinds:
+            raise DimredError(f"this GPy model's {type(part).__name__} has no equivalent here")
+    gaps = np.isnan(model.Y)
+    if gaps.all(axis=0).any() or gaps.all(axis=1).any():
+        raise DimredError("this GPy model has a row or a column with nothing observed")
+
+
+def _converged(model: Any) -> bool:
+    return any(str(run.status).lower().startswith("converged") for run in model.optimization_runs[-1:])
+
+
+def gpy_rows(model: Any, columns: Sequence[str] | None, offset: Any) -> Rows:
+    """A GPy model's training rows, in the units that they had before ``offset`` was taken off."""
+    _check_importable(model)
+    width = model.Y.shape[1]
+    names = tuple(map(made_up_name, range(width)) if columns is None else map(str, columns))
+    if len(names) != width or len(set(names)) != width:
+        raise DimredError(f"columns must be {width} different names, one for each column of the GPy model")
+    if np.shape(offset) not in ((), (width,)) or not np.isfinite(offset).all():
+        raise DimredError(f"offset must be one finite number, or {width}")
+    return Rows(
+        np.asarray(model.Y, float) + np.asarray(offset), names, header=names, named=columns is not None
+    )
+
+
+def from_gpy(model: Any, rows: Rows, offset: Any) -> GPModel:
+    latent, view, normalizer = read_gpy(model)[0], effective_view(model), model.normalizer
+    kernel = kernel_from_gpy(model.kern, model.input_dim)
+    origin = np.zeros(len(rows.columns)) + np.asarray(offset) + (normalizer.mean if normalizer else 0)
+    priors = [(type(p), vars(p).get("mu"), vars(p).get("sigma")) for p in model.X.priors.properties()]
+    settings = Settings(
+        method="bgplvm" if "spread" in latent else "gplvm",
+        dims=model.input_dim,
+        kernel=str(kernel),
+        ard=model.input_dim == 1 or any(a.size > 1 for leaf in view["kernel"] for a in leaf.values()),
+        prior="normal" if priors == [(GPy.priors.Gaussian, 0, 1)] else None,
+        init=IMPORTED,
+        engine="gpy",
+        solver="inducing" if "inducing" in view else "exact",
+        inducing=len(view["inducing"]) if "inducing" in view else None,
+        center=bool(origin.any()),
+        scale=normalizer is not None,
+    )
+    job, random = Job(rows, resolve(settings, *rows.values.shape)), np.random.default_rng(0)
+    unit = job.layout.views[0].unit
+    scale = np.ones(len(origin)) * unit * (normalizer.std if normalizer else 1)
+    job.layout = replace(job.layout, scaling=replace(job.layout.scaling, offset=origin, scale=scale))
+
+    with scope("cpu"):
+        structure = build_structure(job.settings, job.data.blocks, jitter_of(model) / unit**2)
+        params = {
+            "latent": latent | ({"layers": []} if structure.is_variational else {}),
+            "views": [_times(kernel, view, unit**-2)],
+            "priors": [{} for _ in structure.priors],
+        }
+        fit = Fit(structure, params, refill(structure, params, job.data, random))
+        # With gaps, or a kernel whose expectations GPy only approximates, its bound is not ours.
+        differs = fit.data.blocks[0].gaps is not None or structure.views[0].is_random
+        theirs = np.asarray(model.log_likelihood()).item()
+        imported = assemble(
+            job, fit, evaluate(fit, random)[1] if differs else theirs + fit.cells * np.log(unit)
+        )
+    record = imported.record
+    if differs:
+        record.notes.append(f"the bound was computed anew; GPy's was {theirs:.6g}")
+    record.header, record.start = rows.header, latent["mean"]
+    record.stopped = "converged" if _converged(model) else "max-iters"
+    record.versions = {package: version(package) for package in ("dimred", "GPy")}
+    return imported
