@@ -100,8 +100,8 @@ def gpy_rows(model: Any, columns: Sequence[str] | None, offset: Any) -> Rows:
 
 
 def from_gpy(model: Any, rows: Rows, offset: Any) -> GPModel:
-    latent, view, normalizer = read_gpy(model)[0], effective_view(model), model.normalizer
     kernel = kernel_from_gpy(model.kern, model.input_dim)
+    latent, view, normalizer = read_gpy(model)[0], effective_view(model), model.normalizer
     origin = np.zeros(len(rows.columns)) + np.asarray(offset) + (normalizer.mean if normalizer else 0)
     priors = [(type(p), vars(p).get("mu"), vars(p).get("sigma")) for p in model.X.priors.properties()]
     settings = Settings(

@@ -28,9 +28,9 @@ FRAME = pd.DataFrame(VALUES, columns=list("abcdef"), index=np.arange(60) + 100)
 
 
 @estimator_checks.parametrize_with_checks(
-    [PCA(), PCA(1, method="ppca"), PCA(1, method="dual-ppca", scale=True)]
+    [PCA(), PCA(1, method="ppca"), PCA(1, method="dual-ppca", scale=True), GPLVM(init="pca", max_iters=20)]
 )
-def test_pca_keeps_the_contract(estimator, check):
+def test_the_contract(estimator, check):
     check(estimator)
 
 
@@ -125,14 +125,9 @@ def test_saving_and_pickling_keep_the_answers(fitted, tmp_path):
         assert clone(copy).fit(FRAME).embedding_.shape == fitted.embedding_.shape
 
 
-def test_the_commands_fit_and_read_the_same_model(fitted, tmp_path):
-    flags = (
-        ["--method", "pca", "--variance", "0.7"]
-        if isinstance(fitted, PCA)
-        else ["--init", "pca", "--max-iters", "30"]
-    )
-    command = [sys.executable, "-m", "dimred_cli", "fit", *flags, "-o", tmp_path / "model.joblib"]
-    subprocess.run(command, input=FRAME.to_csv(index=False), text=True, check=True, capture_output=True)
+def test_the_commands_fit_the_same_model(fitted, dimred, tmp_path):
+    flags = "--method pca --variance 0.7" if isinstance(fitted, PCA) else "--init pca --max-iters 30"
+    dimred(f"fit {flags} -o", tmp_path / "model.joblib", stdin=FRAME.to_csv(index=False))
     np.testing.assert_allclose(load(tmp_path / "model.joblib").embedding_, fitted.embedding_)
 
 
@@ -143,3 +138,34 @@ def test_pipeline_with_frames_out(fitted):
     assert list(positions) == ["z1", "z2"]
     assert positions.index.equals(FRAME.index)
     assert np.mean((reducer.inverse_transform(positions) - VALUES) ** 2) < 0.1 * VALUES.var()
+
+
+def test_targets_are_predicted_and_never_looked_at():
+    table = FRAME.assign(kind=np.array(list("xyz"))[CLASSES], size=HIDDEN[:, 0])
+    model = GPLVM(init="pca", max_iters=30, target=["kind", "size"]).fit(table)
+    targets, std = model.predict_targets(VALUES, return_std=True)
+    assert np.mean(targets["kind"] == table["kind"]) > 0.95
+    assert np.mean(np.abs(targets["size"] - HIDDEN[:, 0]) < 2 * std["size"]) > 0.85
+    np.testing.assert_array_equal(model.transform(table.assign(kind="x")), model.transform(FRAME))
+
+
+def test_one_view_predicts_the_other():
+    model = GPLVM(init="pca", max_iters=30, view={"left": list("abc"), "right": "4-6"}).fit(FRAME)
+    error = model.reconstruct(FRAME[list("abc")])[:, 3:] - VALUES[:, 3:]
+    assert np.mean(error**2) < 0.3 * VALUES[:, 3:].var(axis=0).mean()
+
+
+def test_observed_inputs_come_from_an_array():
+    table = np.column_stack(
+        [np.linspace(0, 6, 60), np.sin(np.linspace(0, 6, 60)) + 0.05 * RANDOM.normal(size=60)]
+    )
+    model = GPLVM(0, inputs="1", max_iters=30).fit(table)
+    np.testing.assert_allclose(model.reconstruct([[1.0, np.nan]]), [[np.sin(1)]], atol=0.1)
+    np.testing.assert_allclose(model.inverse_transform([[1.0]]), [[np.sin(1)]], atol=0.1)
+
+
+def test_dates_serve_as_times():
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(60), "D")
+    options = {"init": "pca", "max_iters": 5, "time": "when"}
+    dated, counted = (GPLVM(**options).fit(FRAME.assign(when=when)) for when in (dates, np.arange(60)))
+    np.testing.assert_allclose(dated.embedding_, counted.embedding_, atol=1e-6)

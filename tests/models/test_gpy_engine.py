@@ -126,7 +126,10 @@ def test_what_gpy_cannot_do_is_refused():
     for model, message in [
         (GPy.models.GPRegression(SHEET, VALUES), "not GPRegression"),
         (GPy.models.GPLVM(VALUES, 2, X=SHEET, kernel=GPy.kern.Cosine(2, lengthscale=1e3)), "Cosine"),
-        (GPy.models.GPLVM(VALUES, 2, X=SHEET, kernel=GPy.kern.RBF(1, active_dims=[1])), "all 2 dimensions"),
+        (
+            GPy.models.GPLVM(VALUES, 2, X=SHEET, kernel=GPy.kern.RBF(1, active_dims=[1]) + GPy.kern.RBF(1)),
+            "all 2 dimensions",
+        ),
     ]:
         with pytest.raises(DimredError, match=message):
             GPLVM.from_gpy(model)
