@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from dimred_cli.models.settings import Settings
+from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.rows import Rows
 
 
@@ -15,7 +16,7 @@ class Placement:
     """Rows on the map. A row with nothing observed is NaN throughout."""
 
     position: np.ndarray  # (rows, dims)
-    log_density: np.ndarray | None  # (rows,): of the observed cells, in original units; None where undefined
+    log_density: np.ndarray | None  # (rows,), of the observed cells in original units, where known
     std: np.ndarray | None = None  # (rows, dims)
 
 
@@ -48,6 +49,8 @@ class Record:
     start: np.ndarray | None = None  # (training rows, dims)
     trace: np.ndarray | None = None  # (steps, 2): seconds, objective in original units
     versions: dict[str, str] = field(default_factory=dict)
+    header: tuple[str, ...] = ()  # of the training table, carried columns included
+    notation: Notation = field(default_factory=Notation)  # how ``carried`` spells numbers and gaps
 
     @property
     def labels(self) -> np.ndarray | None:
@@ -89,7 +92,8 @@ class Model(ABC):
         return None
 
     @abstractmethod
-    def embed(self, rows: Rows, std: bool = False) -> Placement: ...
+    def embed(self, rows: Rows, std: bool = False) -> Placement:
+        """An encoder leaves the log density to ``round_trip``."""
 
     @abstractmethod
     def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:

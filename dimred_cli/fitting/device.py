@@ -1,0 +1,55 @@
+"""Where JAX runs, and how: float64 for our own calls only, and compiled code kept between runs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from dimred_cli.errors import DimredError
+from dimred_cli.files import cache_folder
+
+GPU_ROWS = 2000  # below this, compiling for a GPU is expected to cost more than it saves
+
+_applying = "auto"
+
+
+@cache
+def _jax() -> Any:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None and (folder := cache_folder("compiled")):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    return jax
+
+
+def has_gpu() -> bool:
+    return _jax().default_backend() == "gpu"
+
+
+def choose_device(name: str | None, rows: int) -> str:
+    if name == "gpu" and not has_gpu():
+        raise DimredError(
+            '--device gpu: JAX finds no GPU; install dimred with the "gpu" extra, or use --device cpu'
+        )
+    if name in (None, "auto"):
+        return "gpu" if rows >= GPU_ROWS and has_gpu() else "cpu"
+    return name
+
+
+def use_device(name: str) -> None:
+    """For saved models from now on. A model belongs to no device: any one opens anywhere."""
+    global _applying
+    choose_device(name, 0)
+    _applying = name
+
+
+@contextmanager
+def scope(device: str | None = None, rows: int = 0) -> Iterator[None]:
+    """Everything that calls into ``gp`` runs inside this."""
+    jax = _jax()
+    chosen = jax.local_devices(backend=choose_device(device or _applying, rows))[0]
+    with jax.enable_x64(), jax.default_device(chosen), jax.default_matmul_precision("highest"):
+        yield

@@ -1,0 +1,103 @@
+"""
+Damped Newton steps for nearly noise-free data, where the likelihood is so ill-conditioned that L-BFGS needs tens
+of thousands. The curvature is the average information, ½ Σ_d (∂ᵢK α_d)ᵀ K⁻¹ (∂ⱼK α_d) with α = K⁻¹Y.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from dimred_cli.fitting.optimizers import Coordinates
+from dimred_cli.fitting.preconditioner import step_sizes
+from dimred_cli.fitting.run import Fit, Run
+from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.expression import Kernel
+from dimred_cli.gp.kernels import covariance
+from dimred_cli.gp.latents import Points
+from dimred_cli.gp.predictors import noisy_covariance
+from dimred_cli.gp.solvers.exact import Exact
+
+NOISE = 1e-3  # of the data's variance
+MOST_WORK = 1e10  # multiplications in a step
+MOST_STEPS = 400
+WINDOW = 20
+
+
+def applies(fit: Fit) -> bool:
+    structure, block = fit.structure, fit.data.blocks[0]
+    plain = type(structure.latent) is Points and [type(view) for view in structure.views] == [Exact]
+    if not plain or structure.priors or block.gaps is not None or fit.data.side.inputs is not None:
+        return False
+    work = block.factor.size * fit.params["latent"]["mean"].size ** 2
+    return bool(fit.params["views"][0]["noise"] < NOISE and work <= MOST_WORK)
+
+
+@partial(jax.jit, static_argnums=0)
+def _information(kernel: Kernel, points: Array, view: Params, values: Array) -> Array:
+    """Over the positions and then the view's parameters, in the order in which they flatten."""
+    rows, dims = points.shape
+    factor = jnp.linalg.cholesky(noisy_covariance(kernel, view, points))
+    root = solve_triangular(factor, jnp.eye(rows), lower=True)
+    weights = root.T @ (root @ values)
+
+    def slope(direction: Array) -> Array:
+        tangent = jnp.broadcast_to(direction, points.shape)
+        return jax.jvp(
+            lambda moved: covariance(kernel, view["kernel"], moved, points), (points,), (tangent,)
+        )[1]
+
+    # Moving row i changes row i and column i of K: ∂K α = gᵢ αᵢ + eᵢ (gᵢ · α).
+    slopes = jax.vmap(slope)(jnp.eye(dims))
+    by_point = jnp.einsum("iqn,id->iqdn", jnp.einsum("qij,nj->iqn", slopes, root), weights)
+    by_point += jnp.einsum("ni,iqd->iqdn", root, jnp.einsum("qij,jd->iqd", slopes, weights))
+    by_view = jax.jacfwd(lambda own: (root @ (noisy_covariance(kernel, own, points) @ weights)).T.ravel())(
+        view
+    )
+    others = [leaf.reshape(len(leaf), -1).T for leaf in jax.tree.leaves(by_view)]
+    whitened = jnp.concatenate([by_point.reshape(rows * dims, -1), *others])
+    return whitened @ whitened.T / 2
+
+
+def polish(fit: Fit, run: Run, rng: np.random.Generator, tolerance: float) -> Fit:
+    structure, values = fit.structure, fit.data.blocks[0].factor.astype(float)
+    arrays = structure.prepare(fit.params, fit.data, rng)
+    (value, _), gradient = structure.value_and_gradient(fit.params, arrays)
+    damping, history = 1.0, []
+    while len(history) < MOST_STEPS and run.step(float(value) / fit.cells):
+        history.append(float(value))
+        if len(history) > WINDOW and history[-1] - history[-1 - WINDOW] < WINDOW * tolerance * fit.cells:
+            return fit
+        coordinates = Coordinates(fit.params, step_sizes(fit))
+        slope = coordinates.at(np.zeros(len(coordinates)))[1]
+        information = _information(
+            structure.views[0].kernel, fit.params["latent"]["mean"], fit.params["views"][0], values
+        )
+        curvature, ascent = (
+            np.asarray(information) * slope * slope[:, None],
+            coordinates.flatten(gradient) * slope,
+        )
+        while damping < 1e12:
+            try:
+                factor = cho_factor(curvature + damping * np.eye(len(slope)), check_finite=False)
+                trial = coordinates.at(cho_solve(factor, ascent, check_finite=False))[0]
+                (trial_value, _), trial_gradient = structure.value_and_gradient(trial, arrays)
+                if trial_value > value:
+                    fit, value, gradient, damping = (
+                        replace(fit, params=trial),
+                        trial_value,
+                        trial_gradient,
+                        damping / 3,
+                    )
+                    break
+            except LinAlgError:
+                pass
+            damping *= 4
+        else:
+            return fit
+    run.reason = run.reason or "max-iters"
+    return fit

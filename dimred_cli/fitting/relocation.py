@@ -1,0 +1,126 @@
+"""
+Moving rows across the map, which gradient steps cannot do. Every row is scored against candidate points, and
+jumps to the best where that raises its leave-one-out density.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.expression import is_local
+from dimred_cli.gp.latents import Points
+from dimred_cli.gp.nearest import BLOCK_CELLS
+from dimred_cli.gp.objective import Data, Structure
+from dimred_cli.gp.predictors import LOCAL_ROWS, Local
+from dimred_cli.gp.solvers.base import Block, Inputs
+from dimred_cli.gp.solvers.neighbors import Neighbors
+
+MOST_CANDIDATES = 5000
+LEAST_GAIN = 1.0  # nats
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """
+    Log densities as dot products: a row's ``features`` with a candidate's ``weights``.
+    −½[n log v + (|y|² − 2y·μ + |μ|²)/v] is linear in (y, |y|², 1), and with gaps in (y, |y|², mask).
+    """
+
+    features: list[np.ndarray]
+    weights: list[np.ndarray]
+
+    def add_view(self, block: Block, mean: np.ndarray, variance: np.ndarray) -> None:
+        cost, values = np.log(variance) + mean**2 / variance, block.values
+        if block.gaps is None:
+            counts, cost = np.ones_like(values[:, :1]), cost.sum(1, keepdims=True)
+        else:
+            counts, values = ~block.gaps, np.where(block.gaps, 0, values)
+        self.features.extend([values, np.einsum("nd,nd->n", values, values)[:, None], counts])
+        self.weights.extend([mean / variance, -0.5 / variance, -cost / 2])
+
+    def add_pull(self, centers: np.ndarray, precision: np.ndarray, candidates: np.ndarray) -> None:
+        pulled = candidates @ precision
+        self.features.extend([centers, np.ones_like(centers[:, :1])])
+        self.weights.extend([pulled, -(pulled * candidates).sum(1, keepdims=True) / 2])
+
+    def best(self, barred: np.ndarray | None) -> np.ndarray:
+        """Each row's best candidate. ``barred`` lists, for each candidate, the rows that may not choose it."""
+        weights = np.hstack(self.weights, dtype=np.float32)
+        rows, size, found = len(self.features[0]), max(256, BLOCK_CELLS // len(weights)), []
+        if barred is not None:
+            order = barred.ravel().argsort()
+            voters, choices = barred.ravel()[order], order // barred.shape[1]
+        for first in range(0, rows, size):
+            scores = (
+                np.hstack([part[first : first + size] for part in self.features], dtype=np.float32)
+                @ weights.T
+            )
+            if barred is not None:
+                own = slice(*np.searchsorted(voters, [first, first + size]))
+                scores[voters[own] - first, choices[own]] = -np.inf
+            found.append(scores.argmax(1))
+        return np.concatenate(found)
+
+
+def _log_density(block: Block, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    error, count = block.values - mean, block.values.shape[1]
+    if block.gaps is not None:
+        error[block.gaps], count = 0, count - block.gaps.sum(1)
+    return -(count * np.log(variance[:, 0]) + np.einsum("nd,nd->n", error, error) / variance[:, 0]) / 2
+
+
+def _predictors(structure: Structure, params: Params, data: Data) -> list[Local]:
+    inputs = Inputs(params["latent"]["mean"])
+    views = zip(structure.views, params["views"], data.blocks, strict=True)
+    return [Neighbors(view.kernel, view.columns).predictor(own, inputs, block) for view, own, block in views]
+
+
+def _candidates(
+    positions: np.ndarray, others: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Points between rows and their neighbors: inside the map, since the high variance at its rim lures odd rows."""
+    anchors = np.resize(rng.permutation(len(positions)), count)
+    partners = others[anchors, rng.integers(min(8, others.shape[1]), size=count)]
+    return positions[anchors] + rng.uniform(0.1, 0.5, (count, 1)) * (positions[partners] - positions[anchors])
+
+
+def can_relocate(structure: Structure, data: Data) -> bool:
+    """Rows must be free points that only their neighbors on the map care about."""
+    free = type(structure.latent) is Points and data.side.inputs is None and len(data) > 2 * LOCAL_ROWS
+    local = all(is_local(view.kernel) and view.fills_gaps for view in structure.views)
+    return free and local and not any(prior.links_rows for prior in structure.priors)
+
+
+def relocate(
+    structure: Structure, params: Params, data: Data, rng: np.random.Generator
+) -> tuple[Params, int]:
+    """The new parameters, and how many rows moved."""
+    positions, predictors = params["latent"]["mean"], _predictors(structure, params, data)
+    others = [predictor.index.others(LOCAL_ROWS) for predictor in predictors]
+    candidates = _candidates(positions, others[0], MOST_CANDIDATES, rng)
+    scores, sets = _Scores([], []), [predictor.nearby(candidates) for predictor in predictors]
+    offered = [
+        predictor.predict_from(candidates, own) for predictor, own in zip(predictors, sets, strict=True)
+    ]
+    for block, moments in zip(data.blocks, offered, strict=True):
+        scores.add_view(block, *moments)
+    pulls = [prior.pull(positions, data.side) for prior in structure.priors]
+    for pull in pulls:
+        scores.add_pull(*pull, candidates)
+    # A row must not vote for a candidate that it helped to predict.
+    barred = np.hstack(sets)
+    choice = scores.best(barred)
+
+    gain = np.where((barred[choice] == np.arange(len(data))[:, None]).any(1), -np.inf, 0.0)
+    for predictor, block, own, (mean, variance) in zip(predictors, data.blocks, others, offered, strict=True):
+        gain += _log_density(block, mean[choice], variance[choice])
+        gain -= _log_density(block, *predictor.predict_from(positions, own))
+    for centers, precision in pulls:
+        for sign, offset in ((1, positions - centers), (-1, candidates[choice] - centers)):
+            gain += sign * ((offset @ precision) * offset).sum(1) / 2
+    moving = gain > LEAST_GAIN
+    spacing = np.abs(positions - positions[others[0][:, 0]])
+    landing = candidates[choice] + 0.3 * np.median(spacing, 0) * rng.standard_normal(positions.shape)
+    moved = np.where(moving[:, None], landing, positions)
+    return params | {"latent": params["latent"] | {"mean": moved}}, int(moving.sum())

@@ -1,0 +1,42 @@
+"""Placing the rows of new sequences together, under the model's dynamics."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dimred_cli.fitting.embedding import Embedder, Target
+from dimred_cli.fitting.optimizers import Coordinates, maximize
+from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.dynamics import Dynamics
+from dimred_cli.gp.solvers.base import Inputs
+
+ROUNDS, STEPS = 3, 150
+
+
+@partial(jax.jit, static_argnums=0)
+@partial(jax.value_and_grad, argnums=1)
+def _objective(
+    prior: Dynamics, free: Params, anchors: Array, target: Target, params: Params, arrays: Params
+) -> Array:
+    whole = Inputs(jnp.concatenate([free["mean"], anchors]))
+    return target.score(free["mean"][:, None])[0].sum() + prior.log_density(params, whole, arrays)
+
+
+def smooth(
+    embedder: Embedder,
+    prior: Dynamics,
+    params: Params,
+    arrays: Params,
+    positions: np.ndarray,
+    values: np.ndarray,
+    inputs: np.ndarray,
+) -> np.ndarray:
+    """``positions`` has a row for each row of ``values``, which move, and then the anchors, which do not."""
+    free, anchors = {"mean": positions[: len(values)]}, positions[len(values) :]
+    for _ in range(ROUNDS):
+        target = embedder.target(free["mean"][:, None], values, inputs)
+        objective = partial(_objective, prior, anchors=anchors, target=target, params=params, arrays=arrays)
+        free = maximize(objective, Coordinates(free, lambda path: embedder.reach), "lbfgsb", STEPS).params
+    return free["mean"]

@@ -1,0 +1,40 @@
+"""Array types, and the few helpers that keep shapes fixed so that each function compiles once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+Array = Any  # a NumPy or JAX array, or a tracer
+Params = dict[str, Any]  # a tree of arrays, by name
+
+# Below this ratio of noise to signal variance, float32 no longer resolves a conditional variance.
+FLOAT32_NOISE = 1e-2
+
+
+def pad(array: np.ndarray, size: int, fill: float | None = None) -> np.ndarray:
+    """Lengthen the first axis to a multiple of ``size``, with ``fill`` or else the last row."""
+    widths = [(0, -len(array) % size)] + [(0, 0)] * (array.ndim - 1)
+    if not widths[0][1]:
+        return array
+    return np.pad(array, widths, "edge") if fill is None else np.pad(array, widths, constant_values=fill)
+
+
+def stack_chunks(array: np.ndarray, size: int, fill: float | None = None) -> np.ndarray:
+    """(rows, …) as (chunks, size, …), for ``jax.lax.map``."""
+    return pad(array, size, fill).reshape(-1, size, *array.shape[1:])
+
+
+def map_chunks(function: Callable[..., Any], size: int, *arrays: np.ndarray) -> Any:
+    """Apply a row-wise ``function`` to padded chunks of ``size`` rows, and join the tree that it returns."""
+    rows = len(arrays[0])
+    pieces = [
+        function(*(pad(array[first : first + size], size) for array in arrays))
+        for first in range(0, rows, size)
+    ]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:rows], *pieces)
+
+
+def to_host(tree: Any) -> Any:
+    return jax.tree.map(np.asarray, tree)

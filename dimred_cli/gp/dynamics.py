@@ -1,0 +1,154 @@
+"""Priors that tie each row to those before it in its sequence."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dimred_cli.gp.arrays import Array, Params, stack_chunks
+from dimred_cli.gp.expression import Leaf, parse_kernel
+from dimred_cli.gp.kernels import start_params
+from dimred_cli.gp.predictors import Basis, normal_log_density
+from dimred_cli.gp.priors import Prior, Side
+from dimred_cli.gp.solvers.base import Block, Inputs
+from dimred_cli.gp.solvers.inducing import Inducing
+from dimred_cli.gp.solvers.neighbors import chain_log_density
+
+HISTORY = 16  # a Matérn-3/2 process is Markov in its value and slope, which this many frames pin down
+ROUGHNESS = 1e-3  # the least noise, as a share of the positions' variance; at 0 the objective has no maximum
+TRANSITION_POINTS = 40
+
+
+def predecessors(side: Side, count: int) -> np.ndarray:
+    """(rows, count): the rows before each in its sequence, or -1, and last itself."""
+    order = np.lexsort((side.times, side.sequences))
+    ranks = np.arange(len(order))[:, None] + np.arange(1 - count, 1)
+    found = order[ranks.clip(0)]
+    sets = np.empty_like(found)
+    sets[order] = np.where((ranks >= 0) & (side.sequences[found] == side.sequences[order, None]), found, -1)
+    return sets
+
+
+@dataclass(frozen=True)
+class Dynamics(Prior):
+    """
+    Points could raise any such prior without end by shrinking, so they are standardized first: by their own
+    spread while fitting, and by the training rows' (``arrays["gauge"]``) for new rows.
+    """
+
+    links_rows = True
+
+    @staticmethod
+    def gauge(positions: Inputs) -> tuple[Array, Array]:
+        if positions.variance is not None:
+            return 0.0, 1.0
+        return positions.mean.mean(0), (positions.mean.var(0) + 1e-12) ** 0.5
+
+    def standardized(self, positions: Inputs, arrays: Params) -> Array:
+        center, spread = arrays["gauge"] if "gauge" in arrays else self.gauge(positions)
+        return (positions.mean - center) / spread
+
+    @abstractmethod
+    def prepare_new(self, params: Params, training: Inputs, training_side: Side, side: Side) -> Params:
+        """The arrays with which ``log_density`` judges the positions of new rows."""
+
+    def extend(self, positions: np.ndarray, unknown: np.ndarray, side: Side, arrays: Params) -> np.ndarray:
+        """A first guess for the ``unknown`` rows, from the others of their sequences."""
+        positions = positions.copy()
+        for code in np.unique(side.sequences[unknown]):
+            known, wanted = (
+                np.flatnonzero((side.sequences == code) & (unknown == flag)) for flag in (False, True)
+            )
+            known = known[side.times[known].argsort()]
+            for axis in positions.T:
+                axis[wanted] = np.interp(side.times[wanted], side.times[known], axis[known])
+        return positions
+
+
+@dataclass(frozen=True)
+class Time(Dynamics):
+    """Each latent dimension is a GP of time with variance 1. Its parameters are ``lengthscale`` and ``noise``."""
+
+    def start(self, positions: np.ndarray, side: Side) -> Params:
+        return {"lengthscale": np.full(1, 10.0), "noise": np.array(0.01)}
+
+    def prepare(self, side: Side) -> Params:
+        sets = stack_chunks(predecessors(side, HISTORY), min(250, len(side.times)), fill=-1)
+        return {"sets": sets, "times": side.times[:, None]}
+
+    def prepare_new(self, params: Params, training: Inputs, training_side: Side, side: Side) -> Params:
+        return self.prepare(side) | {"gauge": self.gauge(training)}
+
+    def log_density(self, params: Params, positions: Inputs, arrays: Params) -> Array:
+        sets, used = arrays["sets"], arrays["sets"][..., None] >= 0
+        cells = used * self.standardized(positions, arrays)[sets]
+        grams = cells @ cells.mT
+        if positions.variance is not None:
+            grams += used * positions.variance.sum(1)[sets][..., None] * jnp.eye(sets.shape[-1])
+        own = {
+            "kernel": [{"variance": 1.0, "lengthscale": params["lengthscale"]}],
+            "noise": params["noise"] + ROUGHNESS,
+        }
+        return chain_log_density(
+            Leaf("matern32"), jax.tree.map(jnp.asarray, own), arrays["times"], sets, grams, cells.shape[-1]
+        )
+
+
+@dataclass(frozen=True)
+class Autoregressive(Dynamics):
+    """
+    The GPDM of Wang, Fleet and Hertzmann (2008), for uneven times: a step, over the time it took, is a sparse GP
+    of the position it left from. Its parameters are that GP's.
+    """
+
+    def _solver(self, dims: int) -> Inducing:
+        return Inducing(parse_kernel("rbf+linear"), dims, jitter=1e-6)
+
+    def start(self, positions: np.ndarray, side: Side) -> Params:
+        center, spread = self.gauge(Inputs(positions))
+        chosen = np.random.default_rng(0).permutation(len(positions))[:TRANSITION_POINTS]
+        kernel = start_params(self._solver(0).kernel, positions.shape[1], False, 0.1)
+        return {"kernel": kernel, "noise": np.array(0.01), "inducing": (positions[chosen] - center) / spread}
+
+    def prepare(self, side: Side) -> Params:
+        pairs = predecessors(side, 2)
+        before, after = pairs[pairs[:, 0] >= 0].T
+        return {
+            "before": before,
+            "after": after,
+            "elapsed": (side.times[after] - side.times[before]).clip(1e-3)[:, None],
+        }
+
+    def _steps(self, params: Params, positions: Inputs, arrays: Params) -> tuple[Params, Inputs, Array]:
+        points = self.standardized(positions, arrays)
+        velocity = (points[arrays["after"]] - points[arrays["before"]]) / arrays["elapsed"]
+        return params | {"noise": params["noise"] + ROUGHNESS}, Inputs(points[arrays["before"]]), velocity
+
+    def prepare_new(self, params: Params, training: Inputs, training_side: Side, side: Side) -> Params:
+        own, origins, velocity = self._steps(params, training, self.prepare(training_side))
+        field = self._solver(velocity.shape[1]).predictor(own, origins, Block(velocity))
+        return self.prepare(side) | {"gauge": self.gauge(training), "field": field}
+
+    def log_density(self, params: Params, positions: Inputs, arrays: Params) -> Array:
+        own, origins, velocity = self._steps(params, positions, arrays)
+        if "field" in arrays:
+            mean, variance = arrays["field"].moments(origins.mean)
+            return normal_log_density((velocity - mean) ** 2, 1, variance).sum()
+        given = {"values": velocity, "total": (velocity**2).sum()}
+        return self._solver(velocity.shape[1]).log_likelihood(own, origins, given)
+
+    def extend(self, positions: np.ndarray, unknown: np.ndarray, side: Side, arrays: Params) -> np.ndarray:
+        """Past a sequence's last known row, follow the learned flow."""
+        positions, (center, spread) = super().extend(positions, unknown, side, arrays), arrays["gauge"]
+        last = np.full(side.sequences.max() + 1, -np.inf)
+        np.maximum.at(last, side.sequences[~unknown], side.times[~unknown])
+        flow = partial(Basis.moments, arrays["field"])
+        for step in side.times[arrays["after"]].argsort():
+            before, after = arrays["before"][step], arrays["after"][step]
+            if side.times[after] > last[side.sequences[after]]:
+                velocity = np.asarray(flow((positions[before, None] - center) / spread)[0])[0]
+                positions[after] = positions[before] + arrays["elapsed"][step] * velocity * spread
+        return positions

@@ -1,0 +1,75 @@
+"""
+Kernel expectations under Gaussian inputs, for one chunk of rows:
+ψ₀ = Σₙ E k(xₙ, xₙ), Ψ₁ = E k(xₙ, Z) and Ψ₂ = Σₙ E k(Z, xₙ) k(xₙ, Z). ``weight`` is 0 for a padding row.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+
+from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.expression import STATIC, Kernel, summands
+from dimred_cli.gp.kernels import covariance, diagonal
+
+Statistics = tuple[Array, Array, Array]
+
+
+def has_closed_form(kernel: Kernel) -> bool:
+    varying = [leaf.name for leaf in kernel.leaves if leaf.name not in STATIC]
+    return len(summands(kernel)) == len(kernel.leaves) and varying in (["rbf"], ["linear"])
+
+
+def _gaussian_bumps(mean: Array, width: Array, log_height: Array, centers: Array) -> Array:
+    """exp(log_height − Σ_q (mean − center)² / width): quadratic in the centers, so one matrix product."""
+    constant = log_height - (mean**2 / width).sum(1)
+    rows = jnp.concatenate([constant[:, None], 2 * mean / width, -1 / width], 1)
+    return jnp.exp(rows @ jnp.concatenate([jnp.ones_like(centers[:, :1]), centers, centers**2], 1).T)
+
+
+def _rbf(p: Params, mean: Array, variance: Array, weight: Array, inducing: Array) -> Statistics:
+    mean, variance, inducing = (
+        mean / p["lengthscale"],
+        variance / p["lengthscale"] ** 2,
+        inducing / p["lengthscale"],
+    )
+    first = _gaussian_bumps(mean, 2 * (1 + variance), -jnp.log1p(variance).sum(1) / 2, inducing)
+    # k(z, x) k(x, z') is a bump at the midpoint of z and z', times a factor of their distance alone.
+    i, j = np.triu_indices(len(inducing))
+    pair = np.zeros((len(inducing),) * 2, int)
+    pair[i, j] = pair[j, i] = np.arange(len(i))
+    midpoints, apart = (inducing[i] + inducing[j]) / 2, ((inducing[i] - inducing[j]) ** 2).sum(1)
+    bumps = _gaussian_bumps(mean, 1 + 2 * variance, -jnp.log1p(2 * variance).sum(1) / 2, midpoints)
+    second = ((weight @ bumps) * jnp.exp(-apart / 4))[pair]
+    return p["variance"] * weight.sum(), p["variance"] * first * weight[:, None], p["variance"] ** 2 * second
+
+
+def _linear(p: Params, mean: Array, variance: Array, weight: Array, inducing: Array) -> Statistics:
+    moment = (mean.T * weight) @ mean + jnp.diag(weight @ variance)
+    scaled = inducing * p["variances"]
+    return (
+        (moment.diagonal() * p["variances"]).sum(),
+        mean @ scaled.T * weight[:, None],
+        scaled @ moment @ scaled.T,
+    )
+
+
+def closed_form(
+    kernel: Kernel, params: list[Params], mean: Array, variance: Array, weight: Array, inducing: Array
+) -> Statistics:
+    named = [(leaf.name, p) for leaf, p in zip(kernel.leaves, params, strict=True)]
+    name, own = next(pair for pair in named if pair[0] not in STATIC)
+    zeroth, first, second = (_rbf if name == "rbf" else _linear)(own, mean, variance, weight, inducing)
+    bias, white = (sum(p["variance"] for name, p in named if name == static) for static in STATIC)
+    totals, count = first.sum(0), weight.sum()
+    second += bias * (totals + totals[:, None]) + bias**2 * count
+    return zeroth + (bias + white) * count, first + bias * weight[:, None], second
+
+
+def sampled(
+    kernel: Kernel, params: list[Params], samples: Array, weight: Array, inducing: Array
+) -> Statistics:
+    """Averages over ``samples``, (rows, draws, dims). Plain points are the case of one draw."""
+    rows, draws, dims = samples.shape
+    flat, weights = samples.reshape(-1, dims), jnp.repeat(weight, draws)
+    cross = covariance(kernel, params, flat, inducing) * weights[:, None]
+    zeroth = weights @ diagonal(kernel, params, flat) / draws
+    return zeroth, cross.reshape(rows, draws, -1).mean(1), cross.T @ cross / draws

@@ -1,0 +1,126 @@
+"""Kernel expressions such as ``rbf(lengthscale=2)*periodic+bias``, parsed into a hashable tree."""
+
+import ast
+import math
+from dataclasses import dataclass
+
+from dimred_cli.errors import UsageError, suggest
+
+_STATIONARY = ("variance", "lengthscale")
+PARAMETERS: dict[str, tuple[str, ...]] = {
+    "rbf": _STATIONARY,
+    "matern32": _STATIONARY,
+    "matern52": _STATIONARY,
+    "exponential": _STATIONARY,
+    "periodic": (*_STATIONARY, "period"),
+    "ratquad": (*_STATIONARY, "power"),
+    "linear": ("variances",),
+    "mlp": ("variance", "weight_variance", "bias_variance"),
+    "bias": ("variance",),
+    "white": ("variance",),
+}
+DECAYING = ("rbf", "matern32", "matern52", "exponential", "ratquad")
+STATIC = ("bias", "white")
+MOST_TERMS = 16
+MOST_DEPTH = 16
+MOST_CHARACTERS = 2000
+
+
+@dataclass(frozen=True)
+class Leaf:
+    name: str
+    starts: tuple[tuple[str, float], ...] = ()
+
+    @property
+    def leaves(self) -> tuple["Leaf", ...]:
+        return (self,)
+
+    def __str__(self) -> str:
+        starts = ",".join(f"{name}={value!r}" for name, value in self.starts)
+        return f"{self.name}({starts})" if starts else self.name
+
+
+@dataclass(frozen=True)
+class Combination:
+    operator: str  # "+" or "*"; no part has the same operator
+    parts: tuple["Kernel", ...]
+
+    @property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return tuple(leaf for part in self.parts for leaf in part.leaves)
+
+    def __str__(self) -> str:
+        bracket = self.operator == "*"
+        return self.operator.join(
+            f"({part})" if bracket and isinstance(part, Combination) else str(part) for part in self.parts
+        )
+
+
+Kernel = Leaf | Combination
+
+
+def parse_kernel(text: str) -> Kernel:
+    """Python's parser gives the grammar; nothing is evaluated."""
+    if len(text) > MOST_CHARACTERS or text.count("+") + text.count("*") > 8 * MOST_TERMS:
+        raise UsageError(
+            f"--kernel is too long: the limit is {MOST_TERMS} terms in {MOST_CHARACTERS} characters"
+        )
+    depth = 0
+    for character in text:
+        depth += (character == "(") - (character == ")")
+        if depth > MOST_DEPTH:
+            raise UsageError(f"--kernel nests its brackets more than {MOST_DEPTH} deep")
+    try:
+        tree = ast.parse(" ".join(text.lower().split()), mode="eval")
+    except (SyntaxError, ValueError):
+        raise UsageError(
+            f"cannot read --kernel {text!r}; write it like 'rbf(lengthscale=2)*periodic+bias'"
+        ) from None
+    kernel = _build(tree.body)
+    if len(kernel.leaves) > MOST_TERMS:
+        raise UsageError(f"--kernel has {len(kernel.leaves)} terms; the limit is {MOST_TERMS}")
+    return kernel
+
+
+def _build(node: ast.expr) -> Kernel:
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Mult() as sign, right):
+            operator = "+" if isinstance(sign, ast.Add) else "*"
+            return Combination(operator, _parts(_build(left), operator) + _parts(_build(right), operator))
+        case ast.Name(name):
+            return _leaf(name, [])
+        case ast.Call(ast.Name(name), [], keywords):
+            return _leaf(name, keywords)
+    raise UsageError(f"--kernel takes names, NAME(key=number), +, * and brackets, not {ast.unparse(node)!r}")
+
+
+def _parts(kernel: Kernel, operator: str) -> tuple[Kernel, ...]:
+    return kernel.parts if isinstance(kernel, Combination) and kernel.operator == operator else (kernel,)
+
+
+def _leaf(name: str, keywords: list[ast.keyword]) -> Leaf:
+    if name not in PARAMETERS:
+        raise UsageError(f"unknown kernel {name!r}; {suggest(name, PARAMETERS)}")
+    starts: dict[str, float] = {}
+    for keyword in keywords:
+        key = "variances" if (name, keyword.arg) == ("linear", "variance") else str(keyword.arg)
+        if key not in PARAMETERS[name]:
+            raise UsageError(f"kernel {name} has no parameter {key!r}; {suggest(key, PARAMETERS[name])}")
+        match keyword.value:
+            case ast.Constant(int() | float() as value) if 0 < value < 1e300 and key not in starts:
+                starts[key] = math.fabs(value)
+            case _:
+                raise UsageError(
+                    f"{name}({key}=…) needs one positive number, not {ast.unparse(keyword.value)}"
+                )
+    return Leaf(name, tuple(starts.items()))
+
+
+def summands(kernel: Kernel) -> tuple[Kernel, ...]:
+    return _parts(kernel, "+")
+
+
+def is_local(kernel: Kernel) -> bool:
+    """Whether a row's nearest neighbors carry what the others know: the covariance decays, up to a constant."""
+    names = {leaf.name for leaf in kernel.leaves}
+    return names <= {*DECAYING, *STATIC} and not names <= set(STATIC)

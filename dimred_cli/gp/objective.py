@@ -1,0 +1,90 @@
+"""A model is a sum of terms over its parts: latent positions, priors on them, and views of the data."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.latents import Gaussians, Points
+from dimred_cli.gp.priors import Prior, Side
+from dimred_cli.gp.solvers.base import Block, Inputs, Solver
+
+
+@dataclass(frozen=True)
+class Data:
+    """The training rows: a block for each view, and what is known of each row besides."""
+
+    blocks: tuple[Block, ...]
+    side: Side = Side()
+
+    def __len__(self) -> int:
+        return len(self.blocks[0].values)
+
+    def take(self, rows: np.ndarray) -> "Data":
+        return Data(tuple(block.take(rows) for block in self.blocks), self.side.take(rows))
+
+
+def with_observed(inputs: Inputs, observed: Array | None) -> Inputs:
+    """Put observed inputs, (…, count), after the latent ones."""
+    if observed is None:
+        return inputs
+    xp = np if isinstance(inputs.mean, np.ndarray) else jnp
+    variance = None if inputs.variance is None else xp.concatenate([inputs.variance, 0 * observed], -1)
+    return Inputs(xp.concatenate([inputs.mean, observed], -1), variance)
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The parts, with no arrays. Parameters are ``{"latent": …, "views": […], "priors": […]}``, part by part."""
+
+    latent: Points
+    views: tuple[Solver, ...]
+    priors: tuple[Prior, ...] = ()
+
+    @property
+    def is_variational(self) -> bool:
+        return isinstance(self.latent, Gaussians)
+
+    def positions(self, params: Params, side: Side) -> Inputs:
+        return self.latent.positions(params["latent"], side.features)
+
+    def inputs(self, params: Params, side: Side) -> Inputs:
+        return with_observed(self.latent.inputs(params["latent"], side.features), side.inputs)
+
+    def prepare(self, params: Params, data: Data, rng: np.random.Generator) -> Params:
+        """The arrays that ``terms`` reads, on the device."""
+        inputs = self.inputs(params, data.side)
+        views = zip(self.views, params["views"], data.blocks, strict=True)
+        arrays = {
+            "latent": self.latent.prepare(params["latent"], rng),
+            "views": [view.prepare(own, inputs, block, rng) for view, own, block in views],
+            "priors": [prior.prepare(data.side) for prior in self.priors],
+            "side": Side(inputs=data.side.inputs, features=data.side.features),
+            "gap_entropy": sum(block.entropy for block in data.blocks),
+        }
+        return jax.device_put(arrays)
+
+    def terms(self, params: Params, arrays: Params) -> tuple[Array, Array]:
+        """The objective, and the log-likelihood in it. A variational bound is one whole, priors and all."""
+        inputs, positions = self.inputs(params, arrays["side"]), self.positions(params, arrays["side"])
+        views = zip(self.views, params["views"], arrays["views"], strict=True)
+        likelihood = arrays["gap_entropy"] + sum(
+            view.log_likelihood(p, inputs, own) for view, p, own in views
+        )
+        objective = likelihood = likelihood + self.latent.bound(params["latent"], arrays["latent"])
+        for prior, own, given in zip(self.priors, params["priors"], arrays["priors"], strict=True):
+            term = prior.log_density(own, positions, given)
+            objective += term
+            likelihood += term if self.is_variational and prior.is_density else 0
+        return objective, likelihood
+
+    @partial(jax.jit, static_argnums=0)
+    def value_and_gradient(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
+        """``terms``, and the objective's gradient in the shape of ``params``."""
+        return jax.value_and_grad(self.terms, has_aux=True)(params, arrays)
+
+    def with_solver(self, solver: type[Solver]) -> "Structure":
+        return replace(self, views=tuple(solver(view.kernel, view.columns) for view in self.views))

@@ -1,0 +1,248 @@
+"""Predictors: the mean and variance of the data at latent points. Everything after fitting uses only these."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dimred_cli.gp.arrays import Array, Params, map_chunks
+from dimred_cli.gp.expression import Kernel
+from dimred_cli.gp.gaussian import LOG_2PI
+from dimred_cli.gp.kernels import covariance, diagonal
+from dimred_cli.gp.nearest import Index
+
+CHUNK = 256
+LOCAL_ROWS = 32
+STATIC = {"static": True}
+
+
+class Scorer(Protocol):
+    """A tree of arrays tied to some rows, which compiled code can take as an argument."""
+
+    def score(self, points: Array) -> tuple[Array, Array]:
+        """
+        The log density of each row's observed cells at each of its own points, and their squared error over
+        the noise variance: (rows, starts, dims) to two of (rows, starts).
+        """
+
+
+class Predictor(Protocol):
+    is_local: bool  # whether a scorer holds only near the points that it was made for
+
+    def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """
+        Mean (points, columns) and variance (points, 1 or columns), noise included.
+        Where columns are correlated, the gaps of ``given`` are conditioned on its observed cells.
+        """
+
+    def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
+        """For the rows ``values`` (NaN is a gap), near their ``points``, (rows, starts, dims)."""
+
+
+def normal_log_density(squared_error: Array, count: Array, variance: Array) -> Array:
+    return -(count * (LOG_2PI + jnp.log(variance)) + squared_error / variance) / 2
+
+
+def noisy_covariance(kernel: Kernel, params: Params, points: Array) -> Array:
+    identity = jnp.eye(points.shape[-2], dtype=points.dtype)
+    return covariance(kernel, params["kernel"], points) + params["noise"].astype(points.dtype) * identity
+
+
+def _variance(kernel: Kernel, params: Params, points: Array, whitened: Array) -> Array:
+    unexplained = diagonal(kernel, params["kernel"], points) - (whitened**2).sum(-1)
+    return jnp.maximum(unexplained, 0) + params["noise"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Basis:
+    """mean = k(z, points) weights, and the explained variance is |whitener k(points, z)|²."""
+
+    kernel: Kernel = field(metadata=STATIC)
+    params: Params
+    points: Array
+    whitener: Array
+    weights: Array
+
+    is_local = False
+
+    @property
+    def noise(self) -> Array:
+        return self.params["noise"]
+
+    @jax.jit
+    def moments(self, points: Array) -> tuple[Array, Array]:
+        cross = covariance(self.kernel, self.params["kernel"], points, self.points)
+        return cross @ self.weights, _variance(self.kernel, self.params, points, cross @ self.whitener.T)[
+            :, None
+        ]
+
+    def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return map_chunks(self.moments, CHUNK, points)
+
+    def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
+        return DirectScorer(self, np.nan_to_num(values), ~np.isnan(values))
+
+
+class Traceable(Protocol):
+    @property
+    def noise(self) -> Array: ...
+
+    def moments(self, points: Array) -> tuple[Array, Array]: ...
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class DirectScorer:
+    predictor: Traceable
+    values: Array
+    observed: Array
+
+    def score(self, points: Array) -> tuple[Array, Array]:
+        moments = self.predictor.moments(points.reshape(-1, points.shape[-1]))
+        mean, variance = (array.reshape(*points.shape[:2], -1) for array in moments)
+        squared, observed = (
+            self.observed[:, None] * (self.values[:, None] - mean) ** 2,
+            self.observed[:, None],
+        )
+        if variance.shape[-1] == 1:
+            squared, observed = squared.sum(-1, keepdims=True), observed.sum(-1, keepdims=True)
+        return normal_log_density(squared, observed, variance).sum(-1), squared.sum(-1) / self.predictor.noise
+
+
+@partial(jax.jit, static_argnums=0)
+def _local_weights(kernel: Kernel, params: Params, points: Array, nearby: Array) -> tuple[Array, Array]:
+    factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
+    cross = covariance(kernel, params["kernel"], nearby, points[:, None])
+    whitened = jax.scipy.linalg.solve_triangular(factor, cross, lower=True)
+    weights = jax.scipy.linalg.solve_triangular(factor, whitened, lower=True, trans=1)
+    return weights[..., 0], _variance(kernel, params, points, whitened[..., 0])
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class LocalScorer:
+    """
+    With weights w on the nearby rows Y, the error y − wᵀY is (1 − Σw) y − wᵀ(Y − y), so its square is a
+    quadratic form in ``gram``, the Gram matrix of those differences and y. A step is then independent of
+    the number of columns, and nothing large cancels when the fit is close.
+
+    Near the edge of its set a point would see a gap in the map that is not there, and an odd row would
+    gain from the variance of that gap. So the density is made to fall away outside a ball around ``center``.
+    """
+
+    kernel: Kernel = field(metadata=STATIC)
+    params: Params
+    nearby: Array  # (rows, starts, m, dims)
+    whitener: Array  # (rows, starts, m, m)
+    gram: Array  # (rows, starts, m + 1, m + 1)
+    count: Array  # (rows, 1)
+    center: Array  # (rows, starts, dims)
+    radius: Array  # (rows, starts, dims)
+
+    def score(self, points: Array) -> tuple[Array, Array]:
+        cross = covariance(self.kernel, self.params["kernel"], self.nearby, points[:, :, None])
+        whitened = self.whitener @ cross
+        weights = (whitened.mT @ self.whitener)[..., 0, :]
+        mix = jnp.concatenate([-weights, 1 - weights.sum(-1, keepdims=True)], -1)
+        squared = (mix * (self.gram @ mix[..., None])[..., 0]).sum(-1)
+        variance = _variance(self.kernel, self.params, points, whitened[..., 0])
+        outside = jnp.maximum((((points - self.center) / self.radius) ** 2).sum(-1) - 1, 0)
+        density = normal_log_density(squared, self.count, variance) - self.count * outside**2
+        return density, squared / self.params["noise"]
+
+
+@partial(jax.jit, static_argnums=0)
+def _local_scorer(
+    kernel: Kernel,
+    params: Params,
+    inputs: Array,
+    training: Array,
+    units: Array,
+    points: Array,
+    sets: Array,
+    values: Array,
+) -> LocalScorer:
+    def gram(row: tuple[Array, Array]) -> Array:
+        own_sets, cells = row
+        own = jnp.broadcast_to(cells, (len(own_sets), 1, len(cells)))
+        stacked = jnp.where(jnp.isnan(cells), 0, jnp.concatenate([training[own_sets] - cells, own], 1))
+        return stacked @ stacked.mT
+
+    nearby = inputs[sets]
+    factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
+    identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
+    whitener = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+    grams = jax.lax.map(gram, (sets, values.astype(training.dtype)), batch_size=4).astype(float)
+    count = (~jnp.isnan(values)).sum(1, keepdims=True)
+    radius = (jnp.linalg.norm((nearby[:, :, -1] - points) / units, axis=-1, keepdims=True) / 2 + 1e-9) * units
+    return LocalScorer(kernel, params, nearby, whitener, grams, count, points, radius)
+
+
+class Local:
+    """Predicts from the nearest training rows alone."""
+
+    is_local = True
+
+    def __init__(
+        self, kernel: Kernel, params: Params, inputs: np.ndarray, values: np.ndarray, units: np.ndarray
+    ):
+        self.kernel, self.params, self.inputs, self.values, self.units = kernel, params, inputs, values, units
+        self.index = Index(inputs / units)
+        self._on_device: tuple[Array, ...] = ()
+
+    def nearby(self, points: np.ndarray) -> np.ndarray:
+        return self.index.nearest(points / self.units, LOCAL_ROWS)
+
+    def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point from its own set of training rows."""
+        from scipy.sparse import csr_array
+
+        weigh = partial(_local_weights, self.kernel, self.params)
+        weights, variance = map_chunks(weigh, CHUNK, points, self.inputs[sets])
+        starts = np.arange(len(sets) + 1) * sets.shape[1]
+        mixing = csr_array(
+            (weights.ravel().astype(self.values.dtype), sets.ravel(), starts), (len(sets), len(self.values))
+        )
+        return mixing @ self.values, variance[:, None]
+
+    def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return self.predict_from(points, self.nearby(points))
+
+    def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
+        if not self._on_device:
+            self._on_device = jax.device_put((self.inputs, self.values, self.units))
+        sets = self.nearby(points.reshape(-1, points.shape[-1])).reshape(*points.shape[:2], -1)
+        return _local_scorer(self.kernel, self.params, *self._on_device, points, sets, values)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Stacked:
+    """One GP on top of another. The hidden layer's variance reaches the data through a pair of sigma points."""
+
+    upper: Traceable
+    lower: Traceable
+
+    is_local = False
+
+    @property
+    def noise(self) -> Array:
+        return self.lower.noise
+
+    @jax.jit
+    def moments(self, points: Array) -> tuple[Array, Array]:
+        hidden, spread = self.upper.moments(points)
+        steps = jnp.sqrt(spread) * jnp.eye(hidden.shape[1])[:, None]
+        probes = jnp.concatenate([hidden[None], hidden + steps, hidden - steps])
+        mean, variance = (
+            a.reshape(*probes.shape[:2], -1) for a in self.lower.moments(jnp.concatenate(probes))
+        )
+        above, below = jnp.split(mean[1:], 2)
+        return mean[0], variance[0] + (((above - below) / 2) ** 2).sum(0)
+
+    predict = Basis.predict
+    scorer = Basis.scorer

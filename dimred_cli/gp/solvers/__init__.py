@@ -1,0 +1,1 @@
+"""Ways to compute the likelihood of one view, behind one interface."""

@@ -1,0 +1,109 @@
+"""What a solver is given, and what it gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from dimred_cli.gp.arrays import FLOAT32_NOISE, Array, Params
+from dimred_cli.gp.expression import Kernel
+from dimred_cli.gp.kernels import AMPLITUDES, latent_units
+from dimred_cli.gp.predictors import Predictor
+
+
+class Inputs(NamedTuple):
+    """Where the rows sit, (rows, dims): points, or Gaussians with a diagonal ``variance``."""
+
+    mean: Array
+    variance: Array | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """One view's standardized cells. Each gap holds its posterior mean, and has its row's ``gap_variance``."""
+
+    values: np.ndarray  # (rows, columns)
+    gaps: np.ndarray | None = None  # (rows, columns)
+    gap_variance: np.ndarray | None = None  # (rows,)
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """What the gaps add to the diagonal of E[YYᵀ]."""
+        if self.gaps is None or self.gap_variance is None:
+            return np.zeros(len(self.values))
+        return self.gaps.sum(1) * self.gap_variance
+
+    @cached_property
+    def entropy(self) -> float:
+        if self.gaps is None or self.gap_variance is None:
+            return 0.0
+        return float(self.gaps.sum(1) @ np.log(2 * np.pi * np.e * self.gap_variance)) / 2
+
+    @cached_property
+    def factor(self) -> np.ndarray:
+        """F with FFᵀ = YYᵀ and no more columns than rows: all that the likelihood needs of a wide table."""
+        if self.values.shape[1] <= len(self.values):
+            return self.values
+        wide = self.values.astype(float)
+        variances, vectors = np.linalg.eigh(wide @ wide.T)
+        return vectors * np.sqrt(variances.clip(0))
+
+    def take(self, rows: np.ndarray) -> "Block":
+        return Block(*(None if a is None else a[rows] for a in (self.values, self.gaps, self.gap_variance)))
+
+
+class Precision(NamedTuple):
+    """The inverse covariance of a column: its product with (rows, any) arrays, and its diagonal."""
+
+    times: Callable[[np.ndarray], np.ndarray]
+    diagonal: np.ndarray
+
+
+@dataclass(frozen=True)
+class Solver(ABC):
+    """
+    One view's likelihood. Its parameters are ``{"kernel": […], "noise": variance}`` and any of its own.
+    A solver holds no arrays, so it is a static argument of the compiled objective.
+    """
+
+    kernel: Kernel
+    columns: int
+
+    kind: ClassVar[str]  # of its log-likelihood
+    fills_gaps: ClassVar[bool] = True  # false where the solver leaves gaps out of the likelihood itself
+
+    @property
+    def is_random(self) -> bool:
+        """Whether ``prepare`` draws something that goes stale as the positions move."""
+        return False
+
+    @abstractmethod
+    def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
+        """The arrays that ``log_likelihood`` reads, fixed for a round of steps."""
+
+    @abstractmethod
+    def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array: ...
+
+    @abstractmethod
+    def predictor(self, params: Params, inputs: Inputs, block: Block) -> Predictor: ...
+
+    def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
+        raise NotImplementedError
+
+    def units(self, params: Params, dims: int) -> np.ndarray:
+        return latent_units(self.kernel, params["kernel"], dims)
+
+    def shared_step(self, name: str) -> float:
+        """How freely an optimizer should move a parameter that all the cells inform, against 1/√cells."""
+        return 1.0
+
+
+def working_dtype(params: Params) -> type:
+    """float32 halves the cost, and serves while the noise keeps the covariance well conditioned."""
+    amplitudes = [np.sum(leaf[name]) for leaf in params["kernel"] for name in AMPLITUDES if name in leaf]
+    bounded = all("variances" not in leaf for leaf in params["kernel"])
+    signal = max(1.0, sum(amplitudes), np.prod(amplitudes))
+    return np.float32 if bounded and params["noise"] > FLOAT32_NOISE * signal else np.float64

@@ -1,0 +1,206 @@
+"""
+Correlated outputs: the cells have covariance Σ_p B_p ⊗ K_p, plus a noise for each column, where
+B = WWᵀ + diag(κ). Parameters: ``{"processes": [{"kernel", "mixing": W, "own_variance": κ}], "noise"}``.
+Gaps are left out of the likelihood exactly.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import cho_solve, solve_triangular
+
+from dimred_cli.gp.arrays import Array, Params, map_chunks
+from dimred_cli.gp.expression import Kernel
+from dimred_cli.gp.gaussian import LOG_2PI, log_density
+from dimred_cli.gp.kernels import covariance, diagonal, latent_units
+from dimred_cli.gp.predictors import STATIC, Scorer
+from dimred_cli.gp.solvers.base import Block, Inputs, Solver
+from dimred_cli.gp.solvers.exact import inverse_root
+
+
+def output_covariance(process: Params) -> Array:
+    mixing = process["mixing"]
+    return mixing @ mixing.T + np.eye(len(mixing)) * process.get("own_variance", 0.0)
+
+
+def _kronecker(
+    matrix: Array, outputs: Array, noise: Array, values: Array, gaps: tuple[Array, Array]
+) -> tuple:
+    """
+    One process. With K = VΓVᵀ, and T such that TᵀBT = Λ and Tᵀdiag(noise)T = I, the complete table's precision P
+    is diagonal in V ⊗ T, with entries 1/(γλ + 1). That of the observed cells alone is P − P_m P_mm⁻¹ P_mᵀ for the
+    gaps m: a correction CᵀC of rank |m|, whose rows are returned in the rotated basis, (gaps, rows, columns).
+    """
+    gamma, rows = jnp.linalg.eigh(matrix)
+    lam, columns = jnp.linalg.eigh(outputs / jnp.sqrt(noise * noise[:, None]))
+    columns, precision = columns / jnp.sqrt(noise)[:, None], 1 / (gamma.clip(0)[:, None] * lam.clip(0) + 1)
+    units = (rows[gaps[0], :, None] * columns[gaps[1], None, :]).reshape(len(gaps[0]), precision.size)
+    factor = jnp.linalg.cholesky(units * precision.ravel() @ units.T)
+    correction = solve_triangular(factor, units * precision.ravel(), lower=True)
+    rotated = rows.T @ values @ columns
+    weights = rotated * precision - (correction @ rotated.ravel() @ correction).reshape(precision.shape)
+    volume = (
+        len(matrix) * jnp.log(noise).sum() - jnp.log(precision).sum() + 2 * jnp.log(factor.diagonal()).sum()
+    )
+    value = -((values.size - len(gaps[0])) * LOG_2PI + volume + (rotated * weights).sum()) / 2
+    return value, (gamma, rows, lam, columns, precision), weights, correction.reshape(-1, *precision.shape)
+
+
+def _kronecker_log_density(matrix: Array, outputs: Array, noise: Array, values: Array, gaps: tuple) -> Array:
+    """The derivative is written out, since an eigenvector has none where eigenvalues tie."""
+    still = jax.lax.stop_gradient((matrix, outputs, noise))
+    value, (gamma, rows, lam, columns, precision), weights, correction = _kronecker(*still, values, gaps)
+    vectors = jnp.concatenate([weights[None], correction])  # ½(Σ vvᵀ − P) is the derivative in the covariance
+    by_rows = jnp.einsum("vnd,vmd->nm", vectors * lam, vectors) - jnp.diag(precision @ lam)
+    by_outputs = jnp.einsum("vnd,vne->de", vectors * gamma[:, None], vectors) - jnp.diag(gamma @ precision)
+    by_noise = jnp.einsum("vnd,vne->de", vectors, vectors) - jnp.diag(precision.sum(0))
+    linear = (rows @ by_rows @ rows.T * matrix).sum() + (columns @ by_outputs @ columns.T * outputs).sum()
+    linear += (columns @ by_noise @ columns.T).diagonal() @ noise
+    return value + (linear - jax.lax.stop_gradient(linear)) / 2
+
+
+@partial(jax.jit, static_argnums=0)
+def _cell_covariance(kernel: Kernel, params: Params, points: Array, columns: Array) -> Array:
+    """``points`` and ``columns`` (one-hot) have a row for each observed cell."""
+    parts = (
+        covariance(kernel, p["kernel"], points) * (columns @ output_covariance(p) @ columns.T)
+        for p in params["processes"]
+    )
+    return sum(parts) + jnp.diag(columns @ params["noise"])
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Correlated:
+    """Predicts a row's mean and its full covariance. ``factors`` are the Kronecker ones, or the cells' L⁻¹."""
+
+    kernel: Kernel = field(metadata=STATIC)
+    params: Params
+    points: Array
+    factors: Params
+
+    is_local = False
+
+    def joint(self, points: Array) -> tuple[Array, Array]:
+        processes, f = self.params["processes"], self.factors
+        prior = sum(
+            diagonal(self.kernel, p["kernel"], points)[:, None, None] * output_covariance(p)
+            for p in processes
+        )
+        crosses = [
+            (covariance(self.kernel, p["kernel"], points, self.points), output_covariance(p))
+            for p in processes
+        ]
+        if "root" in f:
+            whitened = sum(k[:, None] * (b @ f["columns"].T) for k, b in crosses) @ f["root"].T
+            mean, explained = whitened @ f["weights"], whitened @ whitened.mT
+        else:
+            cross, back = crosses[0][0] @ f["rows"], crosses[0][1] @ f["columns"]
+            lost = jnp.einsum("zn,gnd->zgd", cross, f["correction"]) @ back.T
+            mean = cross @ f["weights"] @ back.T
+            explained = (cross**2 @ f["precision"])[:, None] * back @ back.T - lost.mT @ lost
+        return mean, prior - explained + jnp.diag(self.params["noise"])
+
+    @jax.jit
+    def _conditioned(self, points: Array, given: Array) -> tuple[Array, Array]:
+        mean, matrix = self.joint(points)
+        observed = ~jnp.isnan(given)
+        gain = cho_solve((_observed_factor(matrix, observed), True), matrix * observed[:, :, None])
+        shift = (jnp.where(observed, given - mean, 0)[:, None] @ gain)[:, 0]
+        variance = jnp.diagonal(matrix, axis1=1, axis2=2) - ~observed * (gain * matrix).sum(1)
+        return mean + ~observed * shift, jnp.maximum(variance, self.params["noise"])
+
+    def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        given = np.full((len(points), len(self.params["noise"])), np.nan) if given is None else given
+        return map_chunks(self._conditioned, 64, points, given)
+
+    def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
+        return JointScorer(self, np.nan_to_num(values), ~np.isnan(values))
+
+
+def _observed_factor(matrix: Array, observed: Array) -> Array:
+    both = observed[..., :, None] & observed[..., None, :]
+    return jnp.linalg.cholesky(jnp.where(both, matrix, jnp.eye(observed.shape[-1])))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class JointScorer:
+    predictor: Correlated
+    values: Array
+    observed: Array
+
+    def score(self, points: Array) -> tuple[Array, Array]:
+        moments = self.predictor.joint(points.reshape(-1, points.shape[-1]))
+        mean, matrix = (array.reshape(*points.shape[:2], *array.shape[1:]) for array in moments)
+        observed = self.observed[:, None]
+        factor, error = _observed_factor(matrix, observed), observed * (self.values[:, None] - mean)
+        whitened = solve_triangular(factor, error[..., None], lower=True)[..., 0]
+        terms = observed * LOG_2PI + 2 * jnp.log(jnp.diagonal(factor, axis1=-2, axis2=-1)) + whitened**2
+        return -terms.sum(-1) / 2, (error**2 / self.predictor.params["noise"]).sum(-1)
+
+
+@dataclass(frozen=True)
+class Coregional(Solver):
+    kronecker: bool = False
+
+    kind = "exact"
+    fills_gaps = False
+
+    def units(self, params: Params, dims: int) -> np.ndarray:
+        return np.min([latent_units(self.kernel, p["kernel"], dims) for p in params["processes"]], axis=0)
+
+    def shared_step(self, name: str) -> float:
+        return (
+            self.columns**0.5 if name in ("mixing", "own_variance", "noise") else 1.0
+        )  # one column informs each
+
+    def prepare(
+        self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator | None
+    ) -> Params:
+        gaps = np.zeros(block.values.shape, bool) if block.gaps is None else block.gaps
+        if self.kronecker:
+            return {"values": np.where(gaps, 0.0, block.values), "gaps": np.nonzero(gaps)}
+        rows, columns = np.nonzero(~gaps)
+        return {
+            "values": block.values[rows, columns].astype(float),
+            "rows": rows,
+            "columns": np.eye(self.columns)[columns],
+        }
+
+    def _one_process(self, params: Params, inputs: Inputs, arrays: Params) -> tuple:
+        process = params["processes"][0]
+        matrix = covariance(self.kernel, process["kernel"], inputs.mean)
+        return matrix, output_covariance(process), params["noise"], arrays["values"], arrays["gaps"]
+
+    def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
+        if self.kronecker:
+            return _kronecker_log_density(*self._one_process(params, inputs, arrays))
+        matrix = _cell_covariance(self.kernel, params, inputs.mean[arrays["rows"]], arrays["columns"])
+        return log_density(matrix, arrays["values"][:, None], jnp.zeros(len(matrix)), 1)
+
+    @partial(jax.jit, static_argnums=0)
+    def _kronecker_factors(self, params: Params, inputs: Inputs, arrays: Params) -> Params:
+        _, (_, rows, _, columns, precision), weights, correction = _kronecker(
+            *self._one_process(params, inputs, arrays)
+        )
+        return {
+            "rows": rows,
+            "columns": columns,
+            "precision": precision,
+            "weights": weights,
+            "correction": correction,
+        }
+
+    def predictor(self, params: Params, inputs: Inputs, block: Block) -> Correlated:
+        arrays = self.prepare(params, inputs, block, None)
+        if self.kronecker:
+            points, factors = inputs.mean, self._kronecker_factors(params, inputs, arrays)
+        else:
+            points = inputs.mean[arrays["rows"]]
+            root = inverse_root(_cell_covariance(self.kernel, params, points, arrays["columns"]))
+            factors = {"root": root, "weights": root @ arrays["values"], "columns": arrays["columns"]}
+        return jax.device_put(Correlated(self.kernel, params, points, factors))

@@ -1,0 +1,46 @@
+"""The exact likelihood: O(rows³) time and O(rows²) memory."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+from scipy.linalg import lapack
+
+from dimred_cli.errors import DimredError
+from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.gaussian import log_density
+from dimred_cli.gp.predictors import Basis, noisy_covariance
+from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver, working_dtype
+
+_covariance = jax.jit(noisy_covariance, static_argnums=0)
+
+
+def inverse_root(matrix: Array) -> np.ndarray:
+    """L⁻¹, where LLᵀ is the matrix."""
+    factor, failed = lapack.dpotrf(np.asarray(matrix).T, lower=True)
+    if failed:
+        raise DimredError(
+            "the covariance is singular at these parameters; try a rougher --kernel, such as matern52"
+        )
+    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+@dataclass(frozen=True)
+class Exact(Solver):
+    kind = "exact"
+
+    def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
+        return {"values": block.factor.astype(working_dtype(params)), "spread": block.spread}
+
+    def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
+        matrix = noisy_covariance(self.kernel, params, inputs.mean.astype(arrays["values"].dtype))
+        return log_density(matrix, arrays["values"], arrays["spread"], self.columns)
+
+    def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
+        root = inverse_root(_covariance(self.kernel, params, inputs.mean))
+        inverse = root.T @ root
+        return Precision(lambda values: inverse @ values, inverse.diagonal())
+
+    def predictor(self, params: Params, inputs: Inputs, block: Block) -> Basis:
+        root = inverse_root(_covariance(self.kernel, params, inputs.mean))
+        return jax.device_put(Basis(self.kernel, params, inputs.mean, root, root.T @ (root @ block.values)))

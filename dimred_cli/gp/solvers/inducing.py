@@ -1,0 +1,134 @@
+"""Titsias's collapsed bound on M inducing points, for points or Gaussian inputs. O(rows M²) time."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+
+from dimred_cli.gp import expectations
+from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.gaussian import LOG_2PI
+from dimred_cli.gp.kernels import covariance
+from dimred_cli.gp.predictors import Basis
+from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver
+
+JITTER = 1e-8
+DRAWS = 8
+CHUNK_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Inducing(Solver):
+    """
+    Its own parameter is ``inducing``, (M, dims). With K_uu = LLᵀ, β = 1/noise, A = L⁻¹Ψ₂L⁻ᵀ and
+    I + βA = RRᵀ, the bound is
+
+        ½ND log(β/2π) − D log|R| − ½β|Y|² + ½β²|R⁻¹L⁻¹Ψ₁ᵀY|² − ½βD(ψ₀ − tr A).
+    """
+
+    uncertain: bool = False  # whether the inputs are Gaussians
+    jitter: float = JITTER
+
+    kind = "bound"
+
+    @property
+    def is_random(self) -> bool:
+        return self.uncertain and not expectations.has_closed_form(self.kernel)
+
+    def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
+        values = block.factor.astype(float, copy=False)
+        arrays = {"values": values, "total": np.einsum("nd,nd->", values, values)}
+        return arrays | self.draw(inputs, rng) | ({} if block.gaps is None else {"spread": block.spread})
+
+    def draw(self, inputs: Inputs, rng: np.random.Generator) -> Params:
+        if not self.is_random:
+            return {}
+        half = rng.standard_normal((len(inputs.mean), DRAWS // 2, inputs.mean.shape[1]))
+        return {"draws": np.concatenate([half, -half], 1)}
+
+    def _statistics(self, params: Params, inputs: Inputs, draws: Array | None) -> expectations.Statistics:
+        inducing, rows = params["inducing"], len(inputs.mean)
+        if self.uncertain and not self.is_random:
+            given, width = (inputs.mean, inputs.variance), len(inducing) ** 2 // 2
+            statistics = expectations.closed_form
+        else:
+            samples = inputs.mean[:, None]
+            if self.uncertain:
+                samples = samples + draws * jnp.sqrt(inputs.variance + 1e-30)[:, None]
+            given, width, statistics = (samples,), samples.shape[1] * len(inducing), expectations.sampled
+
+        def chunk(arrays: tuple) -> expectations.Statistics:
+            return statistics(self.kernel, params["kernel"], *arrays, inducing)
+
+        chunks = min(rows, -(-rows * width // CHUNK_CELLS))
+        if chunks <= 2:
+            return chunk((*given, jnp.ones(rows)))
+
+        def split(array: Array) -> Array:
+            widths = [(0, -rows % chunks)] + [(0, 0)] * (array.ndim - 1)
+            return jnp.pad(array, widths).reshape(chunks, -1, *array.shape[1:])
+
+        zeroth, first, second = jax.lax.map(
+            jax.checkpoint(chunk), tuple(map(split, (*given, jnp.ones(rows))))
+        )
+        return zeroth.sum(), first.reshape(-1, len(inducing))[:rows], second.sum(0)
+
+    def _factors(self, params: Params, inputs: Inputs, draws: Array | None) -> tuple[Array, ...]:
+        """Ψ₁, L⁻¹, R, and the variance that the inducing points leave unexplained."""
+        zeroth, first, second = self._statistics(params, inputs, draws)
+        identity = jnp.eye(len(second))
+        prior = covariance(self.kernel, params["kernel"], params["inducing"]) + self.jitter * identity
+        root = solve_triangular(jnp.linalg.cholesky(prior), identity, lower=True)
+        if self.uncertain:
+            whitened = root @ second @ root.T
+        else:  # Whitening before squaring keeps the digits that an ill-conditioned K_uu would cancel.
+            half = first @ root.T
+            whitened = half.T @ half
+        return (
+            first,
+            root,
+            jnp.linalg.cholesky(identity + whitened / params["noise"]),
+            zeroth - whitened.trace(),
+        )
+
+    def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
+        first, root, factor, unexplained = self._factors(params, inputs, arrays.get("draws"))
+        noise, whitener = params["noise"], solve_triangular(factor, root, lower=True)
+        explained, total = ((whitener @ (first.T @ arrays["values"])) ** 2).sum(), arrays["total"]
+        if "spread" in arrays:
+            explained += arrays["spread"] @ ((first @ whitener.T) ** 2).sum(1)
+            total += arrays["spread"].sum()
+        volume = (
+            len(first) * (LOG_2PI + jnp.log(noise))
+            + 2 * jnp.log(factor.diagonal()).sum()
+            + unexplained / noise
+        )
+        return -(self.columns * volume + (total - explained / noise) / noise) / 2
+
+    @partial(jax.jit, static_argnums=0)
+    def _posterior(self, params: Params, inputs: Inputs, draws: Array | None) -> tuple[Array, Array, Array]:
+        """R⁻¹L⁻¹, the features Ψ₁L⁻ᵀR⁻ᵀ, and W with WᵀW = L⁻ᵀ(I − (RRᵀ)⁻¹)L⁻¹."""
+        first, root, factor, _ = self._factors(params, inputs, draws)
+        whitener = solve_triangular(factor, root, lower=True)
+        gains, directions = jnp.linalg.eigh(factor @ factor.T)
+        return whitener, first @ whitener.T, (directions * jnp.sqrt(jnp.maximum(1 - 1 / gains, 0))).T @ root
+
+    def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
+        noise = params["noise"]
+        features = np.asarray(self._posterior(params, inputs, self.draw(inputs, rng).get("draws"))[1])
+        return Precision(
+            lambda values: (values - features @ (features.T @ values) / noise) / noise,
+            np.maximum(1 - (features**2).sum(1) / noise, 1e-12) / noise,
+        )
+
+    def predictor(self, params: Params, inputs: Inputs, block: Block) -> Basis:
+        draws = self.draw(inputs, np.random.default_rng(0)).get("draws")
+        whitener, features, explained = map(np.asarray, self._posterior(params, inputs, draws))
+        projected = sum(
+            features[i : i + 4096].T @ block.values[i : i + 4096] for i in range(0, len(features), 4096)
+        )
+        weights = whitener.T @ projected / params["noise"]
+        return jax.device_put(Basis(self.kernel, params, params["inducing"], explained, weights))

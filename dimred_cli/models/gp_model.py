@@ -1,0 +1,318 @@
+"""A fitted GP model: its parts, and the way between them and the data's own units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dimred_cli.fitting.device import scope
+from dimred_cli.fitting.encoder import Encoder
+from dimred_cli.fitting.run import Fit
+from dimred_cli.gp.arrays import Params, to_host
+from dimred_cli.gp.objective import Data, with_observed
+from dimred_cli.gp.predictors import Basis, Predictor, Stacked
+from dimred_cli.gp.priors import Side
+from dimred_cli.gp.solvers.base import Block, Inputs
+from dimred_cli.gp.solvers.inducing import JITTER, Inducing
+from dimred_cli.models import gp_summary
+from dimred_cli.models.base import Model, Placement, Prediction, Record
+from dimred_cli.models.gp_layout import TARGETS, Layout
+from dimred_cli.models.gp_parts import Sketch, build_structure, standardize
+from dimred_cli.models.gp_placing import Placer
+from dimred_cli.models.scaling import row_blocks
+from dimred_cli.tables.rows import Rows
+
+
+@dataclass(eq=False)
+class GPModel(Model):
+    """``raw`` holds the training rows that had anything observed, with the targets' cells after the columns."""
+
+    record: Record
+    layout: Layout
+    raw: np.ndarray
+    fit: Fit
+    sketch: Sketch
+    encoder: Encoder | None = None
+    saved_bases: list[Params] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"record": self.record, "state": self.state()}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        vars(self).update(vars(self.from_state(saved["record"], saved["state"])))
+
+    @property
+    def side_columns(self) -> tuple[str, ...]:
+        layout = self.layout
+        return tuple(name for name in (*layout.targets, *layout.inputs, layout.time, layout.sequence) if name)
+
+    @property
+    def target_columns(self) -> tuple[str, ...]:
+        return tuple(self.layout.targets)
+
+    @property
+    def optional_columns(self) -> tuple[tuple[str, ...], ...]:
+        views = [view for view in self.layout.views if view.name != TARGETS]
+        if self.layout.inputs or self.layout.time:  # these can say where a row is with no data at all
+            return (
+                tuple((name,) for name in self.record.columns)
+                if not self.dims
+                else (self.record.columns,)
+                if len(views) == 1
+                else self._view_names(views)
+            )
+        return self._view_names(views) if len(views) > 1 else ()
+
+    def _view_names(self, views: list) -> tuple[tuple[str, ...], ...]:
+        return tuple(tuple(self.record.columns[i] for i in view.columns) for view in views)
+
+    @property
+    def places_rows_alone(self) -> bool:
+        return self.layout.time_step is None
+
+    @cached_property
+    def _fitted(self) -> np.ndarray:
+        """Which of the record's rows took part."""
+        if self.dims or len(self.record.positions) == len(self.raw):
+            return ~np.isnan(self.record.positions).any(1)
+        return np.arange(len(self.record.positions)) < len(self.raw)
+
+    def fitted_rows(self, array: Any) -> np.ndarray:
+        return array[self._fitted]
+
+    def _with_empty_rows(self, array: np.ndarray) -> np.ndarray:
+        if len(array) == len(self.record.positions):
+            return array
+        whole = np.full((len(self._fitted), array.shape[1]), np.nan)
+        whole[self._fitted] = array
+        return whole
+
+    @property
+    def training_values(self) -> np.ndarray:
+        return self._with_empty_rows(self.raw[:, : len(self.record.columns)])
+
+    @cached_property
+    def positions(self) -> Inputs:
+        """In the model's own coordinates, which ``units`` turn into the map's."""
+        return self.fit.structure.positions(self.fit.params, self.fit.data.side)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self.fit.structure.inputs(self.fit.params, self.fit.data.side)
+
+    @cached_property
+    def view_units(self) -> list[np.ndarray]:
+        """For each view, the lengthscale of every latent dimension."""
+        structure, params, dims = self.fit.structure, self.fit.params, self.positions.mean.shape[1]
+        if layers := getattr(structure.latent, "layers", ()):
+            return [layers[0].units(params["latent"]["layers"][0]["map"], dims)] * len(structure.views)
+        views = zip(structure.views, params["views"], strict=True)
+        return [view.units(own, self.inputs.mean.shape[1])[:dims] for view, own in views]
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        return np.min(self.view_units, axis=0)
+
+    @cached_property
+    def _maps(self) -> list[Predictor]:
+        """A predictor for each hidden layer, from the top down, and then for each view."""
+        structure, params, maps = self.fit.structure, self.fit.params, []
+        for depth, solver in enumerate(getattr(structure.latent, "layers", ())):
+            above, own = structure.latent.stack(params["latent"])[depth : depth + 2]
+            maps.append((solver, params["latent"]["layers"][depth]["map"], above, Block(own.mean)))
+        maps += [
+            (v, p, self.inputs, b)
+            for v, p, b in zip(structure.views, params["views"], self.fit.data.blocks, strict=True)
+        ]
+        if self.saved_bases:
+            return [
+                Basis(m[0].kernel, m[1], m[1]["inducing"], **saved)
+                for m, saved in zip(maps, self.saved_bases, strict=True)
+            ]
+        return [solver.predictor(*arguments) for solver, *arguments in maps]
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        """For each view, from the map to its standardized cells."""
+        predictors = self._maps[-len(self.layout.views) :]
+        for layer in reversed(self._maps[: -len(self.layout.views)]):
+            predictors = [Stacked(layer, lower) for lower in predictors]
+        return predictors
+
+    @cached_property
+    def _placer(self) -> Placer:
+        return Placer(self)
+
+    def predict(
+        self, points: np.ndarray, observed: np.ndarray | None, given: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The standardized cells' means and variances at the model's own coordinates."""
+        full = with_observed(Inputs(points), observed).mean
+        mean, variance = np.empty((2, len(points), self.raw.shape[1]))
+        for view, predictor in zip(self.layout.views, self.predictors, strict=True):
+            own = None if given is None else given[:, view.index]
+            mean[:, view.index], variance[:, view.index] = predictor.predict(full, own)
+        return mean, variance
+
+    def _decode(
+        self,
+        points: np.ndarray,
+        rows: Rows,
+        std: bool,
+        given: np.ndarray | None = None,
+        roots: np.ndarray | None = None,
+    ) -> Prediction:
+        """``roots``, (rows, dims, dims), are square roots of the positions' covariances."""
+        observed, placed = self.layout.observed_inputs(rows), ~np.isnan(points).any(1)
+        mean, variance = np.full((2, len(points), self.raw.shape[1]), np.nan)
+        if placed.any():
+            points, known = points[placed], [None if a is None else a[placed] for a in (observed, given)]
+            mean[placed], variance[placed] = self.predict(points, *known)
+            for step in [] if roots is None else np.moveaxis(roots[placed], -1, 0):
+                variance[placed] += (
+                    (self.predict(points + step, *known)[0] - self.predict(points - step, *known)[0]) / 2
+                ) ** 2
+        scaling = self.layout.scaling
+        return self._with_targets(
+            scaling.restore(mean), scaling.restore_std(np.sqrt(variance)) if std else None
+        )
+
+    def _with_targets(self, mean: np.ndarray, std: np.ndarray | None) -> Prediction:
+        first = len(self.record.columns)
+        prediction = Prediction(mean[:, :first], None if std is None else std[:, :first])
+        for name, classes in self.layout.targets.items():
+            own = mean[:, first : first + len(classes or [name])]
+            if classes:
+                prediction.targets[name] = np.where(
+                    np.isnan(own[:, 0]), "", np.array(classes, object)[own.argmax(1)]
+                )
+            else:
+                prediction.targets[name] = own[:, 0]
+                if std is not None:
+                    prediction.targets_std[name] = std[:, first]
+            first += own.shape[1]
+        return prediction
+
+    def _place(self, rows: Rows, std: bool, density: bool) -> tuple[Placement, np.ndarray, np.ndarray | None]:
+        cells = self.layout.scaling.apply(self.layout.raw_cells(rows))
+        # A constant column taught the model nothing about position, whatever a new row has there.
+        points, log_density, roots = self._placer.place(rows, cells, std, density)
+        if log_density is not None:
+            log_density = log_density + self.layout.scaling.log_jacobian(~np.isnan(cells))
+        deviation = None if roots is None else np.sqrt((roots**2).sum(-1)) / self.units
+        return Placement(points / self.units, log_density, deviation), cells, roots
+
+    def embed(self, rows: Rows, std: bool = False) -> Placement:
+        with scope(rows=len(rows)):
+            return self._place(rows, std, density=self.encoder is None)[0]
+
+    def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
+        with scope(rows=len(latent)):
+            return self._decode(latent.values * self.units, latent, std)
+
+    def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
+        with scope(rows=len(rows)):
+            placement, cells, roots = self._place(rows, std, density=True)
+            return placement, self._decode(placement.position * self.units, rows, std, cells, roots)
+
+    def training_std(self) -> np.ndarray:
+        variance = self.positions.variance
+        if variance is None:
+            with scope(rows=len(self.raw)):
+                cells = standardize(self.layout, self.raw)
+                variance = (
+                    self._placer.roots(self.positions.mean, cells, self.fit.data.side.inputs) ** 2
+                ).sum(-1)
+        return self._with_empty_rows(np.sqrt(variance) / self.units)
+
+    def training_error(self) -> tuple[float, float]:
+        """The mean squared error at the fitted positions, and the share of the variance that they explain."""
+        width, side, scaling = len(self.record.columns), self.fit.data.side, self.layout.scaling
+        squares, count = np.zeros(self.raw.shape[1]), np.zeros(self.raw.shape[1])
+        full = with_observed(self.positions, side.inputs).mean
+        for view, predictor, block in zip(
+            self.layout.views, self.predictors, self.fit.data.blocks, strict=True
+        ):
+            for rows in row_blocks(*block.values.shape, cells=1 << 22):
+                error = predictor.predict(full[rows])[0] - block.values[rows]
+                if block.gaps is not None:
+                    error = np.where(block.gaps[rows], 0, error)
+                squares[view.index] += np.einsum("nd,nd->d", error, error, dtype=float)
+            count[view.index] = len(full) - (0 if block.gaps is None else block.gaps.sum(0))
+        squares, total = (squares * scaling.varies)[:width], count[:width].sum()
+        return float(squares @ scaling.scale[:width] ** 2 / total), float(1 - squares.sum() / total)
+
+    def parameters(self) -> dict[str, Any]:
+        return gp_summary.parameters(self)
+
+    def relevance(self) -> dict[str, np.ndarray]:
+        spread = self.positions.mean.std(0)
+        return {
+            view.name: spread / units for view, units in zip(self.layout.views, self.view_units, strict=True)
+        }
+
+    def covariance(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
+        with scope():
+            return gp_summary.covariances(self, first * self.units, second * self.units)
+
+    def exact_log_likelihood(self) -> float | None:
+        if self.record.log_likelihood_kind == "exact":
+            return self.record.log_likelihood
+        with scope(rows=len(self.raw)):
+            return gp_summary.exact_log_likelihood(self)
+
+    def state(self) -> dict[str, Any]:
+        solver, data, bases = self.fit.structure.views[0], self.fit.data, None
+        if isinstance(solver, Inducing):  # small, and saves a pass over the training rows at every load
+            with scope():
+                bases = [
+                    to_host({"whitener": basis.whitener, "weights": basis.weights}) for basis in self._maps
+                ]
+        return {
+            "layout": self.layout.state(),
+            "training_values": self.raw,
+            "gaps": [
+                None if b.gaps is None else {"means": b.values[b.gaps], "variance": b.gap_variance}
+                for b in data.blocks
+            ],
+            "side": data.side._replace(features=None)._asdict(),
+            "params": to_host(self.fit.params),
+            "jitter": getattr(solver, "jitter", JITTER),
+            "sketch": self.sketch.state(),
+            "encoder": self.encoder and vars(self.encoder),
+            "bases": bases,
+        }
+
+    @classmethod
+    def from_state(cls, record: Record, state: dict[str, Any]) -> Self:
+        layout, raw, sketch = (
+            Layout.from_state(state["layout"]),
+            state["training_values"],
+            Sketch.from_state(state["sketch"]),
+        )
+        cells, encoder, blocks = (
+            standardize(layout, raw),
+            state["encoder"] and Encoder(**state["encoder"]),
+            [],
+        )
+        for view, gaps in zip(layout.views, state["gaps"], strict=True):
+            values = cells[:, view.index]
+            if gaps is None:
+                blocks.append(Block(np.ascontiguousarray(values)))
+            else:
+                blocks.append(Block(values.copy(), np.isnan(values), gaps["variance"]))
+                blocks[-1].values[blocks[-1].gaps] = gaps["means"]
+        side = Side(**state["side"])._replace(
+            features=encoder.features(sketch.apply(cells)) if encoder else None
+        )
+        structure = build_structure(record.settings, tuple(blocks), state["jitter"])
+        return cls(
+            record,
+            layout,
+            raw,
+            Fit(structure, state["params"], Data(tuple(blocks), side)),
+            sketch,
+            encoder,
+            state["bases"],
+        )

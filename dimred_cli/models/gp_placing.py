@@ -1,0 +1,168 @@
+"""How a GP model places new rows: where each starts, and what refines it."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dimred_cli.fitting.embedding import Embedder
+from dimred_cli.fitting.projection import COMPONENTS
+from dimred_cli.gp.dynamics import Dynamics
+from dimred_cli.gp.nearest import Index
+from dimred_cli.gp.priors import Side
+from dimred_cli.models.gp_layout import TARGETS
+from dimred_cli.tables.rows import Rows
+
+if TYPE_CHECKING:
+    from dimred_cli.models.gp_model import GPModel
+
+STARTS = 5
+
+
+def _or_empty(inputs: np.ndarray | None, rows: int) -> np.ndarray:
+    return np.empty((rows, 0)) if inputs is None else inputs
+
+
+class Placer:
+    """Works in the model's own coordinates, on standardized cells."""
+
+    def __init__(self, model: "GPModel") -> None:
+        self.model, self.fit, self.points = model, model.fit, model.positions.mean
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        model, reach = self.model, np.empty(0)
+        if self.points.size:
+            scaled = self.points / model.units
+            some = scaled[:: len(scaled) // 500 + 1]
+            spacing = np.median(np.linalg.norm(some - scaled[Index(scaled).nearest(some, 8)[:, -1]], axis=1))
+            reach = np.minimum(max(spacing, 1e-6) * model.units, self.points.std(0) + 1e-6)
+        views = [
+            (predictor, view.index)
+            for predictor, view in zip(model.predictors, model.layout.views, strict=True)
+        ]
+        return Embedder(views, reach, float(model.record.settings.prior == "normal"))
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """Each view counts as it does in the likelihood."""
+        weights = np.empty(self.model.raw.shape[1])
+        for view, params in zip(self.model.layout.views, self.fit.params["views"], strict=True):
+            weights[view.columns] = np.mean(params["noise"]) ** -0.5
+        return weights / weights.max()
+
+    @cached_property
+    def _by_cells(self) -> Index:
+        blocks, views = self.fit.data.blocks, self.model.layout.views
+        if len(blocks) == 1 and self.fit.data.side.inputs is None:
+            return Index(blocks[0].values)
+        cells = np.empty(self.model.raw.shape, blocks[0].values.dtype)
+        for view, block in zip(views, blocks, strict=True):
+            cells[:, view.index] = block.values
+        return Index(
+            np.hstack(
+                [cells * self._weights, _or_empty(self.fit.data.side.inputs, len(cells))], dtype=cells.dtype
+            )
+        )
+
+    @cached_property
+    def _by_components(self) -> Index:
+        return Index(self.model.sketch.apply(self.fit.data.blocks[0].values).astype(np.float32))
+
+    def _nearest_rows(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """Complete rows of a wide table are compared by their principal components."""
+        found, queries = (
+            np.empty((len(cells), min(STARTS, len(self.points))), int),
+            np.hstack([cells * self._weights, inputs]),
+        )
+        wide = cells.shape[1] > 2 * COMPONENTS and len(self.fit.data.blocks) == 1 and not inputs.size
+        whole = ~np.isnan(cells).any(1)
+        if whole.any():
+            index, own = (
+                (self._by_components, self.model.sketch.apply(cells[whole]))
+                if wide
+                else (self._by_cells, queries[whole])
+            )
+            found[whole] = index.nearest(own, STARTS)
+        if not whole.all():
+            found[~whole] = self._by_cells.nearest(
+                np.nan_to_num(queries[~whole]), STARTS, ~np.isnan(queries[~whole])
+            )
+        return found
+
+    def roots(self, points: np.ndarray, cells: np.ndarray, inputs: np.ndarray | None) -> np.ndarray:
+        """Square roots of Laplace covariances. No row is less certain than the map is wide."""
+        if not points.size:
+            return np.empty((*points.shape, points.shape[1]))
+        spread = (
+            np.sqrt(
+                self.points.var(0) + (0 if (own := self.model.positions.variance) is None else own.mean(0))
+            )
+            + 1e-12
+        )
+        precision = (
+            self.embedder.precisions(points, cells, _or_empty(inputs, len(points))) * spread * spread[:, None]
+        )
+        values, vectors = np.linalg.eigh(np.nan_to_num(precision + precision.mT) / 2)
+        return spread[:, None] * vectors / np.sqrt(values.clip(1))[:, None]
+
+    def _in_sequence(
+        self, prior: Dynamics, rows: Rows, side: Side, points: np.ndarray, cells: np.ndarray
+    ) -> np.ndarray:
+        """A sequence with no data at all is read as more times of the training sequence that has its name."""
+        from dimred_cli.fitting.sequences import smooth
+
+        model, training = self.model, self.fit.data.side
+        record, names = model.record, model.layout.sequence_names(rows)
+        held = Rows(record.positions, (), record.carried, notation=record.notation).take(
+            model.fitted_rows(np.arange(len(record.positions)))
+        )
+        known, unknown = model.layout.sequence_names(held), np.isnan(points[:, 0])
+        bare = ~np.isin(names, names[~unknown])
+        anchors = np.isin(known, names[bare]) & (model.layout.time is not None)
+        usable = ~bare | np.isin(names, known[anchors])
+        if not usable.any():
+            return points
+        codes = np.unique(np.concatenate([names[usable], known[anchors]]), return_inverse=True)[1]
+        joint = Side(times=np.concatenate([side.times[usable], training.times[anchors]]), sequences=codes)
+        params = self.fit.params["priors"][self.fit.structure.priors.index(prior)]
+        arrays = prior.prepare_new(params, model.positions, training, joint)
+        guess = np.vstack([points[usable], self.points[anchors]])
+        guess = prior.extend(guess, np.isnan(guess[:, 0]), joint, arrays)
+        inputs = _or_empty(side.inputs, len(rows))[usable]
+        points[usable] = smooth(self.embedder, prior, params, arrays, guess, cells[usable], inputs)
+        return points
+
+    def place(
+        self, rows: Rows, cells: np.ndarray, std: bool, density: bool
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        """Positions, log densities and roots of covariances, with NaN for a row that cannot be placed."""
+        model, side = self.model, self.model.layout.side(rows)
+        inputs, dims = _or_empty(side.inputs, len(rows)), self.points.shape[1]
+        usable = [view.index for view in model.layout.views if view.name != TARGETS or not model.encoder]
+        seen = np.any([~np.isnan(cells[:, columns]).all(1) for columns in usable], axis=0)
+        points, log_density = np.full((len(rows), dims), np.nan), None
+        if model.encoder and seen.any():
+            features = model.encoder.features(model.sketch.apply(cells[seen]))
+            points[seen] = self.fit.structure.positions(self.fit.params, Side(features=features)).mean
+        elif dims and seen.any():
+            starts = self.points[self._nearest_rows(cells[seen], inputs[seen])]
+            points[seen], log_density = self.embedder.place(starts, cells[seen], inputs[seen])
+        for prior in self.fit.structure.priors:
+            if isinstance(prior, Dynamics) and len(rows):
+                points, log_density = self._in_sequence(prior, rows, side, points, cells), None
+
+        densities = roots = None
+        if density:
+            densities = np.full(len(rows), np.nan)
+            if seen.any():
+                densities[seen] = (
+                    self.embedder.log_density(points[seen], cells[seen], inputs[seen])
+                    if log_density is None
+                    else log_density
+                )
+        if std:
+            roots, placed = np.full((len(rows), dims, dims), np.nan), ~np.isnan(points).any(1)
+            if placed.any():
+                roots[placed] = self.roots(points[placed], cells[placed], inputs[placed])
+        return points, densities, roots
