@@ -93,9 +93,7 @@ def _card(rank: int, result: Result, model: Model, rows: Rows, fitted: list[Mode
     shown = pick_rows(scored, IMAGES) if shape else np.arange(len(scored))
     picture = io.BytesIO()
     with styled():
-        figure = side_by_side(
-            scored.take(shown), {"reconstructed": mean[shown]}, shape, "training" if seen else "scored"
-        )
+        figure = side_by_side(scored.take(shown), {"reconstructed": mean[shown]}, shape, training=seen)
         render(figure, picture, "png", 110)
     source = data_uri(picture.getvalue())
     parts.append(f'<img class="reconstruction" alt="Rows and their reconstructions" src="{source}">')

@@ -26,7 +26,8 @@ def draw_map(model: Model) -> str:
     plane = project(model.record.positions, shown_axes(model), coloring)
     colors, key = _colors(coloring)
     room = shutil.get_terminal_size().columns - 2
-    key_width = max((len(name) + 4 for _, name in key), default=0)
+    title = plain(coloring.title, 22)
+    key_width = max([len(title) + 2, *(len(name) + 4 for _, name in key)])
     width = max(8, min(WIDTH, room - key_width))
 
     rows = np.flatnonzero(np.isfinite(plane.points).all(axis=1))
@@ -43,7 +44,7 @@ def draw_map(model: Model) -> str:
         canvas.point(x, y, color=cell[2])
 
     beside = [f"  {plotille.color('●', color, mode='byte')} {name}" for color, name in key]
-    beside = [f"  {plain(coloring.title, key_width - 2)}", *beside] if key else []
+    beside = [f"  {title}", *beside] if key else []
     lines = canvas.plot("\n").split("\n")
     body = [f"│{line}│{note}" for line, note in zip(lines, beside + [""] * HEIGHT, strict=False)]
     top, bottom = plain(f" ↑ {plane.names[1]} ", width), f" {plane.names[0]} → "

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from dimred_cli.models.fit import fit_model
 
+from dimred_cli.models.fit import fit_model
 from dimred_cli.models.settings import Settings
 from dimred_cli.tables.rows import Rows
 

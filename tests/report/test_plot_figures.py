@@ -139,7 +139,9 @@ def test_class_colors_stay_apart_for_color_blind_readers():
 
 def test_a_path_follows_time_within_each_sequence_only(pca_of):
     model = pca_of(count=6, run=["a", "b"] * 3, t=[10, 1, 2, 3, 9, 2])
-    model = altered(model, settings=replace(model.record.settings, time="t", sequence="run"))
+    model = altered(
+        model, header=("run", "t"), settings=replace(model.record.settings, time="2", sequence="run")
+    )
     (lines,) = [marks for marks in drawn("latent", model)[0].collections if isinstance(marks, LineCollection)]
     np.testing.assert_array_equal(
         lines.get_segments(), model.record.positions[[[2, 4], [4, 0], [1, 5], [5, 3]]]

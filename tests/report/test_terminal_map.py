@@ -31,6 +31,7 @@ def test_it_fits_the_terminal_and_names_stay_text(pca_of, monkeypatch, dims):
     model.record.positions[0] = np.nan
     text = draw_map(model)
     assert max(map(len, text.split("\n"))) <= 60
+    assert "│  group\n" in text
     assert "● [bold]x" in text and "● 12 more" in text and "\x1b" not in text
     assert len(re.findall(DOTS, text)) > 25
 

@@ -9,6 +9,7 @@ import numpy as np
 from dimred_cli.errors import DimredError, suggest
 from dimred_cli.evaluation.apply import latent_names
 from dimred_cli.models.base import Model
+from dimred_cli.tables.columns import resolve_columns
 from dimred_cli.tables.rows import Rows
 
 # Okabe and Ito's colors, then four that stay as far apart under simulated color blindness of each type.
@@ -55,6 +56,16 @@ def training_text(model: Model) -> Rows:
     return Rows(record.positions, latent_names(model.dims), record.carried, notation=record.notation)
 
 
+def series_columns(model: Model) -> tuple[str | None, str | None]:
+    """The names of the sequence and time columns, which the settings may give by position."""
+    record = model.record
+    sequence, time = (
+        resolve_columns(spec, record.header or tuple(record.carried))[0] if spec else None
+        for spec in (record.settings.sequence, record.settings.time)
+    )
+    return sequence, time
+
+
 def choose_coloring(
     model: Model,
     new: Rows | None = None,
@@ -65,9 +76,10 @@ def choose_coloring(
     """By ``column``, else by the label, the sequence or the time, whichever the model has."""
     record = model.record
     sources = [training_text(model), *([] if new is None else [new])]
-    grouping = (record.label, None if new is None else new.label, record.settings.sequence)
+    sequence, time = series_columns(model)
+    grouping = (record.label, None if new is None else new.label, sequence)
     known = [name for rows in sources for name in rows.carried]
-    column = column or next((name for name in (*grouping, record.settings.time) if name in known), None)
+    column = column or next((name for name in (*grouping, time) if name in known), None)
     if column is None:
         return Coloring(np.zeros(sum(map(len, sources))), classes=("",))
     if column in known:

@@ -17,7 +17,7 @@ from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip, 
 from dimred_cli.report.plots.style import MUTED, Named, describe, panels, set_heading
 from dimred_cli.tables.rows import Rows
 
-IMAGES, POINTS = 10, 1000  # rows shown unless --count says otherwise
+IMAGES, POINTS = 10, 300  # rows shown unless --count says otherwise
 MOST_IMAGES = 60
 MOST_COLORED_COLUMNS = len(PALETTE)
 MOST_CELLS = 40_000
@@ -36,7 +36,7 @@ def reconstruction(models: Named, data: Rows | None, options: PlotOptions) -> Fi
         else round_trip(model, data, chosen)[1]
         for name, model in models
     }
-    return side_by_side(rows.take(chosen), decoded, shape, "training" if data is None else "new")
+    return side_by_side(rows.take(chosen), decoded, shape, training=data is None)
 
 
 def _training_rows(models: list[Model]) -> Rows:
@@ -50,9 +50,9 @@ def _training_rows(models: list[Model]) -> Rows:
 
 
 def side_by_side(
-    rows: Rows, decoded: dict[str, np.ndarray], shape: tuple[int, ...] | None, which: str
+    rows: Rows, decoded: dict[str, np.ndarray], shape: tuple[int, ...] | None, training: bool
 ) -> Figure:
-    """``rows`` against each model's reconstruction of them. ``which`` says what rows they are."""
+    """``rows`` against each model's reconstruction of them."""
     if shape:
         return _image_strips(rows, decoded, shape)
     solid = len(rows.columns) == 3
@@ -62,7 +62,9 @@ def side_by_side(
     for frame, (name, mean) in zip(frames, decoded.items(), strict=True):
         key = (_in_space if solid else _against_observed)(frame, rows, mean, everything)
         mse = np.nanmean((mean - rows.values) ** 2)
-        set_heading(frame, name, f"MSE {mse:.4g} on these {len(rows):,} {which} rows")
+        set_heading(
+            frame, name, f"MSE {mse:.4g} on these {len(rows):,} {'training rows' if training else 'rows'}"
+        )
     if key:
         figure.legend(
             key.values(), key, loc="outside lower center", ncols=min(5, len(key)), handletextpad=0.2
@@ -155,7 +157,7 @@ def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
         # A linear model overshoots the data's range at the rim, which would wash out the rest.
         levels = value_range(np.nanquantile(mean, [0.02, 0.995]) if held is None else held)
         extent = (*limits[0], *(limits[1] if len(axes) == 2 else (0, 1)))
-        picture = mosaic(mean, shape, count, levels)
+        picture = mosaic(mean, shape, count, levels, border=int(shape[1] < 24))
         frame.imshow(picture, extent=extent, aspect="auto")
         frame.set_box_aspect(picture.shape[0] / picture.shape[1])
         frame.set_xlabel(f"z{axes[0] + 1}")

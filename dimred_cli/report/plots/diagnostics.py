@@ -98,7 +98,7 @@ def _shared_and_private(frame: Axes, views: list[str], shares: np.ndarray) -> No
         roles.append("shared" if users.sum() > 1 else private if users.any() else "unused")
     frame.set_xticks(dims, [f"z{dim}\n{role}" for dim, role in zip(dims, roles, strict=True)])
     frame.set_ylabel("relevance, relative to the view's highest")
-    frame.legend([*bars, threshold], [*views, "in use above"], loc="upper left", bbox_to_anchor=(1, 1))
+    frame.legend([*bars, threshold], [*views, "threshold of use"], loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def scree(models: Named, data: None, options: PlotOptions) -> Figure:

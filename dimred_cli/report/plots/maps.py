@@ -10,6 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation
@@ -32,6 +33,7 @@ from dimred_cli.report.plots.style import INK, MUTED, SCALE, SHADE, Named, descr
 from dimred_cli.tables.rows import Rows
 
 MOST_VECTOR_DOTS = 5000  # more are drawn as a picture inside an SVG or PDF, which would otherwise open slowly
+LONGEST_TAG, LEGEND_LINES = 14, 22
 
 
 def latent(models: Named, new: Rows | None, options: PlotOptions) -> Figure:
@@ -41,13 +43,13 @@ def latent(models: Named, new: Rows | None, options: PlotOptions) -> Figure:
         coloring = choose_coloring(model, new, options.color, options.color_scale)
         axes = shown_axes(model, options.axes)
         placed = [] if new is None else [model.embed(as_input(model, new)).position]
-        plane = project(np.vstack([model.record.positions, *placed]), axes, coloring)
+        plane = project(np.vstack([model.record.positions, *placed]), axes, coloring, square=len(models) > 1)
         shade = None if options.shading is False else uncertainty(model, plane)
         if shade is not None:
             extent = tuple(plane.limits.ravel())
             frame.imshow(shade, SHADE, extent=extent, origin="lower", interpolation="bicubic")
         _draw_rows(frame, model, plane, coloring, new)
-        _add_key(frame, plane, coloring, new is not None, shade is not None)
+        _add_key(frame, plane, coloring, new is not None, shade)
         detail = describe(model) + (f" · 2 of {model.dims} dimensions" if model.dims > 2 else "")
         if unplaced := int(np.isnan(plane.points).any(axis=1).sum()):
             detail += f" · {unplaced:,} empty, not drawn"
@@ -62,11 +64,11 @@ def init(models: Named, data: None, options: PlotOptions) -> Figure:
         assert record.start is not None
         coloring = choose_coloring(model, None, options.color, options.color_scale)
         axes = shown_axes(model, options.axes)
-        _draw_rows(before, model, project(record.start, axes, coloring), coloring, None)
+        _draw_rows(before, model, project(record.start, axes, coloring, square=True), coloring, None)
         set_heading(before, "Start", f"--init {plain(str(record.settings.init))}")
-        plane = project(record.positions, axes, coloring)
+        plane = project(record.positions, axes, coloring, square=True)
         _draw_rows(after, model, plane, coloring, None)
-        _add_key(after, plane, coloring, False, False)
+        _add_key(after, plane, coloring, False, None)
         set_heading(after, f"Fitted: {name}", describe(model))
     return figure
 
@@ -116,7 +118,7 @@ def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new:
             s=area,
             c=colors[rows],
             marker=MARKERS[shape],
-            alpha=0.9 if new is None else 0.55,
+            alpha=0.9 if new is None else 0.65,
             edgecolors="white",
             linewidths=0.4 if area > 15 else 0,
             rasterized=trained > MOST_VECTOR_DOTS,
@@ -139,8 +141,14 @@ def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new:
     frame.spines[:].set_visible(True)
     if len(coloring.classes) > 1 and len(plane.axes) == 1:
         frame.set_yticks(range(len(coloring.classes)), [plain(name, 20) for name in coloring.classes])
-    elif len(coloring.classes) > 1 and trained >= 100:
+    elif len(coloring.classes) > 1 and not paths:
         _name_regions(frame, plane, coloring)
+
+
+def _tags(coloring: Coloring) -> list[str]:
+    """Each class on the map itself: its name or, if the names would cover the map, a number."""
+    short = max(map(len, coloring.classes)) <= LONGEST_TAG
+    return [plain(name) if short else f"[{code + 1}]" for code, name in enumerate(coloring.classes)]
 
 
 def _name_regions(frame: Axes, plane: Plane, coloring: Coloring) -> None:
@@ -149,24 +157,31 @@ def _name_regions(frame: Axes, plane: Plane, coloring: Coloring) -> None:
     rows = np.random.default_rng(0).permutation(rows)[:2000]
     unit, codes = plane.points[rows] / np.ptp(plane.limits, axis=1), coloring.values[rows]
     taken: list[np.ndarray] = []
-    for code, name in enumerate(coloring.classes):
+    for code, name in enumerate(_tags(coloring)):
         members = np.flatnonzero(codes == code)
-        if len(members) < 10:
+        if len(members) < 20:  # the name would hide too much of so small a class
             continue
         nearness = np.exp(-((unit[members, None] - unit) ** 2).sum(axis=-1) / (2 * 0.04**2))
         own = nearness[:, members].sum(axis=1)
         best = np.argmax(2 * own - nearness.sum(axis=1))
         spot = unit[members[best]]
-        crowded = any((abs(spot - other) < (0.03 + 0.015 * len(name[:16]), 0.04)).all() for other in taken)
+        crowded = any((abs(spot - other) < (0.03 + 0.015 * len(name), 0.04)).all() for other in taken)
         if own[best] > 0.6 * nearness[best].sum() and not crowded:
             taken.append(spot)
             badge = {"boxstyle": "round,pad=0.25", "fc": "#FFFFFFE6", "ec": PALETTE[code % len(PALETTE)]}
             x, y = plane.points[rows[members[best]]]
-            text = frame.text(x, y, plain(name, 16), ha="center", va="center", weight="bold", bbox=badge)
+            text = frame.text(x, y, name, ha="center", va="center", weight="bold", bbox=badge)
             text.set_in_layout(False)
 
 
-def _add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shaded: bool) -> None:
+def _make_room(frame: Axes, key: Legend) -> None:
+    """Widen the figure by a legend on its top line of panels, so that long names do not squeeze the map."""
+    figure, place = frame.get_figure(root=True), frame.get_subplotspec()
+    if figure and place and place.is_first_row():
+        figure.set_figwidth(figure.get_figwidth() + max(0, key.get_window_extent().width / figure.dpi - 0.7))
+
+
+def _add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade: np.ndarray | None) -> None:
     """The colors at the right of the frame; what the other marks mean, below it."""
 
     def mark(color: str, marker: str = "o") -> Line2D:
@@ -174,9 +189,10 @@ def _add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade
 
     notes: list[tuple[Artist, str]] = []
     if crosses:
-        notes += [(mark(MUTED), "training rows"), (mark(INK, "X"), "new rows")]
-    if shaded:
-        notes.append((Patch(facecolor=SHADE(1.0)), "darker: the model is less certain"))
+        notes += [(mark(MUTED), "training"), (mark(INK, "X"), "new rows")]
+    if shade is not None:
+        meaning = f"darker is less certain (deviation {shade.min():.3g} to {shade.max():.3g})"
+        notes.append((Patch(facecolor=SHADE(1.0)), meaning))
     rest = [(mark(NEUTRAL), coloring.rest)] if np.isnan(coloring.values).any() else []
     if coloring.continuous:
         notes += rest
@@ -188,15 +204,18 @@ def _add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade
             bar.formatter = ConciseDateFormatter(bar.locator)
     elif coloring.title and len(plane.axes) == 2:  # with one, the height already names the classes
         entries = [
-            (mark(PALETTE[code % len(PALETTE)], MARKERS[code // len(PALETTE)]), plain(name, 24))
-            for code, name in enumerate(coloring.classes)
+            (
+                mark(PALETTE[code % len(PALETTE)], MARKERS[code // len(PALETTE)]),
+                tag if tag == plain(name) else f"{tag} {plain(name, 36)}",
+            )
+            for code, (tag, name) in enumerate(zip(_tags(coloring), coloring.classes, strict=True))
             if name
         ] + rest
         key = frame.legend(
             *zip(*entries, strict=True),
             title=plain(coloring.title, 24),
             title_fontproperties={"weight": "bold", "size": 9},
-            ncols=math.ceil(len(entries) / 20),
+            ncols=math.ceil(len(entries) / LEGEND_LINES),
             loc="upper left",
             bbox_to_anchor=(1.01, 1),
             borderaxespad=0,
@@ -204,6 +223,7 @@ def _add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade
             columnspacing=0.8,
             alignment="left",
         )
+        _make_room(frame, key)
         if notes:  # a second legend would replace this one
             frame.add_artist(key).set_clip_on(False)
     if notes:

@@ -7,7 +7,7 @@ import numpy as np
 from dimred_cli.errors import UsageError
 from dimred_cli.models.base import Model
 from dimred_cli.models.settings import LINEAR_METHODS
-from dimred_cli.report.plots.coloring import Coloring, training_text
+from dimred_cli.report.plots.coloring import Coloring, series_columns, training_text
 from dimred_cli.tables.rows import Rows
 
 CELLS_PER_CALL = 8_000_000  # of decoded rows, so that a wide table's grid is never in memory at once
@@ -40,7 +40,7 @@ def relevance_shares(model: Model) -> np.ndarray:
     return spread / np.maximum(spread.max(axis=1, keepdims=True), np.finfo(float).tiny)
 
 
-def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring) -> Plane:
+def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring, square: bool = False) -> Plane:
     """With one latent dimension, the height is the class, the colored quantity or the row."""
     points, names = positions[:, axes], [f"z{axis + 1}" for axis in axes]
     if len(axes) == 1:
@@ -56,7 +56,7 @@ def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring) ->
     span = np.where(high > low, high - low, 1.0)
     true_to_scale = len(axes) == 2 and span.max() <= 4 * span.min()
     # A long, thin map gets more margin at its sides, so that the frame is never a sliver.
-    half = 0.55 * (np.maximum(span, 0.7 * span.max()) if true_to_scale else span)
+    half = 0.55 * (np.maximum(span, (1 if square else 0.7) * span.max()) if true_to_scale else span)
     middle = (low + high) / 2
     limits = np.column_stack([middle - half, middle + half])
     return Plane(axes, points, limits, (names[0], names[1]), bool(true_to_scale))
@@ -115,13 +115,12 @@ def uncertainty(model: Model, plane: Plane) -> np.ndarray | None:
 
 def sequence_paths(model: Model, rows: Rows) -> list[np.ndarray]:
     """For a time-series model, the indices of each sequence in ``rows`` in time order."""
-    settings = model.record.settings
-    if not (settings.dynamics or settings.time):
+    sequence, time = series_columns(model)
+    if not (model.record.settings.dynamics or time):
         return []
-    timed = settings.time in rows.carried
-    order = np.argsort(rows.numbers(str(settings.time)), kind="stable") if timed else np.arange(len(rows))
-    if settings.sequence not in rows.carried:
+    order = np.argsort(rows.numbers(time), kind="stable") if time in rows.carried else np.arange(len(rows))
+    if sequence not in rows.carried:
         return [order]
-    sequence = np.unique(rows.carried[settings.sequence].astype(str), return_inverse=True)[1]
-    order = order[np.argsort(sequence[order], kind="stable")]
-    return np.split(order, np.flatnonzero(np.diff(sequence[order])) + 1)
+    codes = np.unique(rows.carried[sequence].astype(str), return_inverse=True)[1]
+    order = order[np.argsort(codes[order], kind="stable")]
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

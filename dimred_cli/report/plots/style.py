@@ -87,7 +87,7 @@ def set_heading(axes: Axes, title: str, detail: str = "") -> None:
 
 def describe(model: Model) -> str:
     settings = model.record.settings
-    parts = (settings.method, plain(settings.kernel or "", 24), f"{len(model.record.positions):,} rows")
+    parts = (settings.method, plain(settings.kernel or "", 32), f"{len(model.record.positions):,} rows")
     return " · ".join(filter(None, parts))
 
 
