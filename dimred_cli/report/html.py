@@ -94,7 +94,7 @@ def _card(rank: int, result: Result, model: Model, rows: Rows, fitted: list[Mode
     picture = io.BytesIO()
     with styled():
         figure = side_by_side(scored.take(shown), {"reconstructed": mean[shown]}, shape, training=seen)
-        render(figure, picture, "png", 110)
+        render(figure, picture, "png", 130)
     source = data_uri(picture.getvalue())
     parts.append(f'<img class="reconstruction" alt="Rows and their reconstructions" src="{source}">')
     return f'<section class="card">{"".join(parts)}</section>'

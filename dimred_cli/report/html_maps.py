@@ -46,7 +46,7 @@ class MapData:
         """Map the training rows (``held`` is their values) and ``scored``. Returns the key, as HTML."""
         training = training_text(model)
         coloring = choose_coloring(model, scored)
-        plane = project(np.vstack([training.values, positions]), shown_axes(model), coloring)
+        plane = project(np.vstack([training.values, positions]), shown_axes(model), coloring, square=True)
         spots = (plane.points - plane.limits[:, 0]) / np.ptp(plane.limits, axis=1) * FRAME
         placed = np.isfinite(spots).all(axis=1)
         dots = np.random.default_rng(0).permutation(np.flatnonzero(placed[: len(training)]))[:MOST_DOTS]
@@ -73,7 +73,6 @@ class MapData:
         self.maps.append(
             {
                 "frame": FRAME,
-                "aspect": np.divide(*np.ptp(plane.limits, axis=1)) if plane.true_to_scale else 1.2,
                 "axes": [plain(name) for name in plane.names],
                 "shade": None if shade is None else _picture_uri(SHADE(Normalize()(shade[::-1]), bytes=True)),
                 "colors": [to_hex(color) for color in colors],

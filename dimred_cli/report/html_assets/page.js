@@ -15,13 +15,13 @@ async function loadImage(uri) {
 }
 
 function pixel(map, [x, y]) {
-  return [(x / map.frame) * map.width, (1 - y / map.frame) * map.height];
+  return [(x / map.frame) * map.side, (1 - y / map.frame) * map.side];
 }
 
 function blank(map, canvas) {
-  canvas.width = map.width * devicePixelRatio;
-  canvas.height = map.height * devicePixelRatio;
-  Object.assign(canvas.style, { width: `${map.width}px`, height: `${map.height}px` });
+  canvas.width = map.side * devicePixelRatio;
+  canvas.height = map.side * devicePixelRatio;
+  Object.assign(canvas.style, { width: `${map.side}px`, height: `${map.side}px` });
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   return pen;
@@ -43,12 +43,11 @@ function drawCross(pen, x, y, r, color) {
 }
 
 function draw(map) {
-  map.width = Math.floor(Math.min(map.box.clientWidth, map.box.clientHeight * map.aspect)) - 2;
-  map.height = Math.floor(map.width / map.aspect);
+  map.side = map.box.clientWidth - 2;
   const pen = blank(map, map.canvas);
   blank(map, map.overlay);
   pen.imageSmoothingQuality = "high";
-  if (map.ground) pen.drawImage(map.ground, 0, 0, map.width, map.height);
+  if (map.ground) pen.drawImage(map.ground, 0, 0, map.side, map.side);
   pen.strokeStyle = "#616b7780";
   for (const path of map.paths) {
     pen.beginPath();
@@ -69,7 +68,7 @@ function draw(map) {
   Object.assign(pen, { fillStyle: "#616b77", font: "12px system-ui, sans-serif" });
   pen.fillText(`↑ ${map.axes[1]}`, 8, 17);
   pen.textAlign = "right";
-  pen.fillText(`${map.axes[0]} →`, map.width - 8, map.height - 8);
+  pen.fillText(`${map.axes[0]} →`, map.side - 8, map.side - 8);
 }
 
 function nearest(map, x, y) {
@@ -87,7 +86,7 @@ function nearest(map, x, y) {
 function ring(found) {
   for (const map of maps) {
     const pen = map.overlay.getContext("2d");
-    pen.clearRect(0, 0, map.width + 1, map.height + 1);
+    pen.clearRect(0, 0, map.side + 1, map.side + 1);
     const layer = map.layers.find((layer) => layer.rows === found?.rows);
     if (!layer) continue;
     pen.beginPath();

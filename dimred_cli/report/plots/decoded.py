@@ -112,12 +112,12 @@ def _in_space(frame: Any, rows: Rows, mean: np.ndarray, everything: np.ndarray) 
 
 def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> dict[str, Line2D]:
     """Columns of unlike size or offset would each be a speck, so those are standardized."""
-    observed = np.ma.masked_invalid(rows.values)
-    spread = observed.std(axis=0).filled(0)
+    shown = np.ma.masked_invalid(everything)
+    spread = shown.std(axis=0).filled(0)
     varied = spread > 1e-9 * spread.max()
-    standardized = varied.any() and np.median(spread[varied]) < 0.3 * observed.std()
+    standardized = varied.any() and np.median(spread[varied]) < 0.3 * shown.std()
     center, unit = (
-        (observed.mean(axis=0).filled(0), np.where(varied, spread, np.inf)) if standardized else (0, 1)
+        (shown.mean(axis=0).filled(0), np.where(varied, spread, np.inf)) if standardized else (0, 1)
     )
     x, y = (rows.values - center) / unit, (mean - center) / unit
     count = len(rows.columns)
@@ -134,7 +134,7 @@ def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.
     )
     limits = _padded((everything - center) / unit)
     frame.plot(limits, limits, color=MUTED, linewidth=0.8, linestyle="--")
-    units = " (column deviations from the mean)" if standardized else ""
+    units = " (each column standardized)" if standardized else ""
     frame.set(xlim=limits, ylim=limits, xlabel=f"observed{units}", ylabel="reconstructed", aspect="equal")
     frame.grid()
     marks = zip(rows.columns if colored else (), PALETTE, strict=False)

@@ -1,6 +1,7 @@
 """The look that all plots share, their panels, and rendering without a display."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
@@ -59,7 +60,8 @@ _UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationD
 @contextmanager
 def styled() -> Iterator[None]:
     """Starts from matplotlib's defaults, since a user's own settings may send all text through TeX."""
-    with matplotlib.style.context(["default", _SETTINGS]):
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each character, at every measurement
         yield
 
 
