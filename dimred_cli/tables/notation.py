@@ -63,7 +63,7 @@ class Notation:
         return value is not None and not math.isnan(value)
 
     def numbers(self, cells: Iterable[str]) -> np.ndarray:
-        """Text comes out as infinity, so that one test finds every cell that cannot be modelled."""
+        """Text comes out as infinity, so that one test finds every cell that cannot be modeled."""
         cells = list(cells)
         known = {cell: math.inf if (value := self.read(cell)) is None else value for cell in set(cells)}
         return np.fromiter(map(known.__getitem__, cells), float, len(cells))

@@ -59,7 +59,7 @@ class Table:
         with self._files, reading(self.name, self._options):
             self._begin()
             roles = self._columns.for_fitting()
-            sure = {name: place for name, place in roles.modelled.items() if name not in roles.unsure}
+            sure = {name: place for name, place in roles.modeled.items() if name not in roles.unsure}
             first_pass = Roles(sure, roles.carried | roles.unsure, roles.label)
             rows = self._settle(self._gather(list(self._blocks(WHOLE_BLOCK, False)), first_pass), roles)
             if not rows.columns:
@@ -70,11 +70,11 @@ class Table:
                 )
         if _ends_in_totals(rows) and rows.lines is not None:
             self._say(
-                f"{self._unit} {rows.lines[-1]} looks like a row of totals, and is modelled as any other"
+                f"{self._unit} {rows.lines[-1]} looks like a row of totals, and is modeled as any other"
             )
         if rows.carried:
             names = [f"{name} (the label)" if name == rows.label else name for name in rows.carried]
-            self._say(f"carried, not modelled: {listed(names, 12)}")
+            self._say(f"carried, not modeled: {listed(names, 12)}")
         return rows
 
     def matched(self, expected: Expected) -> Rows:
@@ -132,12 +132,12 @@ class Table:
         """Parse each block straight into its place and let it go, so that the table is never held twice."""
         if self._options.sample is not None:
             blocks[:] = self._sampled(blocks, self._options.sample)
-        names = [name for name, place in roles.modelled.items() if place is not None]
-        numeric = [place for place in roles.modelled.values() if place is not None]
-        whole = len(numeric) == len(roles.modelled)
-        into = slice(None) if whole else [place is not None for place in roles.modelled.values()]
+        names = [name for name, place in roles.modeled.items() if place is not None]
+        numeric = [place for place in roles.modeled.values() if place is not None]
+        whole = len(numeric) == len(roles.modeled)
+        into = slice(None) if whole else [place is not None for place in roles.modeled.values()]
         lines = np.concatenate([block.lines for block in blocks])
-        shape = (len(lines), len(roles.modelled))
+        shape = (len(lines), len(roles.modeled))
         if (needed := 8 * shape[0] * shape[1]) >= CHECKED_FROM and needed > (free := free_memory()):
             raise DimredError(
                 f"{shape[0]:,} rows × {shape[1]:,} columns need {needed / 1e9:.2f} GB of memory and "
@@ -159,7 +159,7 @@ class Table:
                 cells[rows] = text
         notation = self._source.notation
         return Rows(
-            values, tuple(roles.modelled), carried, roles.label, self.header, self.named, lines, notation
+            values, tuple(roles.modeled), carried, roles.label, self.header, self.named, lines, notation
         )
 
     def _sampled(self, blocks: Sequence[Block], size: int) -> list[Block]:
@@ -180,13 +180,13 @@ class Table:
             words = [cell for cell in counts if rows.notation.is_text(cell)]
             text = sum(counts[word] for word in words)
             numbers = sum(count for cell, count in counts.items() if rows.notation.is_number(cell))
-            asked_for = self._options.columns is not None and name in roles.modelled
+            asked_for = self._options.columns is not None and name in roles.modeled
             if text and numbers <= STRAY_NUMBERS * (text + numbers) and not asked_for:
                 if all(re.fullmatch(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*", word) for word in words):
                     self._say(f"{shorten(name)} is read as text because of cells such as {shorten(words[0])}")
                 continue
             del carried[name]
-            if name not in roles.modelled:
+            if name not in roles.modeled:
                 continue
             if not text and not numbers:
                 empty += [name] if self._columns.layout.names[place] or not self.named else []
@@ -200,7 +200,7 @@ class Table:
         if not late:
             return replace(rows, carried=order)
         parsed = set(rows.columns)
-        columns = tuple(name for name in roles.modelled if name in parsed or name in late)
+        columns = tuple(name for name in roles.modeled if name in parsed or name in late)
         values = np.empty((len(rows), len(columns)))
         values[:, [name in parsed for name in columns]] = rows.values
         values[:, [name in late for name in columns]] = np.transpose([late[n] for n in columns if n in late])

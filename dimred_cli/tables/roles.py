@@ -1,4 +1,4 @@
-"""What each column is for: modelled, carried or left out."""
+"""What each column is for: modeled, carried or left out."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,9 +19,9 @@ _ROW_NAME_HEADINGS = ("", "Unnamed: 0", "__index_level_0__")  # R's, and two fro
 
 @dataclass
 class Roles:
-    """Names with their 0-based positions in the source. A modelled column that is absent has ``None``."""
+    """Names with their 0-based positions in the source. A modeled column that is absent has ``None``."""
 
-    modelled: dict[str, int | None]
+    modeled: dict[str, int | None]
     carried: dict[str, int]
     label: str | None
     unsure: dict[str, int] = field(default_factory=dict)  # settled once every cell has been seen
@@ -102,7 +102,7 @@ class Columns:
         doubtful = self.layout.text | self.layout.blank
         free = {name: self.position[name] for name in present if name not in carried}
         return Roles(
-            modelled={name: free[name] for name in (free if chosen is None else chosen)},
+            modeled={name: free[name] for name in (free if chosen is None else chosen)},
             carried={name: self.position[name] for name in present if name in carried},
             label=label,
             unsure={name: position for name, position in free.items() if position in doubtful},
@@ -161,8 +161,8 @@ class Columns:
         needed = {*expected.columns, *expected.side}
         if chosen is None and not self.layout.named and not carried:
             trained = expected.header or _made_up_header(expected)
-            unlabelled = [name for name in trained if name != expected.label]
-            for names in (trained, unlabelled, [name for name in trained if name in needed]):
+            unlabeled = [name for name in trained if name != expected.label]
+            for names in (trained, unlabeled, [name for name in trained if name in needed]):
                 if len(names) == len(present) > len(expected.columns):
                     return dict(zip(present, names, strict=True))
         numeric = chosen or [name for name in present if name not in carried]

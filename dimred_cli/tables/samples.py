@@ -55,10 +55,10 @@ def sample_data(
             raise UsageError(f"--sample {sample} is more than the {len(values)} rows of {name}")
         chosen = draw_sample(len(values), sample, seed)
         values, labels = values[chosen], labels[chosen]
-    return _labelled(values, columns, labels)
+    return _labeled(values, columns, labels)
 
 
-def _labelled(values: np.ndarray, columns: tuple[str, ...], labels: np.ndarray) -> Rows:
+def _labeled(values: np.ndarray, columns: tuple[str, ...], labels: np.ndarray) -> Rows:
     text = np.array([str(label) for label in labels.tolist()], object)
     return Rows(values.astype(float), columns, {"label": text}, "label", ("label", *columns))
 
@@ -81,7 +81,7 @@ def _swiss_roll(count: int, seed: int) -> Rows:
     along, across = random_state(seed).uniform(size=(2, count))
     angle = 1.5 * np.pi * (1 + 2 * along)
     values = np.column_stack([angle * np.cos(angle), 21 * across, angle * np.sin(angle)])
-    return _labelled(values, ("x", "y", "z"), angle)
+    return _labeled(values, ("x", "y", "z"), angle)
 
 
 def _digits(split: str | None) -> tuple[np.ndarray, np.ndarray]:
