@@ -10,8 +10,8 @@ import numpy as np
 
 from dimred_cli.cli import grid
 from dimred_cli.cli.options import SETTINGS, Given, refuse
-from dimred_cli.cli.signals import INTERRUPTED
-from dimred_cli.cli.sources import data_source, expected_by, expected_like, is_model, opened
+from dimred_cli.cli.signals import INTERRUPTED, aborting
+from dimred_cli.cli.sources import advise_on_scale, data_source, expected_by, expected_like, is_model, opened
 from dimred_cli.cli.streams import Say, check_outputs, notes, print_result, result_format, tell
 from dimred_cli.cli.workers import device_for, workers
 from dimred_cli.errors import DimredError, UsageError, suggest
@@ -52,8 +52,9 @@ def hold_contest(paths: list[str], given: Given, arguments: list[str]) -> int:
     monitor = Monitor()
     with workers(given):
         contest = prepare(paths, given, say, monitor)
-        with showing_progress(monitor, not given.get("quiet")):
-            outcomes, interrupted = gather(contest.outcomes, contest.descriptions)
+        with showing_progress(monitor, not given.get("quiet")), aborting(monitor):
+            outcomes = gather(contest.outcomes, contest.descriptions, monitor)
+    interrupted = monitor.interrupted
 
     scored = [outcome.scored(contest.scored_on) for outcome in outcomes]
     key = given.get("rank_by") or ranking.default_key(scored)
@@ -139,6 +140,8 @@ def _unfitted(paths: list[str], given: Given, say: Say, monitor: Monitor) -> Con
     side = tuple(dict.fromkeys(spec for s in settings for spec in s.side_columns))
     with opened(source, given, say, side) as table:
         rows = table.rows()
+    if not any(s.scale for s in settings):
+        advise_on_scale(rows, say)
     if given.get("rank_by") in ("neighbor_accuracy", "purity") and rows.label is None:
         raise UsageError(f"--rank-by {given['rank_by']} needs labels; name their column with --label")
     keeps = any(name in given for name in ("save_dir", "save_best", "report"))

@@ -49,7 +49,7 @@ def fit(path: DataPath = None, **given: Any) -> None:
       dimred fit cells.csv --label stage -o cells.joblib --embedding map.csv
       dimred fit --method gplvm --kernel rbf --init isomap < data.csv
     """
-    from dimred_cli.cli.sources import data_source, expected_by, opened
+    from dimred_cli.cli.sources import advise_on_scale, data_source, expected_by, opened
     from dimred_cli.cli.workers import workers
     from dimred_cli.models.file import load_model, save_model
     from dimred_cli.models.fit import fit_model
@@ -72,6 +72,8 @@ def fit(path: DataPath = None, **given: Any) -> None:
         with opened(source, {**given, "seed": settings.seed}, say, settings.side_columns) as table:
             same_roles = resumed and not {"columns", "exclude"} & given.keys()
             rows = table.matched(expected_by([resumed], given)) if resumed and same_roles else table.rows()
+        if not settings.scale and resumed is None:
+            advise_on_scale(rows, say)
         monitor = Monitor()
         # A closed form has no best model so far, so a signal simply ends it.
         signals = nullcontext() if settings.method in LINEAR_METHODS else stopping_gently(monitor)

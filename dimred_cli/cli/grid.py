@@ -83,10 +83,16 @@ def _names(titles: dict[Settings, str | None]) -> list[str]:
         words = [
             _word(name, value)
             for name, value in asdict(settings).items()
-            if value is not None and len({getattr(peer, name) for peer in peers}) > 1
+            if value is not None and _varies(name, peers)
         ]
         names.append(" ".join([title or settings.method, *words]))
     return names
+
+
+def _varies(name: str, peers: list[Settings]) -> bool:
+    values = {getattr(peer, name) for peer in peers}
+    # These come and go with another option, which the name already has.
+    return len(values - {None} if name in ("neighbors", "rank", "processes") else values) > 1
 
 
 def _word(name: str, value: Any) -> str:

@@ -9,10 +9,11 @@ import typer
 from typer.core import TyperCommand
 
 from dimred_cli.cli import compare, data, embed, evaluate, fit, info, plot, reconstruct
-from dimred_cli.cli.signals import INTERRUPTED, terminate_as_interrupt
+from dimred_cli.cli.signals import INTERRUPTED, aborting
 from dimred_cli.cli.streams import tell
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.evaluation.failure import one_line
+from dimred_cli.monitor import Monitor
 
 
 class Subcommand(TyperCommand):
@@ -85,7 +86,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     command = typer.main.get_command(app)
     try:
-        with terminate_as_interrupt():
+        with aborting(Monitor()):
             status = command.main(
                 arguments or ["--help"], "dimred", standalone_mode=False, obj=list(arguments)
             )

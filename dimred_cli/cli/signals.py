@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from dimred_cli.monitor import Monitor
@@ -12,27 +12,46 @@ INTERRUPTED = 130
 
 
 @contextmanager
-def _handling(handler: Callable[[int, Any], Any], *numbers: signal.Signals) -> Iterator[None]:
-    may_handle = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, handler) for number in numbers if may_handle}
-    try:
+def _handling(handler: Callable[[int, Any], Any]) -> Iterator[None]:
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                restore.callback(signal.signal, number, signal.signal(number, handler))
         yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)
 
 
-def terminate_as_interrupt() -> AbstractContextManager[None]:
-    """SIGTERM unwinds like Ctrl-C, so that temporary files and workers are cleared away."""
-    return _handling(signal.default_int_handler, signal.SIGTERM)
+@contextmanager
+def aborting(monitor: Monitor) -> Iterator[None]:
+    """
+    Either signal unwinds the stack, so that temporary files and workers are cleared away. JAX logs an
+    interrupt within a callback and turns it into a ValueError, so ``monitor`` records what really happened.
+    """
+    with ExitStack() as restore:
+
+        def abort(number: int, frame: Any) -> None:
+            import logging
+
+            monitor.interrupted = True
+            logging.disable()
+            restore.callback(logging.disable, logging.NOTSET)
+            raise KeyboardInterrupt
+
+        try:
+            with _handling(abort):
+                yield
+        except Exception:
+            if monitor.interrupted:
+                raise KeyboardInterrupt from None
+            raise
 
 
 def stopping_gently(monitor: Monitor) -> AbstractContextManager[None]:
-    """The first signal asks the fit to stop at its next step; the second aborts."""
+    """The first signal asks the fit to stop at its next step; the second gets the usual treatment."""
+    usual: Any = signal.getsignal(signal.SIGINT)
 
     def stop(number: int, frame: Any) -> None:
         if monitor.interrupted:
-            raise KeyboardInterrupt
+            usual(number, frame)
         monitor.interrupted = True
 
-    return _handling(stop, signal.SIGINT, signal.SIGTERM)
+    return _handling(stop)

@@ -12,6 +12,7 @@ from dimred_cli.cli.config import BuiltIn
 from dimred_cli.cli.options import Given
 from dimred_cli.cli.streams import Say, as_file
 from dimred_cli.errors import UsageError
+from dimred_cli.evaluation.metrics import dominant_column
 from dimred_cli.models.base import Model
 from dimred_cli.models.file import MAGIC
 from dimred_cli.tables.columns import resolve_columns
@@ -64,6 +65,15 @@ def write_built_in(data: BuiltIn, folder: str | None, path: str | None, say: Say
     columns |= rows.carried
     with table_writer(path, say) as write:
         write({name: columns[name] for name in rows.header})
+
+
+def advise_on_scale(rows: Rows, say: Say) -> None:
+    if dominant := dominant_column(rows.values):
+        name, share = rows.columns[dominant[0]], dominant[1]
+        say(
+            f"column {name!r} holds nearly all the variance ({share:.0%}) and will decide the map; "
+            "--scale weighs the columns alike, and --keep carries an identifier through"
+        )
 
 
 def is_model(path: str) -> bool:

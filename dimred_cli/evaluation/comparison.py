@@ -78,7 +78,7 @@ def fit_and_score(plan: Plan, candidates: dict[str, Settings], monitor: Monitor)
         monitor.report("fitting", 0)
         answers = spread(_run, plan, tasks)
     for done, _ in enumerate(candidates, 1):
-        outcome = _merged([next(answers) for _ in rounds])
+        outcome = _merged([next(answers) for _ in rounds if not monitor.interrupted])
         monitor.report("fitting", done / len(candidates))
         yield outcome
     next(answers, None)  # lets joblib see that every answer was taken
@@ -143,18 +143,22 @@ def in_order_of(model: Model, rows: Rows) -> Rows:
     return replace(rows, values=rows.values[:, [place[name] for name in columns]], columns=columns)
 
 
-def gather(outcomes: Iterator[Outcome], descriptions: list[dict[str, Any]]) -> tuple[list[Outcome], bool]:
-    """Every outcome, and whether an interrupt came. What was finished outlives that, or a worker's death."""
+def gather(
+    outcomes: Iterator[Outcome], descriptions: list[dict[str, Any]], monitor: Monitor
+) -> list[Outcome]:
+    """An outcome for every description. What was finished outlives an interrupt, or a worker's death."""
     done: list[Outcome] = []
-    reason = None
+    reason = "interrupted"
     try:
         for outcome in outcomes:
+            if monitor.interrupted:
+                break
             done.append(outcome)
     except KeyboardInterrupt:
-        reason = "interrupted"
+        monitor.interrupted = True
     except Exception as error:
         reason = one_line(error)
-    return done + [Outcome(rest, error=reason) for rest in descriptions[len(done) :]], reason == "interrupted"
+    return done + [Outcome(rest, error=reason) for rest in descriptions[len(done) :]]
 
 
 def _guarded(attempt: Callable[[], Outcome], description: dict[str, Any]) -> Outcome:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+DOMINANT_SHARE = 0.9
 HIDDEN_SHARE = 0.2
 TRUST_NEIGHBORS = 5
 TRUST_ROWS = 1000
@@ -38,6 +39,16 @@ def hidden_cells(values: np.ndarray, columns: tuple[str, ...], seed: int) -> np.
     hidden = observed & (draws < HIDDEN_SHARE)
     hidden[(hidden == observed).all(axis=1)] = False
     return hidden
+
+
+def dominant_column(values: np.ndarray) -> tuple[int, float] | None:
+    """The column that holds nearly all the variance, if one of several does, and its share."""
+    chosen = values[sample(len(values), 2000, seed=0)]
+    chosen = np.where((~np.isnan(chosen)).any(axis=0), chosen, 0)
+    with np.errstate(all="ignore"):
+        variances = np.nanvar(chosen, axis=0)
+        share = variances.max() / variances.sum()
+    return (int(variances.argmax()), float(share)) if share >= DOMINANT_SHARE and len(variances) > 1 else None
 
 
 def neighbor_hits(

@@ -108,9 +108,11 @@ def as_csv(results: Sequence[Result]) -> str:
 def _lines(result: Result, indent: str = "") -> Iterator[tuple[str, str]]:
     for key, value in result.items():
         name = indent + printable(key)
-        if value is None or value in ({}, []):
+        if value is None or value == {} or (value == [] and not indent):
             continue
-        if isinstance(value, dict):
+        if value == []:
+            yield name, "none"
+        elif isinstance(value, dict):
             yield name, ""
             yield from _lines(value, indent + "  ")
         elif isinstance(value, list) and isinstance(value[0], list):

@@ -96,3 +96,10 @@ def test_one_dimension_and_one_new_row(dimred, fit, train):
     assert list(dimred("embed model.joblib", stdin=one).table()) == ["id", "label", "z1"]
     result = dimred("evaluate model.joblib --json", stdin=one).json()
     assert result["rows"] == 1 and result["trustworthiness"] is None and result["mse"] > 0
+
+
+def test_a_column_that_drowns_the_rest_is_named(dimred, write_csv, train):
+    write_csv("loud.csv", train * [1, 1, 1000, 1, 1])
+    line = "fit --method pca -o m.joblib"
+    assert "column 'c' holds nearly all the variance" in dimred(f"{line} loud.csv").err
+    assert "variance" not in dimred(f"{line} loud.csv --scale").err + dimred(f"{line} train.csv").err

@@ -7,6 +7,7 @@ import pytest
 from dimred_cli.cli.grid import candidates, file_names
 from dimred_cli.evaluation import comparison
 from dimred_cli.models import fit as fitting
+from dimred_cli.monitor import Monitor
 
 LINEAR = "compare train.csv --method pca --method ppca"
 
@@ -121,16 +122,22 @@ def test_workers_give_the_same_scores(dimred):
     assert [r["mse"] for r in there] == pytest.approx([r["mse"] for r in here])
 
 
-def test_an_interrupt_keeps_what_was_finished(dimred, monkeypatch):
+@pytest.mark.parametrize("surfaces_as", [KeyboardInterrupt, ValueError])
+def test_an_interrupt_keeps_what_was_finished(dimred, monkeypatch, surfaces_as):
     def fit_or_stop(rows, settings, *more, **options):
         if settings.method == "ppca":
-            signal.raise_signal(signal.SIGTERM)
+            try:
+                signal.raise_signal(signal.SIGTERM)
+            except KeyboardInterrupt:
+                raise surfaces_as from None  # a JAX callback gives a ValueError
         return real(rows, settings, *more, **options)
 
     real = fitting.fit_model
     monkeypatch.setattr(fitting, "fit_model", fit_or_stop)
-    ranked = dimred(f"{LINEAR} --save-dir kept --save-best best.joblib --json", status=130).json()
-    assert [result["error"] for result in ranked] == [None, "interrupted"]
+    ranked = dimred(
+        f"{LINEAR} --method dual-ppca --save-dir kept --save-best best.joblib --json", status=130
+    ).json()
+    assert [result["error"] for result in ranked] == [None, "interrupted", "interrupted"]
     assert [path.name for path in Path("kept").iterdir()] == ["pca.joblib"] and not Path(
         "best.joblib"
     ).exists()
@@ -141,5 +148,5 @@ def test_a_dead_worker_fails_only_what_was_unfinished():
         yield comparison.Outcome({"name": "a"})
         raise RuntimeError("a worker was killed")
 
-    gathered, interrupted = comparison.gather(outcomes(), [{"name": "a"}, {"name": "b"}])
-    assert [o.error for o in gathered] == [None, "RuntimeError: a worker was killed"] and not interrupted
+    gathered = comparison.gather(outcomes(), [{"name": "a"}, {"name": "b"}], Monitor())
+    assert [o.error for o in gathered] == [None, "RuntimeError: a worker was killed"]
