@@ -22,16 +22,27 @@ def workers(given: Given) -> AbstractContextManager[None]:
     return nullcontext() if given.get("jobs", 1) == 1 else _processes(given["jobs"])
 
 
-def _processes(asked: int) -> AbstractContextManager[None]:
+@contextmanager
+def _processes(asked: int) -> Iterator[None]:
+    from concurrent.futures import BrokenExecutor
+
     from joblib import cpu_count, parallel_config
 
     jobs = cpu_count() if asked == -1 else asked
     if jobs == 0:
         raise UsageError("--jobs must be at least 1, or -1 for one on each core")
     threads = max(1, cpu_count() // jobs)
-    return parallel_config(
-        "loky", n_jobs=jobs, inner_max_num_threads=threads, initializer=_prepare_worker, initargs=(threads,)
-    )
+    try:
+        with parallel_config(
+            "loky",
+            n_jobs=jobs,
+            inner_max_num_threads=threads,
+            initializer=_prepare_worker,
+            initargs=(threads,),
+        ):
+            yield
+    except BrokenExecutor:
+        raise DimredError("a worker process died, perhaps for lack of memory; try fewer --jobs") from None
 
 
 def _prepare_worker(threads: int) -> None:
@@ -54,7 +65,7 @@ def _cluster(address: str) -> Iterator[None]:
             return max(2, super().effective_n_jobs(n_jobs))
 
     try:
-        from distributed import Client
+        from distributed import CancelledError, Client, KilledWorker
     except ImportError:
         raise DimredError(
             "--scheduler needs Dask: run pip install '.[cluster]' in the dimred checkout"
@@ -74,8 +85,11 @@ def _cluster(address: str) -> Iterator[None]:
             client.wait_for_workers(1, timeout=2 * PATIENCE_SECONDS)
         except TimeoutError:
             raise DimredError(f"the Dask scheduler at {address} has no workers") from None
-        with parallel_config(Backend(client=client), n_jobs=-1):
-            yield
+        try:
+            with parallel_config(Backend(client=client), n_jobs=-1):
+                yield
+        except (CancelledError, KilledWorker) as error:
+            raise DimredError(f"the cluster at {address} failed: {error}") from None
 
 
 async def _greet(address: str) -> None:

@@ -157,7 +157,7 @@ def gather(
     except KeyboardInterrupt:
         monitor.interrupted = True
     except Exception as error:
-        reason = one_line(error)
+        reason = reason if monitor.interrupted else one_line(error)
     return done + [Outcome(rest, error=reason) for rest in descriptions[len(done) :]]
 
 

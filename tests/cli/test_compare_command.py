@@ -1,13 +1,18 @@
+import os
 import signal
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 
 from dimred_cli.cli.grid import candidates, file_names
+from dimred_cli.cli.workers import workers
+from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import comparison
 from dimred_cli.models import fit as fitting
 from dimred_cli.monitor import Monitor
+from dimred_cli.spread import spread
 
 LINEAR = "compare train.csv --method pca --method ppca"
 
@@ -150,3 +155,26 @@ def test_a_dead_worker_fails_only_what_was_unfinished():
 
     gathered = comparison.gather(outcomes(), [{"name": "a"}, {"name": "b"}], Monitor())
     assert [o.error for o in gathered] == [None, "RuntimeError: a worker was killed"]
+
+
+def test_each_start_is_computed_once(dimred, monkeypatch):
+    from dimred_cli.models import gp_fit
+
+    calls, real = [], gp_fit.compute_start
+    monkeypatch.setattr(gp_fit, "compute_start", lambda *a, **k: calls.append(a) or real(*a, **k))
+    line = "compare train.csv --test new.csv --init pca --init random --max-iters 1 --max-iters 2 --json"
+    assert len(dimred(line).json()) == 4 and len(calls) == 2
+
+
+def test_workers_divide_the_cores():
+    def limits(names, _):
+        return {os.environ[name] for name in names}
+
+    with workers({"jobs": 2}):
+        (found,) = spread(limits, ["OPENBLAS_NUM_THREADS", "PJRT_NPROC"], [None])
+    assert found == {str(max(1, joblib.cpu_count() // 2))}
+
+
+def test_a_dead_worker_process_is_one_line():
+    with pytest.raises(DimredError, match="fewer --jobs"), workers({"jobs": 2}):
+        list(spread(lambda status, _: os._exit(status), 1, [None]))
