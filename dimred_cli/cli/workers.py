@@ -72,7 +72,8 @@ def _cluster(address: str) -> Iterator[None]:
         ) from None
     if not address:  # Dask would start a cluster of its own
         raise UsageError("--scheduler needs an address, such as tcp://HOST:8786")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    log = logging.getLogger("distributed")  # its tracebacks would bury the one line that says what failed
+    log.handlers, log.propagate = [logging.NullHandler()], False
     try:
         asyncio.run(asyncio.wait_for(_greet(address), PATIENCE_SECONDS))
         client = Client(address, timeout=PATIENCE_SECONDS)
