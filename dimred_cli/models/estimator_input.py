@@ -35,14 +35,16 @@ class Input:
         self.header = tuple(names)
         self._position = {name: i for i, name in enumerate(self.header)}
 
-    def is_text(self, name: str) -> bool:
-        """Whether a frame's column holds something other than numbers. An array never does."""
-        if self._frame is None:
-            return False
-        column = self._frame[:, self._position[name]]
-        if column.dtype == nw.Object:
-            return any(isinstance(cell, str) for cell in column)
-        return not column.dtype.is_numeric() and column.dtype != nw.Boolean
+    def _text_columns(self) -> set[str]:
+        """A frame's columns that hold something other than numbers. An array has none."""
+
+        def is_text(place: int, dtype: Any) -> bool:
+            if dtype == nw.Object:
+                return any(isinstance(cell, str) for cell in self._frame[:, place])
+            return not dtype.is_numeric() and dtype != nw.Boolean
+
+        dtypes = [] if self._frame is None else self._frame.schema.dtypes()
+        return {self.header[place] for place, dtype in enumerate(dtypes) if is_text(place, dtype)}
 
     def rows(self, columns: Sequence[str], carried: Iterable[str]) -> Rows:
         """Columns that are absent become gaps."""
@@ -70,10 +72,12 @@ class Input:
     def for_fitting(self, side: Sequence[str]) -> Rows:
         """The commands' rule: model the numbers, and carry text, labels, ids and the ``side`` columns."""
         kept = {name for spec in side for name in resolve_columns(spec, self.header)}
-        carried = [n for n in self.header if n in kept or n.lower() in CARRIED_NAMES or self.is_text(n)]
-        for name in set(carried) - kept:
+        kept |= {name for name in self.header if name.lower() in CARRIED_NAMES}
+        text = self._text_columns() - kept
+        for name in sorted(text):
             self._refuse_stray_text(name)
-        columns = [name for name in self.header if name not in set(carried)]
+        carried = [name for name in self.header if name in kept or name in text]
+        columns = [name for name in self.header if name not in kept and name not in text]
         if not columns:
             raise DimredError(f"no numeric column to model among {listed(self.header)}")
         return self.rows(columns, carried)
@@ -81,7 +85,7 @@ class Input:
     def _refuse_stray_text(self, name: str) -> None:
         """One cell such as ``n.d.`` makes a whole column text, and carrying it would lose a measurement."""
         column = self._frame[:, self._position[name]]
-        if name.lower() in CARRIED_NAMES or column.dtype not in (nw.String, nw.Object):
+        if column.dtype not in (nw.String, nw.Object):
             return
         numbers = Notation().numbers(cells := self._text(self._position[name]))
         if np.isfinite(numbers).sum() > np.isinf(numbers).sum():

@@ -19,7 +19,8 @@ from dimred_cli.fitting.schedule import evaluate
 from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.kernels import rescale
 from dimred_cli.models.gp_choices import check_exact_size, resolve
-from dimred_cli.models.gp_fit import Job, assemble
+from dimred_cli.models.gp_fit import assemble
+from dimred_cli.models.gp_job import Job
 from dimred_cli.models.gp_model import GPModel
 from dimred_cli.models.gp_parts import build_structure
 from dimred_cli.models.gpy_kernels import kernel_from_gpy

@@ -155,7 +155,7 @@ def _score(model: LinearModel, rows: Rows, gaps: int) -> None:
     model.position_std = placement.std if gaps else placement.std[:1]
 
     squares = 0.0
-    for block in row_blocks(*values.shape, cells=1 << 18):
+    for block in row_blocks(len(values), len(rows.columns), 1 << 18):
         error = model.reconstruct(Rows(record.positions[block], ())).mean
         error -= values[block]
         squares += np.nansum(error**2) if gaps else np.vdot(error, error)

@@ -41,7 +41,8 @@ class Subspace:
 
 def _batches(values: np.ndarray, dims: int) -> Iterator[slice | np.ndarray]:
     """Complete rows share a dims × dims matrix. Rows with gaps each need one, so go in small groups."""
-    for block in row_blocks(*values.shape, cells=max(1 << 18, 8 * dims * values.shape[1])):
+    rows, columns = values.shape
+    for block in row_blocks(rows, columns, max(1 << 18, 8 * dims * columns)):
         gappy = np.isnan(values[block].sum(axis=1))
         if not gappy.any():
             yield block
