@@ -50,6 +50,8 @@ def use_device(name: str) -> None:
 def scope(device: str | None = None, rows: int = 0) -> Iterator[None]:
     """Everything that calls into ``gp`` runs inside this."""
     jax = _jax()
+    from dimred_cli.gp.threads import one_thread
+
     chosen = jax.local_devices(backend=choose_device(device or _applying, rows))[0]
-    with jax.enable_x64(), jax.default_device(chosen), jax.default_matmul_precision("highest"):
+    with jax.enable_x64(), jax.default_device(chosen), jax.default_matmul_precision("highest"), one_thread():
         yield

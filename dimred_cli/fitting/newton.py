@@ -86,7 +86,7 @@ def polish(fit: Fit, run: Run, rng: np.random.Generator, tolerance: float) -> Fi
                 factor = cho_factor(curvature + damping * np.eye(len(slope)), check_finite=False)
                 trial = coordinates.at(cho_solve(factor, ascent, check_finite=False))[0]
                 (trial_value, _), trial_gradient = structure.value_and_gradient(trial, arrays)
-                if trial_value > value:
+                if trial_value > value and fit.can_factor(trial):
                     fit, value, gradient, damping = (
                         replace(fit, params=trial),
                         trial_value,

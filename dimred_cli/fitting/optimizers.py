@@ -61,12 +61,11 @@ class Coordinates:
 
 @dataclass
 class Outcome:
-    """The best finite point seen. ``stalled`` means that the optimizer ended before its budget did."""
+    """The best finite point seen, and how many evaluations were not finite."""
 
     params: Params
     value: float = -np.inf
     first_value: float = -np.inf
-    stalled: bool = False
     failures: int = 0
 
 
@@ -137,5 +136,4 @@ def maximize(
 
     with suppress(_BudgetSpentError):
         _run(optimizer, negated, start)
-        outcome.stalled = True
     return outcome

@@ -15,6 +15,7 @@ from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.predictors import LOCAL_ROWS, Local
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.neighbors import Neighbors
+from dimred_cli.gp.threads import threads_for
 
 MOST_CANDIDATES = 5000
 LEAST_GAIN = 1.0  # nats
@@ -110,7 +111,8 @@ def relocate(
         scores.add_pull(*pull, candidates)
     # A row must not vote for a candidate that it helped to predict.
     barred = np.hstack(sets)
-    choice = scores.best(barred)
+    with threads_for(len(candidates) * sum(block.values.size for block in data.blocks)):
+        choice = scores.best(barred)
 
     gain = np.where((barred[choice] == np.arange(len(data))[:, None]).any(1), -np.inf, 0.0)
     for predictor, block, own, (mean, variance) in zip(predictors, data.blocks, others, offered, strict=True):

@@ -19,6 +19,10 @@ class Fit:
     def cells(self) -> int:
         return len(self.data) * sum(view.columns for view in self.structure.views)
 
+    def can_factor(self, params: Params) -> bool:
+        views = zip(self.structure.views, params["views"], strict=True)
+        return all(view.can_factor(own, len(self.data)) for view, own in views)
+
     def with_latent(self, **entries: object) -> "Fit":
         return replace(self, params=self.params | {"latent": self.params["latent"] | entries})
 

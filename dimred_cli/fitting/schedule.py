@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import count
 
 import jax
 import numpy as np
@@ -10,15 +9,17 @@ import numpy as np
 from dimred_cli.errors import DimredError
 from dimred_cli.fitting import newton
 from dimred_cli.fitting.gaps import refill
-from dimred_cli.fitting.optimizers import Coordinates, maximize
+from dimred_cli.fitting.optimizers import Coordinates, Outcome, maximize
 from dimred_cli.fitting.preconditioner import step_sizes
 from dimred_cli.fitting.relocation import can_relocate, relocate
 from dimred_cli.fitting.run import Fit, Run
 from dimred_cli.gp.arrays import Params
 
 TOLERANCE = 1.5e-4  # nats per cell per step
-BOUND_TOLERANCE = 5e-6  # a bound switches dimensions off slowly, and does not overfit
+CLOSE_TOLERANCE = 5e-6
 MOST_STEPS = 5000
+MOST_RELOCATIONS = 20
+NEWTON_AFTER = 100
 SHORT_ROUND, LONG_ROUND = 9, 200
 SETTLED = 0.02  # the share of rows moving at which relocation ends
 
@@ -27,13 +28,15 @@ SETTLED = 0.02  # the share of rows moving at which relocation ends
 class Plan:
     relocating: bool = False
     held: Callable[[tuple], bool] = lambda path: False  # parameters to leave alone, by path
-    most_steps: int = MOST_STEPS
-    tolerance: float | None = None
+    steps: int | None = None  # for a stage of set length
 
 
 def evaluate(fit: Fit, rng: np.random.Generator) -> tuple[float, float]:
     """The objective and the log-likelihood."""
     arrays = fit.structure.prepare(fit.params, fit.data, rng)
+    for own in arrays["views"]:  # a reported figure deserves float64, where a step may not need it
+        if "values" in own:
+            own["values"] = np.asarray(own["values"], float)
     objective, likelihood = fit.structure.value_and_gradient(fit.params, arrays)[0]
     return float(objective), float(likelihood)
 
@@ -57,27 +60,40 @@ def choose_lengthscale(fit: Fit, rng: np.random.Generator) -> Fit:
     """The best power of two, for a start of unit spread."""
     arrays, best, factor = fit.structure.prepare(fit.params, fit.data, rng), -np.inf, 0.5
     while factor < len(fit.data):
-        value = fit.structure.value_and_gradient(stretched(fit.params, 2 * factor), arrays)[0][0]
+        value = float(fit.structure.value_and_gradient(stretched(fit.params, 2 * factor), arrays)[0][0])
         if value <= best:
             break
-        best, factor = max(best, float(value)), 2 * factor
+        best, factor = max(best, value), 2 * factor
     return replace(fit, params=stretched(fit.params, factor))
 
 
-def climb(fit: Fit, run: Run, rng: np.random.Generator, steps: int, plan: Plan) -> tuple[Fit, float, bool]:
-    """One round. Gives also the objective before it, and whether the optimizer ended by itself."""
-    fit = replace(fit, data=refill(fit.structure, fit.params, fit.data, rng))
-    arrays = fit.structure.prepare(fit.params, fit.data, rng)
-
+def _round(fit: Fit, run: Run, rng: np.random.Generator, steps: int, plan: Plan) -> tuple[Fit, Outcome]:
     def objective(params: Params) -> tuple[float, Params]:
         (value, _), gradient = fit.structure.value_and_gradient(params, arrays)
-        return value, gradient
+        return value if fit.can_factor(params) else np.nan, gradient
 
+    fit = replace(fit, data=refill(fit.structure, fit.params, fit.data, rng))
+    arrays = fit.structure.prepare(fit.params, fit.data, rng)
     coordinates = Coordinates(fit.params, step_sizes(fit, plan.held))
-    outcome = maximize(
-        objective, coordinates, run.optimizer, steps, lambda value: run.step(value / fit.cells)
-    )
-    return replace(fit, params=outcome.params), outcome.first_value, outcome.stalled
+    outcome = maximize(objective, coordinates, run.optimizer, steps, lambda v: run.step(v / fit.cells))
+    return replace(fit, params=outcome.params), outcome
+
+
+def settle_kernels(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
+    """
+    On nearly noise-free data, fit the kernel to the start before any row moves. Otherwise the noise falls first,
+    and the rows warp to suit a wrong lengthscale that they can then no longer leave. A start that is folded
+    over looks noisy, and a kernel that agreed would keep it folded, so then the first guess stays.
+    """
+    if run.stopped:
+        return fit
+
+    def held(path: tuple) -> bool:
+        return path[0] == "latent" or plan.held(path)
+
+    settled = _round(fit, replace(run, trace=[], max_steps=np.inf), rng, 40, Plan(held=held))[0]
+    before, after = (np.mean(own.params["views"][0]["noise"]) for own in (fit, settled))
+    return settled if after < before else fit
 
 
 def _recover(fit: Fit) -> Fit:
@@ -88,49 +104,56 @@ def _recover(fit: Fit) -> Fit:
     return replace(fit, params=fit.params | {"views": views})
 
 
+def _tolerance(fit: Fit) -> float:
+    """Free points under an exact or nearly exact likelihood go on to fit the noise; nothing else does."""
+    overfits = (
+        fit.structure.positions(fit.params, fit.data.side).mean.size
+        and fit.structure.views[0].kind != "bound"
+    )
+    return TOLERANCE if overfits else CLOSE_TOLERANCE
+
+
+def _longest_round(fit: Fit, relocating: bool) -> int:
+    views = fit.structure.views
+    if any(view.is_random for view in views):
+        return SHORT_ROUND * (3 if fit.structure.is_variational else 1)
+    gaps = any(b.gaps is not None and v.fills_gaps for v, b in zip(views, fit.data.blocks, strict=True))
+    return 2 * SHORT_ROUND if gaps or relocating else LONG_ROUND
+
+
 def refine(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
     """
     Rounds, until the last few gained less than the tolerance. Progress is read at the start of each round, on
     freshly drawn sets, since within a round the positions also learn to exploit the old ones.
     """
-    bound = any(view.kind == "bound" for view in fit.structure.views)
-    tolerance = plan.tolerance or (
-        BOUND_TOLERANCE if bound or not fit.params["latent"].get("mean", np.ones(1)).size else TOLERANCE
-    )
-    stale = any(view.is_random for view in fit.structure.views)
-    gaps = any(
-        b.gaps is not None and v.fills_gaps for v, b in zip(fit.structure.views, fit.data.blocks, strict=True)
-    )
-    relocating, first, history = plan.relocating and can_relocate(fit.structure, fit.data), len(run.trace), []
-    for round_number in count():
-        used = len(run.trace) - first
-        if run.stopped or used >= plan.most_steps:
-            if plan.most_steps == MOST_STEPS:
-                run.reason = run.reason or "max-iters"
-            break
-        if relocating and round_number:
+    tolerance, first = _tolerance(fit), len(run.trace)
+    window = 3 if any(view.is_random for view in fit.structure.views) else 1
+    relocations = MOST_RELOCATIONS if plan.relocating and can_relocate(fit.structure, fit.data) else 0
+    history: list[tuple[int, float]] = []
+    while not run.stopped and (used := len(run.trace) - first) < (plan.steps or MOST_STEPS):
+        if relocations and history:
             run.monitor.report("relocating rows")
             params, moved = relocate(fit.structure, fit.params, fit.data, rng)
-            fit, relocating = (
-                replace(fit, params=params),
-                moved > SETTLED * len(fit.data) and round_number < 20,
-            )
-        elif used >= 200 and newton.applies(fit):
-            return newton.polish(fit, run, rng, tolerance)
-        longest = (
-            (3 * SHORT_ROUND if bound else SHORT_ROUND) if stale else 20 if gaps or relocating else LONG_ROUND
+            fit = replace(fit, params=params)
+            relocations = relocations - 1 if moved > SETTLED * len(fit.data) else 0
+        steps = min(
+            _longest_round(fit, relocations > 0), max(30, used // 2), (plan.steps or MOST_STEPS) - used
         )
-        steps = min(longest, max(30, used // 2), plan.most_steps - used)
-        fit, value, stalled = climb(fit, run, rng, steps, plan)
-        if not np.isfinite(value):
+        fit, outcome = _round(fit, run, rng, steps, plan)
+        if not np.isfinite(outcome.first_value):
             fit = _recover(fit)
             continue
-        history.append((used, value))
-        window = 3 if stale else 1
-        if len(history) > window and not relocating:
-            then, before = history[-1 - window]
-            if value - before < tolerance * fit.cells * (used - then) and not newton.applies(fit):
-                break
-        if stalled and newton.applies(fit):
+        history.append((used, outcome.first_value))
+        then, before = history[max(0, len(history) - 1 - window)]
+        slow = len(history) > window and outcome.first_value - before < tolerance * fit.cells * (used - then)
+        if relocations:
+            continue
+        if (slow or used >= NEWTON_AFTER) and newton.applies(fit):
             return newton.polish(fit, run, rng, tolerance)
+        if slow:
+            if outcome.failures > steps // 4:  # it is rounding that ended the climb, not the top
+                run.reason = "max-iters"
+            return fit
+    if plan.steps is None:
+        run.reason = run.reason or "max-iters"
     return fit

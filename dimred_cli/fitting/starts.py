@@ -70,8 +70,11 @@ def _spectral(graph: csr_array, dims: int, rng: np.random.Generator) -> np.ndarr
     from sklearn.manifold import spectral_embedding
 
     with warnings.catch_warnings(action="ignore"):  # of a change of eigensolver on tiny graphs
+        links = (graph > 0).astype(float)
         return spectral_embedding(
-            (graph > 0).astype(float), n_components=dims, random_state=rng.integers(2**31)
+            links.toarray() if graph.shape[0] <= dims + 1 else links,
+            n_components=dims,
+            random_state=rng.integers(2**31),
         )
 
 
@@ -91,11 +94,13 @@ def compute_start(
         return tsne(points, jittered(_widen(points, dims), rng), rng)
     graph, count = _neighbor_graph(points, neighbors), min(dims, len(points) - 1)
     if name == "torn" and dims < points.shape[1]:
-        graph = _tear(graph, points, dims, rng)
+        graph = _tear(graph, points[:, : dims + 8], dims, rng)
     return _widen((_spectral if name == "spectral" else unfold)(graph, count, rng), dims)
 
 
-def jittered(start: np.ndarray, rng: np.random.Generator, amount: float = JITTER) -> np.ndarray:
-    """Centered, with deviation 1 on the widest axis, and shaken: coincident rows are a saddle point."""
+def jittered(start: np.ndarray, rng: np.random.Generator, shaken: bool = False) -> np.ndarray:
+    """Centered, with deviation 1 on the widest axis, and a little noise: coincident rows are a saddle point."""
     centered = start - start.mean(0)
-    return centered / (centered.std(0).max() or 1.0) + amount * rng.standard_normal(start.shape)
+    return centered / (centered.std(0).max() or 1.0) + (0.1 if shaken else JITTER) * rng.standard_normal(
+        start.shape
+    )

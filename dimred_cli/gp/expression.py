@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from dataclasses import dataclass
 
 from dimred_cli.errors import UsageError, suggest
@@ -24,6 +25,8 @@ STATIC = ("bias", "white")
 MOST_TERMS = 16
 MOST_DEPTH = 16
 MOST_CHARACTERS = 2000
+_NUMBER = re.compile(r"= ?-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_WORDS = re.compile(r"(?<![a-z_])(if|else|for|in|is|not|and|or|await)(?![a-z_])")  # Python's, not a kernel's
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,15 @@ def parse_kernel(text: str) -> Kernel:
         depth += (character == "(") - (character == ")")
         if depth > MOST_DEPTH:
             raise UsageError(f"--kernel nests its brackets more than {MOST_DEPTH} deep")
+    text = " ".join(text.lower().split())
     try:
-        tree = ast.parse(" ".join(text.lower().split()), mode="eval")
-    except (SyntaxError, ValueError):
-        raise UsageError(
-            f"cannot read --kernel {text!r}; write it like 'rbf(lengthscale=2)*periodic+bias'"
-        ) from None
-    kernel = _build(tree.body)
+        # What is left after the numbers cannot nest deeply, nor hide anything in a comment.
+        if not re.fullmatch(r"[a-z0-9_ +*()=,]*", _NUMBER.sub("=0", text)) or _WORDS.search(text):
+            raise SyntaxError
+        kernel = _build(ast.parse(text, mode="eval").body)
+    except (SyntaxError, RecursionError):
+        example = "rbf(lengthscale=2)*periodic+bias"
+        raise UsageError(f"cannot read --kernel {text[:80]!r}; write it like {example!r}") from None
     if len(kernel.leaves) > MOST_TERMS:
         raise UsageError(f"--kernel has {len(kernel.leaves)} terms; the limit is {MOST_TERMS}")
     return kernel

@@ -5,6 +5,8 @@ import math
 import numpy as np
 from scipy.spatial import KDTree
 
+from dimred_cli.gp.threads import threads_for
+
 TREE_DIMS = 8  # past this a k-d tree visits most points, and a matrix product is faster
 BLOCK_CELLS = 2**22
 
@@ -36,18 +38,16 @@ class Index:
         if self._tree is not None and observed is None:
             workers = -1 if len(queries) * count > 20_000 else 1
             return self._tree.query(queries, count, workers=workers)[1].reshape(len(queries), count)
-        squares = None if observed is None else self.points**2 / 2
         size = max(256, BLOCK_CELLS // len(self.points))
+        squares = self._half_norms if observed is None else self.points.T**2 / 2
         found = []
-        for first in range(0, len(queries), size):
-            block = -queries[first : first + size].astype(self.points.dtype)
-            if observed is None:
-                scores = block @ self.points.T
-                scores += self._half_norms
-            else:
-                mask = observed[first : first + size].astype(self.points.dtype)
-                scores = (block * mask) @ self.points.T + mask @ squares.T  # type: ignore[union-attr]
-            found.append(smallest(scores, count))
+        with threads_for(len(queries) * self.points.size):
+            for first in range(0, len(queries), size):
+                block = -queries[first : first + size].astype(self.points.dtype)
+                mask = None if observed is None else observed[first : first + size].astype(block.dtype)
+                scores = (block if mask is None else block * mask) @ self.points.T
+                scores += squares if mask is None else mask @ squares
+                found.append(smallest(scores, count))
         return np.concatenate(found)
 
     def others(self, count: int) -> np.ndarray:

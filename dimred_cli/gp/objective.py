@@ -1,6 +1,6 @@
 """A model is a sum of terms over its parts: latent positions, priors on them, and views of the data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import jax
@@ -18,7 +18,7 @@ class Data:
     """The training rows: a block for each view, and what is known of each row besides."""
 
     blocks: tuple[Block, ...]
-    side: Side = Side()
+    side: Side = field(default_factory=Side)
 
     def __len__(self) -> int:
         return len(self.blocks[0].values)
@@ -34,6 +34,14 @@ def with_observed(inputs: Inputs, observed: Array | None) -> Inputs:
     xp = np if isinstance(inputs.mean, np.ndarray) else jnp
     variance = None if inputs.variance is None else xp.concatenate([inputs.variance, 0 * observed], -1)
     return Inputs(xp.concatenate([inputs.mean, observed], -1), variance)
+
+
+def after(earlier: Array, inputs: Inputs) -> Inputs:
+    """
+    The same inputs, but not ready until ``earlier`` is. On a CPU, a batched LAPACK call waits for XLA's thread
+    pool from inside it, so as many at once as there are cores deadlock; terms must take turns.
+    """
+    return inputs._replace(mean=inputs.mean + 0 * jax.lax.stop_gradient(earlier))
 
 
 @dataclass(frozen=True)
@@ -63,20 +71,21 @@ class Structure:
             "views": [view.prepare(own, inputs, block, rng) for view, own, block in views],
             "priors": [prior.prepare(data.side) for prior in self.priors],
             "side": Side(inputs=data.side.inputs, features=data.side.features),
-            "gap_entropy": sum(block.entropy for block in data.blocks),
+            "gap_entropy": sum(
+                b.entropy for v, b in zip(self.views, data.blocks, strict=True) if v.fills_gaps
+            ),
         }
         return jax.device_put(arrays)
 
     def terms(self, params: Params, arrays: Params) -> tuple[Array, Array]:
         """The objective, and the log-likelihood in it. A variational bound is one whole, priors and all."""
         inputs, positions = self.inputs(params, arrays["side"]), self.positions(params, arrays["side"])
-        views = zip(self.views, params["views"], arrays["views"], strict=True)
-        likelihood = arrays["gap_entropy"] + sum(
-            view.log_likelihood(p, inputs, own) for view, p, own in views
-        )
-        objective = likelihood = likelihood + self.latent.bound(params["latent"], arrays["latent"])
+        likelihood = arrays["gap_entropy"] + self.latent.bound(params["latent"], arrays["latent"])
+        for view, own, given in zip(self.views, params["views"], arrays["views"], strict=True):
+            likelihood += view.log_likelihood(own, after(likelihood, inputs), given)
+        objective = likelihood
         for prior, own, given in zip(self.priors, params["priors"], arrays["priors"], strict=True):
-            term = prior.log_density(own, positions, given)
+            term = prior.log_density(own, after(objective, positions), given)
             objective += term
             likelihood += term if self.is_variational and prior.is_density else 0
         return objective, likelihood
@@ -85,6 +94,3 @@ class Structure:
     def value_and_gradient(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
         """``terms``, and the objective's gradient in the shape of ``params``."""
         return jax.value_and_grad(self.terms, has_aux=True)(params, arrays)
-
-    def with_solver(self, solver: type[Solver]) -> "Structure":
-        return replace(self, views=tuple(solver(view.kernel, view.columns) for view in self.views))

@@ -59,7 +59,7 @@ def _variance(kernel: Kernel, params: Params, points: Array, whitened: Array) ->
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Basis:
-    """mean = k(z, points) weights, and the explained variance is |whitener k(points, z)|²."""
+    """mean = k(z, points) weights, and the explained variance is |k(z, points) whitener|²."""
 
     kernel: Kernel = field(metadata=STATIC)
     params: Params
@@ -76,7 +76,7 @@ class Basis:
     @jax.jit
     def moments(self, points: Array) -> tuple[Array, Array]:
         cross = covariance(self.kernel, self.params["kernel"], points, self.points)
-        return cross @ self.weights, _variance(self.kernel, self.params, points, cross @ self.whitener.T)[
+        return cross @ self.weights, _variance(self.kernel, self.params, points, cross @ self.whitener)[
             :, None
         ]
 

@@ -54,8 +54,11 @@ def _usable(rows: Rows, settings: Settings) -> tuple[Rows, np.ndarray, list[str]
         )
         rows = rows.take(kept)
     dims = settings.layers[-1] if settings.layers else settings.dims
+    if dims is None and settings.variance is None:
+        dims = 2
     if dims not in (None, "auto") and int(dims) > len(rows.columns):
-        raise DimredError(f"--dims {dims} is more than the {len(rows.columns)} modeled columns")
+        count = len(rows.columns)
+        raise DimredError(f"{dims} dimensions are more than the {count} modeled columns; use --dims {count}")
     return rows, kept, notes
 
 

@@ -50,13 +50,7 @@ def resolve(settings: Settings, rows: int, columns: int) -> Settings:
         settings.method in BAYESIAN_METHODS,
         settings.dynamics or settings.time or settings.sequence,
     )
-    dims = (
-        settings.layers[-1]
-        if settings.layers
-        else min(2, columns)
-        if settings.dims is None
-        else int(settings.dims)
-    )
+    dims = settings.layers[-1] if settings.layers else 2 if settings.dims is None else int(settings.dims)
     defaults = {
         "kernel": "rbf" if bayesian else "matern52",  # RBF has closed-form expectations
         "ard": True,

@@ -31,6 +31,7 @@ class GPModel(Model):
     record: Record
     layout: Layout
     raw: np.ndarray
+    fitted: np.ndarray  # which of the record's rows those are
     fit: Fit
     sketch: Sketch
     encoder: Encoder | None = None
@@ -71,21 +72,11 @@ class GPModel(Model):
     def places_rows_alone(self) -> bool:
         return self.layout.time_step is None
 
-    @cached_property
-    def _fitted(self) -> np.ndarray:
-        """Which of the record's rows took part."""
-        if self.dims or len(self.record.positions) == len(self.raw):
-            return ~np.isnan(self.record.positions).any(1)
-        return np.arange(len(self.record.positions)) < len(self.raw)
-
-    def fitted_rows(self, array: Any) -> np.ndarray:
-        return array[self._fitted]
-
     def _with_empty_rows(self, array: np.ndarray) -> np.ndarray:
         if len(array) == len(self.record.positions):
             return array
-        whole = np.full((len(self._fitted), array.shape[1]), np.nan)
-        whole[self._fitted] = array
+        whole = np.full((len(self.fitted), array.shape[1]), np.nan)
+        whole[self.fitted] = array
         return whole
 
     @property
@@ -196,7 +187,9 @@ class GPModel(Model):
 
     def _place(self, rows: Rows, std: bool, density: bool) -> tuple[Placement, np.ndarray, np.ndarray | None]:
         cells = self.layout.scaling.apply(self.layout.raw_cells(rows))
-        # A constant column taught the model nothing about position, whatever a new row has there.
+        # A constant column says nothing of position, whatever a new row has there.
+        constants = self.layout.scaling.apply(self.layout.scaling.constant[None])
+        cells = np.where(np.isnan(constants) | np.isnan(cells), cells, constants)
         points, log_density, roots = self._placer.place(rows, cells, std, density)
         if log_density is not None:
             log_density = log_density + self.layout.scaling.log_jacobian(~np.isnan(cells))
@@ -226,8 +219,8 @@ class GPModel(Model):
                 ).sum(-1)
         return self._with_empty_rows(np.sqrt(variance) / self.units)
 
-    def training_error(self) -> tuple[float, float]:
-        """The mean squared error at the fitted positions, and the share of the variance that they explain."""
+    def training_error(self) -> float:
+        """The mean squared error at the fitted positions."""
         width, side, scaling = len(self.record.columns), self.fit.data.side, self.layout.scaling
         squares, count = np.zeros(self.raw.shape[1]), np.zeros(self.raw.shape[1])
         full = with_observed(self.positions, side.inputs).mean
@@ -241,7 +234,7 @@ class GPModel(Model):
                 squares[view.index] += np.einsum("nd,nd->d", error, error, dtype=float)
             count[view.index] = len(full) - (0 if block.gaps is None else block.gaps.sum(0))
         squares, total = (squares * scaling.varies)[:width], count[:width].sum()
-        return float(squares @ scaling.scale[:width] ** 2 / total), float(1 - squares.sum() / total)
+        return float(squares @ scaling.scale[:width] ** 2 / total)
 
     def parameters(self) -> dict[str, Any]:
         return gp_summary.parameters(self)
@@ -272,6 +265,7 @@ class GPModel(Model):
         return {
             "layout": self.layout.state(),
             "training_values": self.raw,
+            "fitted": self.fitted,
             "gaps": [
                 None if b.gaps is None else {"means": b.values[b.gaps], "variance": b.gap_variance}
                 for b in data.blocks
@@ -311,6 +305,7 @@ class GPModel(Model):
             record,
             layout,
             raw,
+            state["fitted"],
             Fit(structure, state["params"], Data(tuple(blocks), side)),
             sketch,
             encoder,

@@ -28,6 +28,7 @@ LARGE_CELLS = 2_000_000  # from here the standardized cells are kept in float32
 KRONECKER_WORK = 2e7  # gaps × cells
 CLASS_NOISE = 0.1  # held: one-hot columns could be fitted with none, and would then outweigh the data
 START_SPREAD = 0.01
+LEAST_FIRST_NOISE = 0.01
 
 
 def standardize(layout: Layout, raw: np.ndarray) -> np.ndarray:
@@ -109,11 +110,11 @@ def build_structure(settings: Settings, blocks: tuple[Block, ...], jitter: float
     )
 
 
-def _first_noise(values: np.ndarray, rng: np.random.Generator) -> float:
+def first_noise(values: np.ndarray) -> float:
     """Half the squared distance between close rows is the noise, and a little of the signal."""
-    sample = values[rng.permutation(len(values))[:1000]]
+    sample = values[np.random.default_rng(0).permutation(len(values))[:1000]]
     close = sample[Index(sample).others(1)[:, 0]]
-    return float(np.clip(((sample - close) ** 2).mean() / 2, 0.01, 0.5))
+    return float(np.clip(((sample - close) ** 2).mean(dtype=float) / 2, LEAST_FIRST_NOISE, 0.5))
 
 
 def _spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -135,7 +136,7 @@ def view_params(
     rng: np.random.Generator,
 ) -> Params:
     noise, signal = (
-        _first_noise(values, rng),
+        first_noise(values),
         float(np.einsum("nd,nd->", values, values, dtype=float) / values.size),
     )
     dims, ard = inputs.shape[1], bool(settings.ard)
@@ -174,11 +175,11 @@ def first_params(
     layout: Layout,
     structure: Structure,
     data: Data,
-    start: np.ndarray,
+    starts: list[np.ndarray],
     rng: np.random.Generator,
-    hidden: list[np.ndarray] = [],
 ) -> Params:
-    """``start`` has unit spread. ``hidden`` are the starts of a deep model's other layers, from the top down."""
+    """``starts`` have unit spread: the map's, and then those of a deep model's other layers."""
+    start, *hidden = starts
     latent: Params = {"mean": start}
     if settings.back_constraint:
         latent = start_weights(settings.back_constraint, data.side.features, start, rng)
@@ -189,10 +190,10 @@ def first_params(
                 "spread": np.full(own.shape, START_SPREAD),
                 "map": view_params(settings, solver, own, above, 1.0, rng),
             }
-            for solver, above, own in zip(structure.latent.layers, [start, *hidden], hidden, strict=False)
+            for solver, above, own in zip(structure.latent.layers, starts, hidden, strict=False)
         ]
         latent |= {"spread": np.full(start.shape, START_SPREAD), "layers": layers}
-    inputs = with_observed(Inputs([start, *hidden][-1]), data.side.inputs).mean
+    inputs = with_observed(Inputs(starts[-1]), data.side.inputs).mean
     views = []
     for view, solver, block in zip(layout.views, structure.views, data.blocks, strict=True):
         views.append(view_params(settings, solver, block.values, inputs, view.unit, rng))

@@ -114,9 +114,7 @@ class Placer:
 
         model, training = self.model, self.fit.data.side
         record, names = model.record, model.layout.sequence_names(rows)
-        held = Rows(record.positions, (), record.carried, notation=record.notation).take(
-            model.fitted_rows(np.arange(len(record.positions)))
-        )
+        held = Rows(record.positions, (), record.carried, notation=record.notation).take(model.fitted)
         known, unknown = model.layout.sequence_names(held), np.isnan(points[:, 0])
         bare = ~np.isin(names, names[~unknown])
         anchors = np.isin(known, names[bare]) & (model.layout.time is not None)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dimred_cli.fitting.gaps import refill
+from dimred_cli.fitting.run import Fit
+from dimred_cli.fitting.schedule import evaluate
 from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.kernels import covariance, rescale
@@ -88,7 +90,6 @@ def exact_log_likelihood(model: "GPModel") -> float:
     fit, rng = model.fit, np.random.default_rng(0)
     structure = Structure(Points(), tuple(Exact(view.kernel, view.columns) for view in fit.structure.views))
     params = {"latent": {"mean": model.inputs.mean}, "views": fit.params["views"], "priors": []}
-    arrays = structure.prepare(params, refill(structure, params, replace(fit.data, side=Side()), rng), rng)
-    arrays["views"] = [own | {"values": own["values"].astype(float)} for own in arrays["views"]]
-    value = structure.value_and_gradient(params, arrays)[0][1]
+    data = refill(structure, params, replace(fit.data, side=Side()), rng)
+    value = evaluate(Fit(structure, params, data), rng)[1]
     return float(value + model.layout.scaling.log_jacobian((~np.isnan(model.raw)).sum(0)))

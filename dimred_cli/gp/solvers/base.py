@@ -96,14 +96,25 @@ class Solver(ABC):
     def units(self, params: Params, dims: int) -> np.ndarray:
         return latent_units(self.kernel, params["kernel"], dims)
 
+    def can_factor(self, params: Params, rows: int) -> bool:
+        """
+        Whether the covariance is ten times inside the condition number at which a Cholesky fails. An optimizer
+        would otherwise stop right at that edge, and another machine's rounding could not open the model.
+        """
+        return bool(params["noise"] > 1e-14 * rows * _signal(params))
+
     def shared_step(self, name: str) -> float:
         """How freely an optimizer should move a parameter that all the cells inform, against 1/√cells."""
         return 1.0
 
 
+def _signal(params: Params) -> float:
+    """At least the kernel's variance, for a sum or a product."""
+    amplitudes = [np.sum(leaf[name]) for leaf in params["kernel"] for name in AMPLITUDES if name in leaf]
+    return float(max(1.0, sum(amplitudes), np.prod(amplitudes)))
+
+
 def working_dtype(params: Params) -> type:
     """float32 halves the cost, and serves while the noise keeps the covariance well conditioned."""
-    amplitudes = [np.sum(leaf[name]) for leaf in params["kernel"] for name in AMPLITUDES if name in leaf]
     bounded = all("variances" not in leaf for leaf in params["kernel"])
-    signal = max(1.0, sum(amplitudes), np.prod(amplitudes))
-    return np.float32 if bounded and params["noise"] > FLOAT32_NOISE * signal else np.float64
+    return np.float32 if bounded and params["noise"] > FLOAT32_NOISE * _signal(params) else np.float64

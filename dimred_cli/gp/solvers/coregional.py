@@ -63,10 +63,11 @@ def _kronecker_log_density(matrix: Array, outputs: Array, noise: Array, values: 
 
 
 @partial(jax.jit, static_argnums=0)
-def _cell_covariance(kernel: Kernel, params: Params, points: Array, columns: Array) -> Array:
-    """``points`` and ``columns`` (one-hot) have a row for each observed cell."""
+def _cell_covariance(kernel: Kernel, params: Params, points: Array, arrays: Params) -> Array:
+    """``rows`` and ``columns`` (one-hot) have an entry for each observed cell."""
+    rows, columns = arrays["rows"], arrays["columns"]
     parts = (
-        covariance(kernel, p["kernel"], points) * (columns @ output_covariance(p) @ columns.T)
+        covariance(kernel, p["kernel"], points)[rows].T[rows] * (columns @ output_covariance(p) @ columns.T)
         for p in params["processes"]
     )
     return sum(parts) + jnp.diag(columns @ params["noise"])
@@ -134,13 +135,19 @@ class JointScorer:
     observed: Array
 
     def score(self, points: Array) -> tuple[Array, Array]:
-        moments = self.predictor.joint(points.reshape(-1, points.shape[-1]))
-        mean, matrix = (array.reshape(*points.shape[:2], *array.shape[1:]) for array in moments)
-        observed = self.observed[:, None]
-        factor, error = _observed_factor(matrix, observed), observed * (self.values[:, None] - mean)
-        whitened = solve_triangular(factor, error[..., None], lower=True)[..., 0]
-        terms = observed * LOG_2PI + 2 * jnp.log(jnp.diagonal(factor, axis1=-2, axis2=-1)) + whitened**2
-        return -terms.sum(-1) / 2, (error**2 / self.predictor.params["noise"]).sum(-1)
+        def log_density(row: tuple[Array, Array, Array]) -> Array:
+            matrix, error, observed = row
+            factor = _observed_factor(matrix, observed)
+            whitened = solve_triangular(factor, error, lower=True)
+            return -(observed * LOG_2PI + 2 * jnp.log(factor.diagonal()) + whitened**2).sum() / 2
+
+        mean, matrix = self.predictor.joint(points.reshape(-1, points.shape[-1]))
+        observed, values = (jnp.repeat(array, points.shape[1], 0) for array in (self.observed, self.values))
+        error = observed * (values - mean)
+        # One by one, since the derivative would run several batched solves at once (see `objective.after`).
+        density = jax.lax.map(log_density, (matrix, error, observed))
+        misfit = (error**2 / self.predictor.params["noise"]).sum(-1)
+        return density.reshape(points.shape[:2]), misfit.reshape(points.shape[:2])
 
 
 @dataclass(frozen=True)
@@ -152,6 +159,13 @@ class Coregional(Solver):
 
     def units(self, params: Params, dims: int) -> np.ndarray:
         return np.min([latent_units(self.kernel, p["kernel"], dims) for p in params["processes"]], axis=0)
+
+    def can_factor(self, params: Params, rows: int) -> bool:
+        signal = sum(np.sum(p["mixing"] ** 2, 1) + p.get("own_variance", 0) for p in params["processes"])
+        noise = np.min(params["noise"] / np.maximum(signal, 1e-300))
+        return all(
+            Solver.can_factor(self, p | {"noise": noise}, rows * self.columns) for p in params["processes"]
+        )
 
     def shared_step(self, name: str) -> float:
         return (
@@ -179,7 +193,7 @@ class Coregional(Solver):
     def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
         if self.kronecker:
             return _kronecker_log_density(*self._one_process(params, inputs, arrays))
-        matrix = _cell_covariance(self.kernel, params, inputs.mean[arrays["rows"]], arrays["columns"])
+        matrix = _cell_covariance(self.kernel, params, inputs.mean, arrays)
         return log_density(matrix, arrays["values"][:, None], jnp.zeros(len(matrix)), 1)
 
     @partial(jax.jit, static_argnums=0)
@@ -201,6 +215,6 @@ class Coregional(Solver):
             points, factors = inputs.mean, self._kronecker_factors(params, inputs, arrays)
         else:
             points = inputs.mean[arrays["rows"]]
-            root = inverse_root(_cell_covariance(self.kernel, params, points, arrays["columns"]))
+            root = inverse_root(_cell_covariance(self.kernel, params, inputs.mean, arrays))
             factors = {"root": root, "weights": root @ arrays["values"], "columns": arrays["columns"]}
         return jax.device_put(Correlated(self.kernel, params, points, factors))

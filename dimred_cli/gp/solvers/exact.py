@@ -4,25 +4,25 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from dimred_cli.errors import DimredError
 from dimred_cli.gp.arrays import Array, Params
 from dimred_cli.gp.gaussian import log_density
 from dimred_cli.gp.predictors import Basis, noisy_covariance
 from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver, working_dtype
+from dimred_cli.gp.threads import threads_for
 
 _covariance = jax.jit(noisy_covariance, static_argnums=0)
 
 
 def inverse_root(matrix: Array) -> np.ndarray:
     """L⁻¹, where LLᵀ is the matrix."""
-    factor, failed = lapack.dpotrf(np.asarray(matrix).T, lower=True)
-    if failed:
-        raise DimredError(
-            "the covariance is singular at these parameters; try a rougher --kernel, such as matern52"
-        )
-    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    with threads_for(len(matrix) ** 3):
+        factor, failed = lapack.dpotrf(np.asarray(matrix).T, lower=True)
+        if failed:
+            raise DimredError("the covariance is singular at these parameters; try a rougher --kernel")
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
 
 @dataclass(frozen=True)
@@ -43,4 +43,8 @@ class Exact(Solver):
 
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Basis:
         root = inverse_root(_covariance(self.kernel, params, inputs.mean))
-        return jax.device_put(Basis(self.kernel, params, inputs.mean, root, root.T @ (root @ block.values)))
+        with threads_for(len(root) * block.values.size):
+            weights = blas.dtrmm(
+                1.0, root, blas.dtrmm(1.0, root, block.values, lower=True), lower=True, trans_a=True
+            )
+        return jax.device_put(Basis(self.kernel, params, inputs.mean, root.T, weights))

@@ -38,6 +38,9 @@ class Inducing(Solver):
     def is_random(self) -> bool:
         return self.uncertain and not expectations.has_closed_form(self.kernel)
 
+    def can_factor(self, params: Params, rows: int) -> bool:
+        return True  # its predictor is saved, not factored again
+
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         values = block.factor.astype(float, copy=False)
         arrays = {"values": values, "total": np.einsum("nd,nd->", values, values)}
@@ -110,11 +113,11 @@ class Inducing(Solver):
 
     @partial(jax.jit, static_argnums=0)
     def _posterior(self, params: Params, inputs: Inputs, draws: Array | None) -> tuple[Array, Array, Array]:
-        """R⁻¹L⁻¹, the features Ψ₁L⁻ᵀR⁻ᵀ, and W with WᵀW = L⁻ᵀ(I − (RRᵀ)⁻¹)L⁻¹."""
+        """R⁻¹L⁻¹, the features Ψ₁L⁻ᵀR⁻ᵀ, and W with WWᵀ = L⁻ᵀ(I − (RRᵀ)⁻¹)L⁻¹."""
         first, root, factor, _ = self._factors(params, inputs, draws)
         whitener = solve_triangular(factor, root, lower=True)
         gains, directions = jnp.linalg.eigh(factor @ factor.T)
-        return whitener, first @ whitener.T, (directions * jnp.sqrt(jnp.maximum(1 - 1 / gains, 0))).T @ root
+        return whitener, first @ whitener.T, root.T @ directions * jnp.sqrt(jnp.maximum(1 - 1 / gains, 0))
 
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
         noise = params["noise"]

@@ -13,7 +13,7 @@ from dimred_cli.gp.arrays import Array, Params, map_chunks, stack_chunks
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.nearest import earlier_neighbors
-from dimred_cli.gp.predictors import Local, noisy_covariance
+from dimred_cli.gp.predictors import LOCAL_ROWS, Local, noisy_covariance
 from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver, working_dtype
 
 CHUNK = 250
@@ -102,6 +102,9 @@ class Neighbors(Solver):
     @property
     def is_random(self) -> bool:
         return True
+
+    def can_factor(self, params: Params, rows: int) -> bool:
+        return super().can_factor(params, 4 * LOCAL_ROWS)
 
     def shared_step(self, name: str) -> float:
         """Rounds are short, and a lengthscale that outruns the positions fits the noise."""

@@ -1,0 +1,139 @@
+"""A table made ready for a GP fit: its arrays, and the starts on offer."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.fitting import growth
+from dimred_cli.fitting.encoder import Encoder
+from dimred_cli.fitting.starts import compute_start, jittered
+from dimred_cli.gp.objective import Data
+from dimred_cli.models.gp_choices import NEIGHBORS
+from dimred_cli.models.gp_layout import MOST_CLASSES, Layout
+from dimred_cli.models.gp_parts import LEAST_FIRST_NOISE, Sketch, first_blocks, first_noise, standardize
+from dimred_cli.models.settings import STARTS, Settings
+from dimred_cli.tables.rows import Rows
+
+START_KEYS = ("dims", "neighbors", "seed", "center", "scale", "view", "target", "outputs")
+
+
+@dataclass
+class Job:
+    """
+    ``settings`` are resolved. ``kept`` marks ``rows`` among those of the user's table, ``free_start`` says that
+    the user left the start to us, and ``starts`` is a cache that other jobs on these rows may share.
+    """
+
+    rows: Rows
+    settings: Settings
+    kept: np.ndarray | None = None
+    free_start: bool = False
+    starts: dict[tuple, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.measure(self.rows, self.settings)
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return standardize(self.layout, self.layout.raw_cells(self.rows))
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        """Of what a new row will have: the targets are left out."""
+        return Sketch.fit(self.layout, self.cells, targets=False)
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        return self.sketch.apply(self.cells)
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        kind = self.settings.back_constraint
+        return Encoder.fit(kind, self.components, np.random.default_rng(self.settings.seed)) if kind else None
+
+    @cached_property
+    def data(self) -> Data:
+        features = self.encoder.features(self.components) if self.encoder else None
+        side = self.layout.side(self.rows)._replace(features=features, classes=self._classes())
+        return Data(first_blocks(self.layout, self.cells), side)
+
+    def _classes(self) -> np.ndarray | None:
+        if not self.settings.discriminative:
+            return None
+        if self.rows.label is None:
+            raise UsageError("--discriminative needs classes; name their column with --label")
+        gaps, cells = self.rows.gaps(self.rows.label), self.rows.carried[self.rows.label]
+        names, codes = np.unique([cell.strip() for cell in cells[~gaps]], return_inverse=True)
+        if not 2 <= len(names) <= min(MOST_CLASSES, len(codes) // 2):
+            raise DimredError(
+                f"--discriminative needs 2 to {MOST_CLASSES} classes of several rows each, and the "
+                f"{len(codes)} labeled rows of column {self.rows.label!r} have {len(names)}"
+            )
+        classes = np.full(len(cells), -1)
+        classes[~gaps] = codes
+        return classes
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """The rows that are fitted first."""
+        settings, count = self.settings, len(self.rows)
+        whole = settings.solver == "exact" or settings.engine == "gpy" or settings.dynamics
+        if whole or settings.init not in (*STARTS, None) or count <= 2 * growth.SAMPLE:
+            return np.arange(count)
+        return np.sort(np.random.default_rng(settings.seed).permutation(count)[: growth.SAMPLE])
+
+    @cached_property
+    def is_quiet(self) -> bool:
+        """Whether close rows are nearly equal, as on a smooth surface with little noise."""
+        return bool(self.settings.dims) and all(
+            first_noise(b.values) <= LEAST_FIRST_NOISE for b in self.data.blocks
+        )
+
+    @property
+    def start_names(self) -> list[str]:
+        """On quiet data the likelihood can tell a whole sheet from a folded or torn one, so it gets the choice."""
+        name = str(self.settings.init)
+        if self.settings.engine == "gpy" or not self.is_quiet:
+            return [name]
+        if name == "tsne" and self.free_start:
+            return [name, "isomap", "torn"]
+        return [name, "torn"] if name == "isomap" else [name]
+
+    def start(self, name: str, restart: int) -> np.ndarray:
+        """For the sample, with unit spread. A start with no randomness of its own is shaken for a restart."""
+        key = (name, restart, len(self.sample), *(getattr(self.settings, option) for option in START_KEYS))
+        if key not in self.starts:
+            rng = np.random.default_rng([self.settings.seed, restart])
+            start = self._layout_of(name, rng) if self.settings.dims else np.empty((len(self.sample), 0))
+            if start.size:
+                start = jittered(start, rng, shaken=restart > 0 and name not in ("tsne", "torn", "random"))
+            self.starts[key] = start
+        return self.starts[key]
+
+    def _layout_of(self, name: str, rng: np.random.Generator) -> np.ndarray:
+        if name not in (*STARTS, "torn") or (name == self.settings.init == "torn"):
+            return self._file_start(name)
+        points = self.components
+        if self.settings.target:
+            points = Sketch.fit(self.layout, self.cells, targets=True).apply(self.cells)
+        neighbors = self.settings.neighbors or min(NEIGHBORS, len(self.sample) - 1)
+        return compute_start(name, points[self.sample], int(self.settings.dims or 0), neighbors, rng)
+
+    def _file_start(self, path: str) -> np.ndarray:
+        from dimred_cli.tables.options import ReadOptions
+        from dimred_cli.tables.read import open_table
+
+        table = open_table(path, ReadOptions(), lambda note: None).rows()
+        latent = [i for i, name in enumerate(table.columns) if name[:1] == "z" and name[1:].isdigit()]
+        start = table.values[:, latent] if latent else table.values
+        if self.kept is not None and len(start) == len(self.kept):
+            start = start[self.kept]
+        if start.shape != (len(self.rows), self.settings.dims) or np.isnan(start).any():
+            raise DimredError(
+                f"--init {path} must have {len(self.rows)} rows of {self.settings.dims} numbers with no gaps, "
+                f"and has {len(start)} rows of {start.shape[1]}"
+            )
+        return start
