@@ -1,0 +1,47 @@
+import jax
+import jax.numpy as jnp
+import pytest
+
+from dimred_cli.errors import DimredError
+from dimred_cli.fitting import device
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The backends that JAX is asked for, each answered with the CPU."""
+    backends, cpus = [], jax.local_devices(backend="cpu")
+    monkeypatch.setattr(jax, "local_devices", lambda backend: backends.append(backend) or cpus)
+    monkeypatch.setattr(device, "_applying", "auto")
+    return backends
+
+
+@pytest.mark.parametrize(
+    ("backend", "name", "rows", "expected"),
+    [
+        ("gpu", "auto", device.GPU_ROWS, "gpu"),
+        ("gpu", None, device.GPU_ROWS - 1, "cpu"),
+        ("gpu", "gpu", 10, "gpu"),
+        ("gpu", "cpu", 10**6, "cpu"),
+        ("cpu", "auto", 10**6, "cpu"),
+    ],
+)
+def test_a_gpu_is_used_on_request_or_for_many_rows(backend, name, rows, expected, asked, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    with device.scope(name, rows):
+        assert asked == [expected] == [device.choose_device(name, rows)]
+
+
+def test_saved_models_follow_the_chosen_device_and_a_missing_gpu_is_refused(asked, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    device.use_device("gpu")
+    with device.scope():
+        assert asked == ["gpu"]
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    with pytest.raises(DimredError, match="--device cpu"):
+        device.use_device("gpu")
+
+
+def test_float64_does_not_leak_to_the_caller():
+    with device.scope("cpu"):
+        assert jnp.ones(1).dtype == "float64"
+    assert jnp.ones(1).dtype == "float32"

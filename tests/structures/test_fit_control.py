@@ -1,0 +1,110 @@
+"""Stopping, carrying on and starting again."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from dimred_cli.errors import DimredError
+from dimred_cli.gp.objective import Structure
+from dimred_cli.monitor import Monitor
+
+
+@pytest.fixture(scope="module")
+def rows(table, sheet):
+    return table(sheet[0][:60])
+
+
+@pytest.fixture(scope="module")
+def finished(fit, rows):
+    return fit(rows).record
+
+
+def at_report(number, action):
+    reports = count(1)
+    monitor = Monitor(lambda stage, fraction: next(reports) == number and action(monitor))
+    return monitor
+
+
+def test_the_trace_rises_to_the_reported_likelihood(finished):
+    assert finished.stopped == "converged" and finished.log_likelihood_kind == "exact"
+    assert finished.trace[0, 1] < finished.trace[-1, 1] == pytest.approx(finished.log_likelihood, abs=0.5)
+
+
+@pytest.mark.parametrize("optimizer", ["scg", "tnc"])
+def test_every_optimizer_fits(optimizer, fit, rows):
+    assert fit(rows, optimizer=optimizer, max_iters=300).record.mse < 0.01
+
+
+@pytest.mark.parametrize("reason", ["max-iters", "time-limit", "interrupted"])
+def test_a_stopped_fit_says_why_and_can_be_resumed(reason, fit, rows, finished):
+    stop = {
+        "max-iters": {"max_iters": 8},
+        "time-limit": {"time_limit": 1e-9},
+        "interrupted": {"monitor": at_report(8, lambda monitor: setattr(monitor, "interrupted", True))},
+    }
+    model = fit(rows, **stop[reason])
+    early, resumed = model.record, fit(rows, resume=model).record
+    assert (early.stopped, resumed.stopped) == (reason, "converged") and len(early.trace) <= 8
+    assert_array_equal(resumed.trace[: len(early.trace)], early.trace)
+    assert_allclose(resumed.trace[len(early.trace), 1], early.log_likelihood, atol=0.01)
+    assert resumed.log_likelihood > early.log_likelihood and resumed.mse < 2 * finished.mse
+
+
+@pytest.mark.parametrize("options", [{"method": "bgplvm"}, {"back_constraint": "mlp"}], ids=str)
+def test_resuming_starts_where_the_fit_ended(options, fit, table, sheet, holed):
+    rows = table(np.insert(holed(sheet[0][:60]), 3, np.nan, axis=0))
+    early = fit(rows, max_iters=8, **options)
+    resumed = fit(rows, resume=early, max_iters=8, **options).record
+    assert_allclose(resumed.trace[8, 1], early.record.log_likelihood, atol=0.05)
+    assert resumed.log_likelihood > early.record.log_likelihood
+
+
+def test_newton_steps_keep_to_the_budget(fit, table, sheet):
+    smooth = np.sin(sheet[1][:60] @ np.random.default_rng(0).standard_normal((2, 6)))
+    for budget in 100, 120:
+        record = fit(table(smooth), max_iters=budget).record
+        assert len(record.trace) == budget and record.stopped == "max-iters" and record.mse < 1e-4
+
+
+def test_resuming_needs_the_same_rows_and_model(fit, rows):
+    model = fit(rows, max_iters=0)
+    with pytest.raises(DimredError, match="--kernel"):
+        fit(rows, resume=model, kernel="rbf")
+    with pytest.raises(DimredError, match="rows"):
+        fit(rows.take(slice(1, None)), resume=model)
+
+
+def test_restarts_keep_the_best(fit, rows):
+    found = [fit(rows, init="random", restarts=n, max_iters=20).record.log_likelihood for n in (1, 2, 3, 6)]
+    assert found == sorted(found) and found[0] < found[-1]
+
+
+def test_a_start_from_a_file(fit, rows, sheet, tmp_path):
+    np.savetxt(tmp_path / "start.csv", sheet[1][:60], delimiter=",", header="z1,z2", comments="")
+    positions = fit(rows, init=str(tmp_path / "start.csv"), max_iters=0).record.positions
+    assert np.corrcoef(positions.T, sheet[1][:60].T).diagonal(2).min() > 0.999
+    with pytest.raises(DimredError, match="60 rows of 3 numbers"):
+        fit(rows, init=str(tmp_path / "start.csv"), dims=3)
+
+
+@pytest.mark.parametrize("lasting", [False, True], ids=["for a while", "everywhere but the start"])
+def test_failed_steps_are_never_taken_for_convergence(lasting, fit, rows, finished, monkeypatch):
+    real, calls, safe = Structure.value_and_gradient, count(), []
+
+    def fragile(self, params, arrays):
+        (value, likelihood), gradient = real(self, params, arrays)
+        safe.append(params["latent"]["mean"])
+        failing = not np.allclose(safe[0], safe[-1], rtol=0, atol=1e-13) and (lasting or next(calls) < 5)
+        return (np.nan if failing else value, likelihood), gradient
+
+    monkeypatch.setattr(Structure, "value_and_gradient", fragile)
+    record = fit(rows, max_iters=600).record
+    warned = any(note.startswith("warning") for note in record.notes)
+    assert record.stopped != "converged" or warned if lasting else record.mse < 2 * finished.mse
+
+
+def test_pure_noise_is_not_passed_off_as_a_map(fit, table):
+    record = fit(table(np.random.default_rng(0).standard_normal((60, 100))), method="bgplvm").record
+    assert any(note.startswith("warning") for note in record.notes)
