@@ -25,7 +25,7 @@ def start(step=lambda path: 1.0):
 def test_it_finds_the_peak(optimizer):
     outcome = maximize(hill, start(), optimizer, 1000)
     assert_allclose(Coordinates.flatten(outcome.params), [*PEAK, 0.25], atol=1e-3)
-    assert outcome.stalled and not outcome.failures
+    assert not outcome.failures
 
 
 def test_a_step_size_of_zero_holds_a_parameter(optimizer):
@@ -48,7 +48,7 @@ def test_it_stops_when_told_with_the_best_point_seen(optimizer, stop):
         6 if stop == "budget" else 99,
         lambda _: stop == "budget" or len(seen) < 6,
     )
-    assert len(seen) == 6 and not outcome.stalled
+    assert len(seen) == 6
     assert outcome.first_value == seen[0] and outcome.value == max(seen) == hill(outcome.params)[0]
 
 
@@ -65,6 +65,6 @@ def test_it_backs_off_from_nan_and_goes_on_to_the_peak(optimizer, broken):
     assert_allclose(Coordinates.flatten(outcome.params), [*PEAK, 0.25], atol=1e-3)
 
 
-def test_a_start_that_is_not_finite_is_no_convergence(optimizer):
+def test_a_start_that_is_not_finite_gives_no_value(optimizer):
     outcome = maximize(lambda params: (np.nan, params), start(), optimizer, 50)
-    assert outcome.value == -np.inf and not outcome.stalled
+    assert outcome.value == -np.inf

@@ -12,7 +12,7 @@ from dimred_cli.fitting.gaps import refill
 from dimred_cli.gp import gaussian
 from dimred_cli.gp.expression import parse_kernel
 from dimred_cli.gp.latents import Points
-from dimred_cli.gp.nearest import Index, earlier_neighbors
+from dimred_cli.gp.nearest import Index, compact_groups, earlier_neighbors
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.solvers import inducing, neighbors
 from dimred_cli.gp.solvers.base import Block, Inputs
@@ -24,7 +24,7 @@ KERNEL = parse_kernel("matern32+bias")
 # With every earlier row as a neighbor, and an inducing point at every row, nothing is approximated.
 SOLVERS = {
     "exact": Exact(KERNEL, 3),
-    "neighbors": Neighbors(KERNEL, 3, size=20),
+    "neighbors": Neighbors(KERNEL, 3, earlier=20, group=3),
     "inducing": Inducing(KERNEL, 3, jitter=1e-13),
 }
 every_solver = pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)
@@ -117,18 +117,15 @@ def test_gaps_get_their_conditional_means_and_a_close_bound(solver, dense, param
 
 
 def test_few_neighbors_give_the_product_of_their_conditionals(dense, params, points, values, monkeypatch):
-    monkeypatch.setattr(neighbors, "CHUNK", 8)
-    solver, view = Neighbors(KERNEL, 3, size=5), params["views"][0]
-    sets = solver.prepare(view, Inputs(points), Block(values), np.random.default_rng(0))["sets"].reshape(
-        -1, 5
-    )
+    monkeypatch.setattr(neighbors, "CHUNK", 4)
+    solver, view = Neighbors(KERNEL, 3, earlier=4, group=3), params["views"][0]
+    sets = solver.prepare(view, Inputs(points), Block(values), np.random.default_rng(0))["sets"]
 
-    def joint(rows):
-        return (
-            dense.log_density(dense.covariance(KERNEL, view, points[rows]), values[rows]) if len(rows) else 0
-        )
+    def joint(places):
+        rows = places[places >= 0]
+        return len(rows) and dense.log_density(dense.covariance(KERNEL, view, points[rows]), values[rows])
 
-    expected = sum(joint(own[own >= 0]) - joint(own[own >= 0][:-1]) for own in sets)
+    expected = sum(joint(own) - joint(own[:4]) for own in sets.reshape(-1, 7))
     assert_allclose(evaluate(solver, params, Block(values))[0], expected)
 
 
@@ -158,16 +155,20 @@ def test_chunks_of_rows_change_nothing(text, uncertain, dense, points, values, m
     assert_allclose(flat(), whole, rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize("dims", [2, 12])
-def test_earlier_neighbors_against_brute_force(dims):
+@pytest.mark.parametrize(("dims", "size"), [(2, 1), (2, 6), (12, 6)])
+def test_groups_and_their_earlier_neighbors_against_brute_force(dims, size):
     rng = np.random.default_rng(0)
-    points, order = rng.standard_normal((400, dims)), rng.permutation(400)
-    sets, distances = earlier_neighbors(points, order, 10), cdist(points, points)
-    assert (sets[:, -1] == np.arange(400)).all()
-    for rank, row in enumerate(order):
-        found = sets[row, :-1][sets[row, :-1] >= 0]
-        assert list(found) == sorted(order[:rank], key=distances[row].__getitem__)[: len(found)]
-    assert (sets[order[9:]] >= 0).mean() > 0.98
+    points = rng.standard_normal((400, dims))
+    groups = compact_groups(points, size, rng)
+    assert sorted(groups[groups >= 0]) == list(range(400))
+    sets, earlier, spread = earlier_neighbors(points, groups, 10), [], 0
+    for group, found in zip(groups, sets, strict=True):
+        own, found = group[group >= 0], found[found >= 0]
+        distances = cdist([points[own].mean(0)], points)[0]
+        assert list(found) == sorted(earlier, key=distances.item)[: len(found)]
+        earlier.extend(own)
+        spread += np.sum(distances[own] ** 2)
+    assert (sets[10:] >= 0).mean() > 0.98 and spread < (0.1 if dims == 2 else 0.65) * np.sum(points**2)
 
 
 @pytest.mark.parametrize(("dims", "count"), [(3, 5), (12, 5), (12, 20)])

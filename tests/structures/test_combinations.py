@@ -1,6 +1,7 @@
 """Walks the manual's table of what combines with what."""
 
 import re
+from contextlib import nullcontext
 from itertools import combinations
 from pathlib import Path
 
@@ -50,6 +51,23 @@ def test_every_pair_is_listed_and_refused_only_for_its_stated_reason():
         elif cell != "-":
             with pytest.raises(UsageError, match=f"(?i){REASONS[cell]}"):
                 check(Settings(**options((first, second))))
+
+
+@pytest.mark.parametrize(
+    ("given", "refused"),
+    [
+        ({"method": "ppca"}, range(3, 14)),
+        ({"engine": "gpy"}, [2, 3, *range(5, 13)]),
+        ({"dims": "auto"}, [2, 11]),
+        ({"dims": 0, "inputs": "x"}, [1, 2, 5, 6, 9, 10, 13]),
+        ({"prior": "none"}, [1, 2]),
+    ],
+    ids=str,
+)
+def test_the_other_limits(given, refused):
+    for number, part in enumerate(LINES, 1):
+        with pytest.raises(UsageError) if number in refused else nullcontext():
+            check(Settings(**given | OPTIONS[part]))
 
 
 def groups():

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dimred_cli.errors import DimredError
+from dimred_cli.fitting import growth
 from dimred_cli.gp.objective import Structure
 from dimred_cli.monitor import Monitor
 
@@ -108,3 +109,14 @@ def test_failed_steps_are_never_taken_for_convergence(lasting, fit, rows, finish
 def test_pure_noise_is_not_passed_off_as_a_map(fit, table):
     record = fit(table(np.random.default_rng(0).standard_normal((60, 100))), method="bgplvm").record
     assert any(note.startswith("warning") for note in record.notes)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"solver": "neighbors"}, {"solver": "neighbors", "back_constraint": "kernel"}, {"method": "bgplvm"}],
+    ids=str,
+)
+def test_a_large_table_grows_from_a_sample(options, fit, table, sheet, holed, monkeypatch):
+    monkeypatch.setattr(growth, "SAMPLE", 25)
+    record = fit(table(holed(sheet[0][:60])), **options).record
+    assert record.positions.shape == record.start.shape == (60, 2) and record.mse < 0.05
