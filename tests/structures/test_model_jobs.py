@@ -140,6 +140,13 @@ def test_dynamics_fill_in_rows_that_have_only_a_time(dynamics, fit, table, holed
     assert share_lost(prediction.mean[lost], truth[lost]) < 0.15
 
 
+def test_a_walk_from_the_default_start_is_a_smooth_loop(fit, table):
+    times = np.arange(60.0)
+    model, between = fit(table(walk(times), t=times), time="t", init=None), times[:20] + 0.5
+    prediction = model.round_trip(table(np.full((20, 6), np.nan), t=between))[1]
+    assert share_lost(prediction.mean, walk(between)) < 0.05
+
+
 def test_times_matter_within_a_sequence_and_not_across_them(fit, table):
     def objective(times):
         return fit(table(WALKS, t=times, s=NAMES), max_iters=1, **TIMED).record.trace[0, 1]
