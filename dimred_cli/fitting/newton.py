@@ -68,7 +68,7 @@ def polish(fit: Fit, run: Run, rng: np.random.Generator, tolerance: float) -> Fi
     arrays = structure.prepare(fit.params, fit.data, rng)
     (value, _), gradient = structure.value_and_gradient(fit.params, arrays)
     damping, history = 1.0, []
-    while len(history) < MOST_STEPS and run.step(float(value) / fit.cells):
+    while len(history) < MOST_STEPS and not run.stopped and run.step(float(value) / fit.cells):
         history.append(float(value))
         if len(history) > WINDOW and history[-1] - history[-1 - WINDOW] < WINDOW * tolerance * fit.cells:
             return fit

@@ -11,7 +11,7 @@ from dimred_cli.fitting.run import Fit
 from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.solvers.base import Solver
 
-FIRST_MOVE = 0.1  # an optimizer's first step has length 1: this share of a row's reach, for each row
+FIRST_MOVE = 0.15  # an optimizer's first step has length 1: this share of a row's reach, for each row
 
 
 def _information(solver: Solver, params: Params, dims: int) -> np.ndarray:

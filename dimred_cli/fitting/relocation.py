@@ -19,6 +19,7 @@ from dimred_cli.gp.threads import threads_for
 
 MOST_CANDIDATES = 5000
 LEAST_GAIN = 1.0  # nats
+ALLOWANCE = 0.1  # nats per column
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,12 @@ def can_relocate(structure: Structure, data: Data) -> bool:
 
 
 def relocate(
-    structure: Structure, params: Params, data: Data, rng: np.random.Generator
+    structure: Structure, params: Params, data: Data, rng: np.random.Generator, boldness: float = 0.0
 ) -> tuple[Params, int]:
-    """The new parameters, and how many rows moved."""
+    """
+    The new parameters, and how many rows moved. A row's own position has been polished and a candidate has not,
+    so at full ``boldness`` (1) a row also moves for a small loss.
+    """
     positions, predictors = params["latent"]["mean"], _predictors(structure, params, data)
     others = [predictor.index.others(LOCAL_ROWS) for predictor in predictors]
     candidates = _candidates(positions, others[0], MOST_CANDIDATES, rng)
@@ -121,7 +125,7 @@ def relocate(
     for centers, precision in pulls:
         for sign, offset in ((1, positions - centers), (-1, candidates[choice] - centers)):
             gain += sign * ((offset @ precision) * offset).sum(1) / 2
-    moving = gain > LEAST_GAIN
+    moving = gain > LEAST_GAIN - boldness * ALLOWANCE * sum(view.columns for view in structure.views)
     spacing = np.abs(positions - positions[others[0][:, 0]])
     landing = candidates[choice] + 0.3 * np.median(spacing, 0) * rng.standard_normal(positions.shape)
     moved = np.where(moving[:, None], landing, positions)

@@ -15,13 +15,13 @@ from dimred_cli.fitting.relocation import can_relocate, relocate
 from dimred_cli.fitting.run import Fit, Run
 from dimred_cli.gp.arrays import Params
 
-TOLERANCE = 1.5e-4  # nats per cell per step
+TOLERANCE = 5e-5  # nats per cell per step
 CLOSE_TOLERANCE = 5e-6
 MOST_STEPS = 5000
-MOST_RELOCATIONS = 20
+MOST_RELOCATIONS = 14
 NEWTON_AFTER = 100
-SHORT_ROUND, LONG_ROUND = 9, 200
-SETTLED = 0.02  # the share of rows moving at which relocation ends
+SHORT_ROUND, LONG_ROUND = 12, 200
+SETTLED = 0.01  # the share of rows moving at which relocation ends
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,11 @@ def stretched(params: Params, factor: float) -> Params:
 def choose_lengthscale(fit: Fit, rng: np.random.Generator) -> Fit:
     """The best power of two, for a start of unit spread."""
     arrays, best, factor = fit.structure.prepare(fit.params, fit.data, rng), -np.inf, 0.5
-    while factor < len(fit.data):
+    # Wider than this, rows are so far apart that the kernel passes for noise, which suits a poor start too well.
+    widest = max(
+        2, len(fit.data) ** (1 / min(2, fit.structure.inputs(fit.params, fit.data.side).mean.shape[1])) / 6
+    )
+    while 2 * factor <= widest:
         value = float(fit.structure.value_and_gradient(stretched(fit.params, 2 * factor), arrays)[0][0])
         if value <= best:
             break
@@ -133,7 +137,9 @@ def refine(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
     while not run.stopped and (used := len(run.trace) - first) < (plan.steps or MOST_STEPS):
         if relocations and history:
             run.monitor.report("relocating rows")
-            params, moved = relocate(fit.structure, fit.params, fit.data, rng)
+            params, moved = relocate(
+                fit.structure, fit.params, fit.data, rng, (relocations - 1) / MOST_RELOCATIONS
+            )
             fit = replace(fit, params=params)
             relocations = relocations - 1 if moved > SETTLED * len(fit.data) else 0
         steps = min(

@@ -51,9 +51,11 @@ def _tear(graph: csr_array, points: np.ndarray, dims: int, rng: np.random.Genera
     rows, root = len(points), int(rng.integers(len(points)))
     around = [points[graph.indices[graph.indptr[row] : graph.indptr[row + 1]]] for row in range(rows)]
     frames = [np.linalg.eigh(np.cov(near.T, bias=True))[1][:, -dims:] for near in around]
-    distances, parents = csgraph.dijkstra(graph.power(2), indices=root, return_predecessors=True)
+    parents = csgraph.dijkstra(graph.power(2), indices=root, return_predecessors=True)[1]
+    children = np.flatnonzero(parents >= 0)
+    tree = csr_array((np.ones(len(children)), (parents[children], children.astype(np.int32))), graph.shape)
     chart = np.zeros((rows, dims))
-    for row in distances.argsort(kind="stable")[1:]:
+    for row in csgraph.breadth_first_order(tree, root)[0][1:]:
         parent = parents[row]
         left, _, right = np.linalg.svd(frames[row].T @ frames[parent])
         frames[row] = frames[row] @ left @ right
@@ -63,6 +65,7 @@ def _tear(graph: csr_array, points: np.ndarray, dims: int, rng: np.random.Genera
         np.linalg.norm(chart[links.row] - chart[links.col], axis=1)
         < 2 * links.data + np.median(links.data) / 2
     )
+    kept |= (parents[links.row] == links.col) | (parents[links.col] == links.row)
     return csr_array((links.data[kept], (links.row[kept], links.col[kept])), graph.shape)
 
 

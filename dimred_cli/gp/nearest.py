@@ -57,22 +57,42 @@ class Index:
         return np.take_along_axis(found, itself.argsort(1, kind="stable"), 1)[:, :-1]
 
 
-def earlier_neighbors(points: np.ndarray, order: np.ndarray, size: int) -> np.ndarray:
+def compact_groups(points: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """
-    (rows, size): for each row, its nearest ``size - 1`` rows that come earlier in ``order``, then itself.
-    A row with fewer has -1 in the spare places.
+    (groups, size) row numbers, -1 in spare places: the leaves of a k-d tree, in random order. The points are
+    turned at random first, so that the cuts fall elsewhere each time.
     """
-    ordered = points[order]
-    sets = np.full((len(points), size), -1)
-    first = 0
-    while first < len(points):
-        # At least 4 in 5 of a block's candidates are earlier, so a few more than `size` nearly always suffice.
-        last = min(len(points), max(2 * size, math.ceil(first * 1.25)))
-        found = Index(ordered[:last]).nearest(ordered[first:last], size + size // 4 + 2 if first else last)
-        later = found >= np.arange(first, last)[:, None]
-        kept = np.take_along_axis(np.where(later, -1, order[found]), later.argsort(1, kind="stable"), 1)
-        kept = kept[:, : size - 1]
-        sets[order[first:last], : kept.shape[1]] = kept
+    rows, order = len(points), np.arange(len(points))
+    turned = points @ np.linalg.qr(rng.standard_normal((points.shape[1],) * 2))[0]
+    edges = np.array([0, -(-rows // size)])  # of the nodes, counted in groups
+    while size > 1 and np.diff(edges).max() > 1:
+        starts, own = edges[:-1] * size, turned[order]
+        node = np.repeat(np.arange(len(starts)), np.diff(edges) * size)[:rows]
+        low = np.minimum.reduceat(own, starts)
+        widths = np.maximum.reduceat(own, starts) - low
+        axis = widths.argmax(1)[node]
+        along = (own[np.arange(rows), axis] - low[node, axis]) / (2 * widths[node, axis] + 1e-300)
+        order = order[(node + along).argsort()]
+        edges = np.union1d(edges, (edges[:-1] + edges[1:]) // 2)
+    return rng.permutation(np.pad(order, (0, -rows % size), constant_values=-1).reshape(-1, size))
+
+
+def earlier_neighbors(points: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """(groups, count): the rows of earlier groups that are nearest to each group's center, then -1."""
+    used = groups >= 0
+    centers = (points[groups] * used[..., None]).sum(1) / used.sum(1, keepdims=True)
+    order, ends = groups[used], np.cumsum(used.sum(1))
+    starts, sets, first = ends - used.sum(1), np.full((len(groups), count), -1), 0
+    while first < len(groups):
+        # One search serves a run of groups. At least 4 in 5 of its candidates are earlier, but later ones come
+        # in clumps, so it asks for a few groups more than it needs.
+        last = min(len(groups), max(2 * count // groups.shape[1] + 1, math.ceil(first * 1.25)))
+        asked = count + count // 4 + 2 * groups.shape[1] if first else ends[last - 1]
+        found = Index(points[order[: ends[last - 1]]]).nearest(centers[first:last], asked)
+        later = found >= starts[first:last, None]
+        kept = np.take_along_axis(np.where(later, -1, order[found]), later.argsort(1, kind="stable"), 1)[
+            :, :count
+        ]
+        sets[first:last, : kept.shape[1]] = kept
         first = last
-    sets[:, -1] = np.arange(len(points))
     return sets

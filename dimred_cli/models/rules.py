@@ -10,6 +10,7 @@ from dimred_cli.models.settings import CHOICES, LINEAR_METHODS, STARTS, Settings
 
 MOST_DIMS = 100
 MOST_INDUCING = 2000
+MOST_PARTS = 20
 STRUCTURE = ("back_constraint", "discriminative", "target", "view", "time", "sequence", "dynamics", "layers")
 STRUCTURE += ("outputs", "rank", "processes", "inputs")
 EVERYWHERE = ("method", "dims", "seed", "device", "center", "scale")
@@ -127,6 +128,10 @@ def _check_values(settings: Settings) -> None:
         settings.layers and all(_is_whole(size, 1) for size in settings.layers)
     ):
         raise UsageError("--layers must be whole numbers, at least 1, such as 5,2")
+    for name in ("rank", "processes", "layers"):
+        value = getattr(settings, name) or 0
+        if (len(value) if isinstance(value, tuple) else value) > MOST_PARTS:
+            raise UsageError(f"{flag(name)} is past the limit of {MOST_PARTS}")
     if (settings.inducing or 0) > MOST_INDUCING:
         raise UsageError(f"--inducing {settings.inducing} is past the limit of {MOST_INDUCING}")
 

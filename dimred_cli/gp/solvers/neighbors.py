@@ -1,4 +1,7 @@
-"""Vecchia's approximation: each row is conditioned on a few earlier rows near it. O(rows) time and memory."""
+"""
+Vecchia's approximation: each small group of close rows is conditioned on a few earlier rows near it. O(rows) time
+and memory. A *set* lists those earlier rows and then the group; -1 is a spare place.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,12 +15,12 @@ from scipy.sparse import csr_array
 from dimred_cli.gp.arrays import Array, Params, map_chunks, stack_chunks
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.gaussian import LOG_2PI
-from dimred_cli.gp.nearest import earlier_neighbors
+from dimred_cli.gp.nearest import compact_groups, earlier_neighbors
 from dimred_cli.gp.predictors import LOCAL_ROWS, Local, noisy_covariance
 from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver, working_dtype
 
-CHUNK = 250
-SET_SIZE = 24
+CHUNK = 32  # sets
+GROUP, EARLIER = 12, 36
 
 
 def _set_covariance(kernel: Kernel, params: Params, points: Array, sets: Array) -> Array:
@@ -27,41 +30,42 @@ def _set_covariance(kernel: Kernel, params: Params, points: Array, sets: Array) 
     return jnp.where(used[:, :, None] & used[:, None], noisy_covariance(kernel, params, points), identity)
 
 
-def _innovation(matrix: Array) -> tuple[Array, Array]:
-    """L, and u = L⁻ᵀe_m: uᵀy is the last row's prediction error over its standard deviation, 1/u_m."""
+def _innovation(matrix: Array, group: int) -> tuple[Array, Array]:
+    """L, and U, the last ``group`` columns of L⁻ᵀ: Uᵀy is the group's prediction errors, whitened."""
     factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-    last = jnp.zeros_like(matrix[..., :1]).at[:, -1].set(1)
+    last = jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)[..., -group:]
     return factor, solve_triangular(factor, last, lower=True, trans=1)
 
 
-def conditionals(matrix: Array, gram: Array, columns: int) -> tuple[Array, Array, Array]:
+def _conditionals(matrix: Array, gram: Array, columns: int, group: int) -> tuple[Array, Array, Array]:
     """
-    For each set, the log density of its last row given the others, and the derivatives in K and G = YYᵀ.
-
-    With q = uᵀGu, the term is D log u_m − q/2 − (D/2) log 2π. Its derivatives are −uuᵀ/2 in G, and the
-    symmetric part of uwᵀ in K, where w = K⁻¹Gu − (q + D)u/2.
+    The log densities of the groups given their earlier rows, less the constant, and the derivatives in K and
+    G = YYᵀ. With Q = UᵀGU, a term is D Σ log U_jj − ½ tr Q. Its derivatives are −½UUᵀ in G, and the symmetric
+    part of UWᵀ in K, where W = K⁻¹GU − ½U(Q + DI).
     """
-    factor, u = _innovation(matrix)
+    factor, u = _innovation(matrix, group)
     gram_u = gram @ u
-    q = (u * gram_u).sum(1, keepdims=True)
-    w = cho_solve((factor, True), gram_u) - (q + columns) * u / 2
-    return columns * (jnp.log(u[:, -1, 0]) - LOG_2PI / 2) - q[:, 0, 0] / 2, u * w.mT, -u * u.mT / 2
+    q = u.mT @ gram_u
+    w = cho_solve((factor, True), gram_u) - (u @ q + columns * u) / 2
+    terms = (
+        columns * jnp.log(jnp.diagonal(u[:, -group:], axis1=1, axis2=2))
+        - jnp.diagonal(q, axis1=1, axis2=2) / 2
+    )
+    return terms.sum(dtype=float), u @ w.mT, -u @ u.mT / 2
 
 
 def chain_log_density(
-    kernel: Kernel, params: Params, inputs: Array, sets: Array, grams: Array, columns: int
+    kernel: Kernel, params: Params, inputs: Array, sets: Array, grams: Array, columns: int, group: int = 1
 ) -> Array:
-    """The sum of the conditionals. ``sets`` is (chunks, rows, m), and ``grams`` (chunks, rows, m, m)."""
+    """The sum of the conditionals. ``sets`` is (chunks, sets, m), and ``grams`` (chunks, sets, m, m)."""
 
     def forward(params: Params, points: Array, grams: Array, sets: Array) -> tuple[Array, tuple]:
         # Each chunk's gradient is taken while the chunk is in cache, so nothing of size m² is kept.
         def chunk(arrays: tuple[Array, Array, Array]) -> tuple:
             own_points, own_sets, own_grams = arrays
             matrix, pull = jax.vjp(lambda p, x: _set_covariance(kernel, p, x, own_sets), params, own_points)
-            terms, slope, gram_slope = conditionals(matrix, own_grams, columns)
-            real = own_sets[:, -1] >= 0
-            gram_slope = gram_slope * real[:, None, None]
-            return (terms * real).sum(dtype=float), *pull(slope * real[:, None, None]), gram_slope
+            value, slope, gram_slope = _conditionals(matrix, own_grams, columns, group)
+            return value, *pull(slope), gram_slope
 
         value, by_params, *others = jax.lax.map(chunk, (points, sets, grams))
         return value.sum(), (jax.tree.map(lambda a: a.sum(0), by_params), *others)
@@ -71,7 +75,8 @@ def chain_log_density(
 
     density = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     density.defvjp(forward, backward)
-    return density(params, inputs.astype(grams.dtype)[sets], grams, sets)
+    constant = columns * (sets[..., -group:] >= 0).sum() * LOG_2PI / 2
+    return density(params, inputs.astype(grams.dtype)[sets], grams, sets) - constant
 
 
 @jax.jit
@@ -83,19 +88,20 @@ def set_grams(values: Array, spread: Array, sets: Array) -> Array:
         return cells @ cells.T + jnp.diag(jnp.where(own >= 0, spread[own], 0).astype(values.dtype))
 
     flat = jax.lax.map(
-        gram, sets.reshape(-1, sets.shape[-1]), batch_size=10 if values.shape[1] > 64 else CHUNK
+        gram, sets.reshape(-1, sets.shape[-1]), batch_size=4 if values.shape[1] > 64 else CHUNK
     )
     return flat.reshape(*sets.shape, -1)
 
 
-@partial(jax.jit, static_argnums=0)
-def _innovations(kernel: Kernel, params: Params, points: Array, sets: Array) -> Array:
-    return _innovation(_set_covariance(kernel, params, points, sets))[1][..., 0]
+@partial(jax.jit, static_argnums=(0, 1))
+def _innovations(kernel: Kernel, group: int, params: Params, points: Array, sets: Array) -> Array:
+    return _innovation(_set_covariance(kernel, params, points, sets), group)[1].mT
 
 
 @dataclass(frozen=True)
 class Neighbors(Solver):
-    size: int = SET_SIZE
+    earlier: int = EARLIER
+    group: int = GROUP
 
     kind = "neighbors"
 
@@ -108,11 +114,12 @@ class Neighbors(Solver):
 
     def shared_step(self, name: str) -> float:
         """Rounds are short, and a lengthscale that outruns the positions fits the noise."""
-        return 0.2
+        return 0.3
 
     def _sets(self, params: Params, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         scaled = points / self.units(params, points.shape[1])
-        return earlier_neighbors(scaled, rng.permutation(len(points)), min(self.size, len(points)))
+        groups = compact_groups(scaled, self.group, rng)
+        return np.hstack([earlier_neighbors(scaled, groups, min(self.earlier, len(points))), groups])
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         sets = stack_chunks(self._sets(params, inputs.mean, rng), CHUNK, fill=-1).astype(np.int32)
@@ -121,16 +128,18 @@ class Neighbors(Solver):
 
     def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
         return chain_log_density(
-            self.kernel, params, inputs.mean, arrays["sets"], arrays["grams"], self.columns
+            self.kernel, params, inputs.mean, arrays["sets"], arrays["grams"], self.columns, self.group
         )
 
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
         sets = self._sets(params, inputs.mean, rng)
-        entries = map_chunks(partial(_innovations, self.kernel, params), CHUNK, inputs.mean[sets], sets)
-        starts = np.arange(len(sets) + 1) * sets.shape[1]
-        root = csr_array(
-            (entries.ravel().astype(block.values.dtype), sets.ravel().clip(0), starts), (len(sets),) * 2
+        entries = map_chunks(
+            partial(_innovations, self.kernel, self.group, params), CHUNK, inputs.mean[sets], sets
         )
+        real = sets[:, -self.group :] >= 0
+        entries, places = entries[real].astype(block.values.dtype), np.repeat(sets, real.sum(1), 0).clip(0)
+        starts = np.arange(len(places) + 1) * places.shape[1]
+        root = csr_array((entries.ravel(), places.ravel(), starts), (len(places),) * 2)
         return Precision(lambda values: root.T @ (root @ values), (root * root).sum(0))
 
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Local:
