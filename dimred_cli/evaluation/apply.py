@@ -84,10 +84,9 @@ def decode_rows(applied: Applied, latent: Rows) -> Output:
 
 def round_trip_rows(applied: Applied, rows: Rows) -> Output:
     model = applied.ready()
-    _, prediction = model.round_trip(rows if applied.fill else blind(model, rows), std=applied.std)
     if not applied.fill:
-        return _data_table(model, rows, prediction)
-    return replace(_data_table(model, rows, _filled(rows, prediction)), replaced=[])
+        return _data_table(model, rows, model.round_trip(blind(model, rows), std=applied.std)[1])
+    return replace(_data_table(model, rows, _filled(rows, model.fill(rows, std=applied.std))), replaced=[])
 
 
 def _filled(rows: Rows, prediction: Prediction) -> Prediction:

@@ -1,6 +1,7 @@
 """Placing new rows: each maximizes the predictive density of its observed cells, alone and with no randomness."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -34,7 +35,7 @@ class Target(NamedTuple):
 
 
 @jax.jit
-def _polish(target: Target, starts: Array, reach: Array) -> tuple[Array, Array, Array]:
+def _polish(target: Target, starts: Array, reach: Array, box: Array) -> tuple[Array, Array, Array]:
     """
     BFGS from every start at once, one evaluation a step, inside a trust radius counted in ``reach`` (per
     dimension). A finished start stands still, so its result does not depend on the others.
@@ -51,7 +52,8 @@ def _polish(target: Target, starts: Array, reach: Array) -> tuple[Array, Array, 
         count, points, value, slope, inverse, radius, fresh, active = state
         newton = times(inverse, slope)
         move = newton * jnp.minimum(1, radius / jnp.sqrt(dot(newton, newton) + 1e-300))[..., None]
-        trial = points + move * reach
+        trial = jnp.clip(points + move * reach, *box)
+        move = (trial - points) / reach
         new_value, new_slope = target.with_gradient(trial)
         new_slope *= reach
         change = slope - new_slope
@@ -111,13 +113,19 @@ def _curvature(target: Target, points: Array) -> Array:
     return -jnp.moveaxis(jax.lax.map(column, jnp.eye(points.shape[-1])), 0, -1)[:, 0]
 
 
+@dataclass(frozen=True)
 class Embedder:
-    """``views`` are (predictor, columns of the values). ``reach`` is a safe step along each dimension."""
+    """
+    ``views`` are (predictor, columns of the values), and ``scouts`` the same or cheaper ones that choose
+    among the starts. ``reach`` is a safe step along each dimension. Rows stay in
+    ``box``, (2, dims): off the map the prediction fades to the mean, which would attract every faint row.
+    """
 
-    def __init__(
-        self, views: Sequence[tuple[Predictor, np.ndarray]], reach: np.ndarray, prior_precision: float
-    ):
-        self.views, self.reach, self.prior_precision = views, reach, prior_precision
+    views: Sequence[tuple[Predictor, np.ndarray | slice]]
+    scouts: Sequence[tuple[Predictor, np.ndarray | slice]]
+    reach: np.ndarray
+    box: np.ndarray
+    prior_precision: float
 
     def target(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> Target:
         observed = np.repeat(inputs[:, None], points.shape[1], 1) if inputs.shape[1] else None
@@ -131,7 +139,7 @@ class Embedder:
         height would favor the empty parts of the map, whose variance excuses an unusual row.
         """
         target = self.target(starts, values, inputs)
-        points, densities, errors = map(np.asarray, _polish(target, starts, self.reach))
+        points, densities, errors = map(np.asarray, _polish(target, starts, self.reach, self.box))
         best = np.arange(len(points)), np.nan_to_num(errors, nan=np.inf).argmin(1)
         return points[best], densities[best]
 
@@ -140,8 +148,8 @@ class Embedder:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's position, from its ``starts``, (rows, starts, dims), and its log density there."""
         size = _chunk_size(values)
-        found = map_chunks(self._best, size, starts, values, inputs)
-        if any(predictor.is_local for predictor, _ in self.views):
+        found = map_chunks(replace(self, views=self.scouts)._best, size, starts, values, inputs)
+        if any(predictor.is_local for predictor, _ in self.scouts):
             # The winner goes on with the neighbors of where it now stands.
             found = map_chunks(self._best, size, found[0][:, None], values, inputs)
         return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 
 import jax
 import numpy as np
@@ -12,10 +13,12 @@ from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import Data
 
-SAMPLE = 5000
-STEPS = 45
-STRETCH = 2.0
-SHAKE = 0.3
+LARGE = 15_000  # rows
+SAMPLE = 10_000
+SAMPLE_STEPS = {"neighbors": 72, "bound": 300}
+STEPS = 48
+BATCH_STEPS = 15
+SHAKE = 0.45
 PER_ROW = ("mean", "spread")
 
 
@@ -26,6 +29,27 @@ def _per_row(function: Callable[..., np.ndarray], params: Params, *others: Param
         return function(*leaves) if path[-1].key in PER_ROW else leaves[-1]
 
     return jax.tree.map_with_path(apply, params, *others)
+
+
+def subset(fit: Fit, rows: np.ndarray) -> Fit:
+    return Fit(fit.structure, _per_row(itemgetter(rows), fit.params), fit.data.take(rows))
+
+
+def _by_minibatch(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
+    """
+    One pass over the rows. A batch has a hundred rows or more for each inducing point, which pins their values
+    down, so its own bound moves its rows and the shared parameters much as the whole one would.
+    """
+    for rows in np.resize(rng.permutation(len(fit.data)), (-(-len(fit.data) // SAMPLE), SAMPLE)):
+
+        def put(whole: np.ndarray, part: np.ndarray, rows: np.ndarray = rows) -> np.ndarray:
+            whole = whole.copy()
+            whole[rows] = part
+            return whole
+
+        batch = refine(subset(fit, rows), run, rng, replace(plan, steps=BATCH_STEPS))
+        fit = replace(fit, params=_per_row(put, fit.params, batch.params))
+    return fit
 
 
 def grow(
@@ -42,10 +66,16 @@ def grow(
     nearest = Index(components[sample].astype(np.float32)).nearest(components, 1)[:, 0]
     nearest[sample] = np.arange(len(sample))
     grown = replace(fit, params=_per_row(lambda leaf: leaf[nearest], fit.params), data=data)
-    if "mean" in fit.params["latent"] and fit.params["latent"]["mean"].size:
-        positions = fit.params["latent"]["mean"]
-        spacing = np.linalg.norm(positions - positions[Index(positions).others(2)[:, -1]], axis=1)
-        shake = SHAKE * spacing[nearest, None] * rng.standard_normal((len(data), positions.shape[1]))
-        grown = grown.with_latent(mean=positions[nearest] + shake)
-        grown = replace(grown, params=stretched(grown.params, STRETCH))
+    if fit.structure.views[0].kind == "bound":
+        return _by_minibatch(grown, run, rng, plan), nearest
+    positions = fit.params["latent"].get("mean", np.empty(0))
+    if positions.size:
+        spacing = np.abs(positions - positions[Index(positions).others(2)[:, -1]]).mean(1, keepdims=True)
+        shake = SHAKE * spacing[nearest] * rng.standard_normal((len(data), positions.shape[1]))
+        # More rows support a shorter lengthscale: the map widens, though not enough to keep its density.
+        params = stretched(
+            grown.with_latent(mean=positions[nearest] + shake).params,
+            (len(data) / len(sample)) ** (0.6 / positions.shape[1]),
+        )
+        grown = replace(grown, params=params)
     return refine(grown, run, rng, replace(plan, steps=STEPS)), nearest

@@ -29,6 +29,7 @@ class Plan:
     relocating: bool = False
     held: Callable[[tuple], bool] = lambda path: False  # parameters to leave alone, by path
     steps: int | None = None  # for a stage of set length
+    most_steps: int = MOST_STEPS
 
 
 def evaluate(fit: Fit, rng: np.random.Generator) -> tuple[float, float]:
@@ -57,8 +58,10 @@ def stretched(params: Params, factor: float) -> Params:
 
 
 def choose_lengthscale(fit: Fit, rng: np.random.Generator) -> Fit:
-    """The best power of two, for a start of unit spread."""
-    arrays, best, factor = fit.structure.prepare(fit.params, fit.data, rng), -np.inf, 0.5
+    """Halve the lengthscales for as long as that helps, for a start of unit spread."""
+    # A few inducing points do best when they start nearly linear and bend as the fit goes on.
+    least = 0.3 if fit.structure.views[0].kind == "bound" else 1.0
+    arrays, best, factor = fit.structure.prepare(fit.params, fit.data, rng), -np.inf, least / 2
     # Wider than this, rows are so far apart that the kernel passes for noise, which suits a poor start too well.
     widest = max(
         2, len(fit.data) ** (1 / min(2, fit.structure.inputs(fit.params, fit.data.side).mean.shape[1])) / 6
@@ -134,7 +137,7 @@ def refine(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
     window = 3 if any(view.is_random for view in fit.structure.views) else 1
     relocations = MOST_RELOCATIONS if plan.relocating and can_relocate(fit.structure, fit.data) else 0
     history: list[tuple[int, float]] = []
-    while not run.stopped and (used := len(run.trace) - first) < (plan.steps or MOST_STEPS):
+    while not run.stopped and (used := len(run.trace) - first) < (plan.steps or plan.most_steps):
         if relocations and history:
             run.monitor.report("relocating rows")
             params, moved = relocate(
@@ -143,7 +146,7 @@ def refine(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
             fit = replace(fit, params=params)
             relocations = relocations - 1 if moved > SETTLED * len(fit.data) else 0
         steps = min(
-            _longest_round(fit, relocations > 0), max(30, used // 2), (plan.steps or MOST_STEPS) - used
+            _longest_round(fit, relocations > 0), max(30, used // 2), (plan.steps or plan.most_steps) - used
         )
         fit, outcome = _round(fit, run, rng, steps, plan)
         if not np.isfinite(outcome.first_value):

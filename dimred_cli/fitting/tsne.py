@@ -14,8 +14,8 @@ from dimred_cli.gp.nearest import Index
 
 PERPLEXITY = 15
 REPELLERS = 256
-EARLY_STEPS, LATE_STEPS = 150, 250
-EARLY_EXAGGERATION, LATE_EXAGGERATION = 12.0, 1.5
+EARLY_STEPS, LATE_STEPS = 200, 300
+EARLY_EXAGGERATION, LATE_EXAGGERATION = 12.0, 2.5  # some exaggeration to the end keeps each cluster whole
 
 
 def _affinities(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -55,7 +55,10 @@ class Gaussians(Points):
     layers: tuple[Inducing, ...] = ()
 
     def stack(self, params: Params) -> list[Inputs]:
-        return [Inputs(layer["mean"], layer["spread"]) for layer in (params, *params["layers"])]
+        """Hidden layers are standardized: one that could shrink into its own noise would cut the top one off."""
+        hidden = [(layer["mean"] - layer["mean"].mean(0), layer["spread"]) for layer in params["layers"]]
+        scaled = [Inputs(mean / (mean.var(0) + 1e-12) ** 0.5, variance) for mean, variance in hidden]
+        return [Inputs(params["mean"], params["spread"]), *scaled]
 
     def positions(self, params: Params, features: Array | None) -> Inputs:
         return self.stack(params)[0]

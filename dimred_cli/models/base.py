@@ -78,7 +78,7 @@ class Model(ABC):
 
     @property
     def optional_columns(self) -> tuple[tuple[str, ...], ...]:
-        """Blocks of modelled columns (views) that new rows may lack altogether."""
+        """Blocks of modeled columns (views) that new rows may lack altogether."""
         return ()
 
     @property
@@ -102,6 +102,10 @@ class Model(ABC):
     @abstractmethod
     def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
         """Embed, then reconstruct. The error bars include the uncertainty of each position."""
+
+    def fill(self, rows: Rows, std: bool = False) -> Prediction:
+        """Like a round trip, but meant for the gaps alone, which the row's other cells may help to predict."""
+        return self.round_trip(rows, std)[1]
 
     @abstractmethod
     def training_std(self) -> np.ndarray:

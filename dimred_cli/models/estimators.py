@@ -107,7 +107,9 @@ class _Reducer(TransformerMixin, BaseEstimator):
     def reconstruct(self, X: Any, return_std: bool = False, fill: bool = False) -> Any:
         """The round trip, whose error bars include each position's. ``fill`` changes only the gaps."""
         rows = self._rows(X)
-        prediction = self.model_.round_trip(rows, std=return_std)[1]
+        prediction = (
+            self.model_.fill(rows, return_std) if fill else self.model_.round_trip(rows, return_std)[1]
+        )
         kept = ~np.isnan(rows.values) & fill
         std = None if prediction.std is None else np.where(kept, 0.0, prediction.std)
         return self._widened(np.where(kept, rows.values, prediction.mean), std)

@@ -8,7 +8,7 @@ from dimred_cli.gp.expression import is_local, parse_kernel
 from dimred_cli.models.settings import BAYESIAN_METHODS, Settings
 from dimred_cli.tables.memory import free_memory
 
-EXACT_ROWS = 1000  # past this the neighbors solver gives as good a map, sooner
+EXACT_ROWS = 600  # past this the neighbors solver gives as good a map, sooner
 EXACT_ROWS_OTHERWISE = 2000  # where the alternative is the coarser inducing solver
 EXACT_ROWS_GPY = 5000
 MOST_EXACT_ROWS = 30_000
@@ -40,8 +40,8 @@ def _start(settings: Settings, rows: int) -> str | None:
     curved = any(
         leaf.name not in ("linear", "bias", "white") for leaf in parse_kernel(str(settings.kernel)).leaves
     )
-    # t-SNE tears a time series into pieces, and gains nothing where there is room for every direction.
-    return "tsne" if curved and rows >= SMALL_ROWS and not settings.dynamics else "pca"
+    # t-SNE gains nothing where there is room for every direction.
+    return "tsne" if curved and rows >= SMALL_ROWS and int(settings.dims or 0) <= 3 else "pca"
 
 
 def resolve(settings: Settings, rows: int, columns: int) -> Settings:

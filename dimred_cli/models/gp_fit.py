@@ -27,6 +27,7 @@ from dimred_cli.spread import runs_here, spread
 from dimred_cli.tables.rows import Rows
 
 PER_RUN = ("max_iters", "time_limit", "restarts", "device", "optimizer", "seed")
+NOISY_STEPS = 300  # past this, free positions on noisy data gain likelihood by fitting the noise
 
 
 @dataclass
@@ -68,8 +69,13 @@ def prepare_start(rows: Rows, kept: np.ndarray, settings: Settings, starts: dict
 def _plan(job: Job, init: str | None) -> schedule.Plan:
     held = [("views", i, "noise") for i, view in enumerate(job.layout.views) if view.name == TARGETS]
     held *= any(job.layout.targets.values())
+    held += [("latent", "layers", i, "map", "noise") for i in range(len(job.settings.layers or ()))]
     # t-SNE has already put each row beside its neighbors, and relocation then only blurs the map.
-    return schedule.Plan(init not in ("tsne", None), held.__contains__)
+    plan = schedule.Plan(init not in ("tsne", None), held.__contains__)
+    if job.settings.max_iters is not None:
+        return replace(plan, most_steps=job.settings.max_iters)
+    free = job.settings.dims and job.settings.solver != "inducing" and not job.settings.back_constraint
+    return replace(plan, most_steps=NOISY_STEPS) if free and not job.is_quiet else plan
 
 
 def _first_fit(job: Job, start: np.ndarray, run: Run, rng: np.random.Generator) -> Fit:
@@ -94,8 +100,11 @@ def _from_start(job: Job, restart: int, run: Run, rng: np.random.Generator) -> A
     name = next(iter(fits))
     if len(fits) > 1:
         name = max(fits, key=lambda name: np.nan_to_num(schedule.evaluate(fits[name], rng)[0], nan=-np.inf))
-    fit, start = _optimize(job, fits[name], run, rng, _plan(job, name)), starts[name]
-    if len(job.sample) < len(job.rows):
+    plan, sampled = _plan(job, name), len(job.sample) < len(job.rows)
+    if sampled and not (plan.relocating and job.settings.solver == "neighbors"):
+        plan = replace(plan, steps=growth.SAMPLE_STEPS[fits[name].structure.views[0].kind])
+    fit, start = _optimize(job, fits[name], run, rng, plan), starts[name]
+    if sampled:
         fit, nearest = growth.grow(fit, job.data, job.sample, job.components, run, rng, _plan(job, None))
         start = start[nearest]
     return Attempt(fit, run, "isomap" if name == "torn" != job.settings.init else name, start)

@@ -81,7 +81,7 @@ class Job:
         """The rows that are fitted first."""
         settings, count = self.settings, len(self.rows)
         whole = settings.solver == "exact" or settings.engine == "gpy" or settings.dynamics
-        if whole or settings.init not in (*STARTS, None) or count <= 2 * growth.SAMPLE:
+        if whole or settings.init not in (*STARTS, None) or count <= growth.LARGE:
             return np.arange(count)
         return np.sort(np.random.default_rng(settings.seed).permutation(count)[: growth.SAMPLE])
 
@@ -98,8 +98,8 @@ class Job:
         name = str(self.settings.init)
         if self.settings.engine == "gpy" or not self.is_quiet:
             return [name]
-        if name == "tsne" and self.free_start:
-            return [name, "isomap", "torn"]
+        if self.free_start and (name == "tsne" or self.settings.dynamics):
+            return list(dict.fromkeys([name, "isomap", "torn", *["pca"] * bool(self.settings.dynamics)]))
         return [name, "torn"] if name == "isomap" else [name]
 
     def start(self, name: str, restart: int) -> np.ndarray:

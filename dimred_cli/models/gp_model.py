@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dimred_cli.errors import DimredError
 from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.fitting.run import Fit
@@ -15,13 +16,15 @@ from dimred_cli.gp.predictors import Basis, Predictor, Stacked
 from dimred_cli.gp.priors import Side
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.inducing import JITTER, Inducing
-from dimred_cli.models import gp_summary
+from dimred_cli.models import gp_filling, gp_summary
 from dimred_cli.models.base import Model, Placement, Prediction, Record
-from dimred_cli.models.gp_layout import TARGETS, Layout
+from dimred_cli.models.gp_layout import TARGETS, Layout, places
 from dimred_cli.models.gp_parts import Sketch, build_structure, standardize
 from dimred_cli.models.gp_placing import Placer
 from dimred_cli.models.scaling import row_blocks
 from dimred_cli.tables.rows import Rows
+
+FARTHEST = 1e12  # its square must fit in float32
 
 
 @dataclass(eq=False)
@@ -54,19 +57,11 @@ class GPModel(Model):
 
     @property
     def optional_columns(self) -> tuple[tuple[str, ...], ...]:
-        views = [view for view in self.layout.views if view.name != TARGETS]
-        if self.layout.inputs or self.layout.time:  # these can say where a row is with no data at all
-            return (
-                tuple((name,) for name in self.record.columns)
-                if not self.dims
-                else (self.record.columns,)
-                if len(views) == 1
-                else self._view_names(views)
-            )
-        return self._view_names(views) if len(views) > 1 else ()
-
-    def _view_names(self, views: list) -> tuple[tuple[str, ...], ...]:
-        return tuple(tuple(self.record.columns[i] for i in view.columns) for view in views)
+        names = np.array(self.record.columns, object)
+        if not self.dims:
+            return tuple((name,) for name in names)
+        views = tuple(tuple(names[view.columns]) for view in self.layout.views if view.name != TARGETS)
+        return views if len(views) > 1 or self.layout.time else ()  # a time alone can place a row
 
     @property
     def places_rows_alone(self) -> bool:
@@ -132,44 +127,45 @@ class GPModel(Model):
         return predictors
 
     @cached_property
-    def _placer(self) -> Placer:
+    def placer(self) -> Placer:
         return Placer(self)
 
-    def predict(
-        self, points: np.ndarray, observed: np.ndarray | None, given: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The standardized cells' means and variances at the model's own coordinates."""
-        full = with_observed(Inputs(points), observed).mean
-        mean, variance = np.empty((2, len(points), self.raw.shape[1]))
+    @cached_property
+    def blends(self) -> list[gp_filling.Blend]:
+        return gp_filling.calibrate(self)
+
+    def _predict(self, points: np.ndarray, inputs: np.ndarray | None, given: np.ndarray | None) -> np.ndarray:
+        full = with_observed(Inputs(points), inputs).mean
+        moments = np.empty((2, len(points), self.raw.shape[1]))
         for view, predictor in zip(self.layout.views, self.predictors, strict=True):
             own = None if given is None else given[:, view.index]
-            mean[:, view.index], variance[:, view.index] = predictor.predict(full, own)
-        return mean, variance
+            moments[0][:, view.index], moments[1][:, view.index] = predictor.predict(full, own)
+        return moments
 
-    def _decode(
+    def moments(
         self,
         points: np.ndarray,
-        rows: Rows,
-        std: bool,
+        inputs: np.ndarray | None,
         given: np.ndarray | None = None,
         roots: np.ndarray | None = None,
-    ) -> Prediction:
-        """``roots``, (rows, dims, dims), are square roots of the positions' covariances."""
-        observed, placed = self.layout.observed_inputs(rows), ~np.isnan(points).any(1)
+    ) -> gp_filling.Moments:
+        """
+        The standardized cells' means and variances at the model's own coordinates, NaN where those are.
+        ``roots``, (rows, dims, dims), are square roots of the positions' covariances.
+        """
+        placed = ~np.isnan(points).any(1)
         mean, variance = np.full((2, len(points), self.raw.shape[1]), np.nan)
         if placed.any():
-            points, known = points[placed], [None if a is None else a[placed] for a in (observed, given)]
-            mean[placed], variance[placed] = self.predict(points, *known)
+            points, known = points[placed], [None if a is None else a[placed] for a in (inputs, given)]
+            mean[placed], variance[placed] = self._predict(points, *known)
             for step in [] if roots is None else np.moveaxis(roots[placed], -1, 0):
-                variance[placed] += (
-                    (self.predict(points + step, *known)[0] - self.predict(points - step, *known)[0]) / 2
-                ) ** 2
-        scaling = self.layout.scaling
-        return self._with_targets(
-            scaling.restore(mean), scaling.restore_std(np.sqrt(variance)) if std else None
-        )
+                above, below = (self._predict(points + sign * step, *known)[0] for sign in (1, -1))
+                variance[placed] += ((above - below) / 2) ** 2
+        return mean, variance
 
-    def _with_targets(self, mean: np.ndarray, std: np.ndarray | None) -> Prediction:
+    def _prediction(self, moments: gp_filling.Moments, with_std: bool) -> Prediction:
+        mean = self.layout.scaling.restore(moments[0])
+        std = self.layout.scaling.restore_std(np.sqrt(moments[1])) if with_std else None
         first = len(self.record.columns)
         prediction = Prediction(mean[:, :first], None if std is None else std[:, :first])
         for name, classes in self.layout.targets.items():
@@ -190,7 +186,11 @@ class GPModel(Model):
         # A constant column says nothing of position, whatever a new row has there.
         constants = self.layout.scaling.apply(self.layout.scaling.constant[None])
         cells = np.where(np.isnan(constants) | np.isnan(cells), cells, constants)
-        points, log_density, roots = self._placer.place(rows, cells, std, density)
+        if (far := np.abs(np.nan_to_num(cells)).max(1, initial=0) > FARTHEST).any():
+            raise DimredError(
+                f"{places(rows, far)}: a value is over {FARTHEST:g} deviations from the training data"
+            )
+        points, log_density, roots = self.placer.place(rows, cells, std, density)
         if log_density is not None:
             log_density = log_density + self.layout.scaling.log_jacobian(~np.isnan(cells))
         deviation = None if roots is None else np.sqrt((roots**2).sum(-1)) / self.units
@@ -202,12 +202,25 @@ class GPModel(Model):
 
     def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
         with scope(rows=len(latent)):
-            return self._decode(latent.values * self.units, latent, std)
+            return self._prediction(
+                self.moments(latent.values * self.units, self.layout.observed_inputs(latent)), std
+            )
 
     def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
         with scope(rows=len(rows)):
             placement, cells, roots = self._place(rows, std, density=True)
-            return placement, self._decode(placement.position * self.units, rows, std, cells, roots)
+            moments = self.moments(
+                placement.position * self.units, self.layout.observed_inputs(rows), cells, roots
+            )
+            return placement, self._prediction(moments, std)
+
+    def fill(self, rows: Rows, std: bool = False) -> Prediction:
+        with scope(rows=len(rows)):
+            placement, cells, roots = self._place(rows, std, density=False)
+            points = placement.position * self.units
+            moments = self.moments(points, self.layout.observed_inputs(rows), cells, roots)
+            gp_filling.refine_gaps(self, points, cells, moments)
+            return self._prediction(moments, std)
 
     def training_std(self) -> np.ndarray:
         variance = self.positions.variance
@@ -215,7 +228,7 @@ class GPModel(Model):
             with scope(rows=len(self.raw)):
                 cells = standardize(self.layout, self.raw)
                 variance = (
-                    self._placer.roots(self.positions.mean, cells, self.fit.data.side.inputs) ** 2
+                    self.placer.roots(self.positions.mean, cells, self.fit.data.side.inputs) ** 2
                 ).sum(-1)
         return self._with_empty_rows(np.sqrt(variance) / self.units)
 

@@ -1,5 +1,6 @@
 """How a GP model places new rows: where each starts, and what refines it."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,15 +9,19 @@ import numpy as np
 from dimred_cli.fitting.embedding import Embedder
 from dimred_cli.fitting.projection import COMPONENTS
 from dimred_cli.gp.dynamics import Dynamics
+from dimred_cli.gp.expression import is_local
 from dimred_cli.gp.nearest import Index
+from dimred_cli.gp.predictors import Predictor
 from dimred_cli.gp.priors import Side
-from dimred_cli.models.gp_layout import TARGETS
+from dimred_cli.gp.solvers.exact import Exact
+from dimred_cli.gp.solvers.neighbors import Neighbors
 from dimred_cli.tables.rows import Rows
 
 if TYPE_CHECKING:
     from dimred_cli.models.gp_model import GPModel
 
 STARTS = 5
+SCOUTED_ROWS = 400
 
 
 def _or_empty(inputs: np.ndarray | None, rows: int) -> np.ndarray:
@@ -41,7 +46,20 @@ class Placer:
             (predictor, view.index)
             for predictor, view in zip(model.predictors, model.layout.views, strict=True)
         ]
-        return Embedder(views, reach, float(model.record.settings.prior == "normal"))
+        box = np.stack([self.points.min(0) - reach, self.points.max(0) + reach])
+        scouts = [(scout or own[0], own[1]) for scout, own in zip(self._scouts(), views, strict=True)]
+        return Embedder(views, scouts, reach, box, float(model.record.settings.prior == "normal"))
+
+    def _scouts(self) -> Iterator[Predictor | None]:
+        """An exact predictor's variance costs rows² at every step, so a local one tries the starts for it."""
+        structure, params, data = self.fit.structure, self.fit.params, self.fit.data
+        for view, own, block in zip(structure.views, params["views"], data.blocks, strict=True):
+            worthwhile = isinstance(view, Exact) and is_local(view.kernel) and len(data) > SCOUTED_ROWS
+            yield (
+                Neighbors(view.kernel, view.columns).predictor(own, self.model.inputs, block)
+                if worthwhile
+                else None
+            )
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -131,21 +149,31 @@ class Placer:
         points[usable] = smooth(self.embedder, prior, params, arrays, guess, cells[usable], inputs)
         return points
 
+    def _has_data(self, cells: np.ndarray) -> np.ndarray:
+        width = (
+            len(self.model.record.columns) if self.model.encoder else None
+        )  # an encoder never sees targets
+        return ~np.isnan(cells[:, :width]).all(1)
+
+    def alone(self, cells: np.ndarray, inputs: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each row by its own cells; and, if they came for free, the log densities of the rows that have any."""
+        model, seen, observed = self.model, self._has_data(cells), _or_empty(inputs, len(cells))
+        points, log_density = np.full((len(cells), self.points.shape[1]), np.nan), None
+        if model.encoder and seen.any():
+            features = model.encoder.features(model.sketch.apply(cells[seen]))
+            points[seen] = self.fit.structure.positions(self.fit.params, Side(features=features)).mean
+        elif points.size and seen.any():
+            starts = self.points[self._nearest_rows(cells[seen], observed[seen])]
+            points[seen], log_density = self.embedder.place(starts, cells[seen], observed[seen])
+        return points, log_density
+
     def place(
         self, rows: Rows, cells: np.ndarray, std: bool, density: bool
     ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         """Positions, log densities and roots of covariances, with NaN for a row that cannot be placed."""
-        model, side = self.model, self.model.layout.side(rows)
+        side, seen = self.model.layout.side(rows), self._has_data(cells)
         inputs, dims = _or_empty(side.inputs, len(rows)), self.points.shape[1]
-        usable = [view.index for view in model.layout.views if view.name != TARGETS or not model.encoder]
-        seen = np.any([~np.isnan(cells[:, columns]).all(1) for columns in usable], axis=0)
-        points, log_density = np.full((len(rows), dims), np.nan), None
-        if model.encoder and seen.any():
-            features = model.encoder.features(model.sketch.apply(cells[seen]))
-            points[seen] = self.fit.structure.positions(self.fit.params, Side(features=features)).mean
-        elif dims and seen.any():
-            starts = self.points[self._nearest_rows(cells[seen], inputs[seen])]
-            points[seen], log_density = self.embedder.place(starts, cells[seen], inputs[seen])
+        points, log_density = self.alone(cells, side.inputs)
         for prior in self.fit.structure.priors:
             if isinstance(prior, Dynamics) and len(rows):
                 points, log_density = self._in_sequence(prior, rows, side, points, cells), None
