@@ -100,7 +100,7 @@ def _polish(target: Target, starts: Array, reach: Array, box: Array) -> tuple[Ar
     return points, *target.score(points)
 
 
-_score = jax.jit(Target.score)
+score = jax.jit(Target.score)
 
 
 @jax.jit
@@ -156,7 +156,7 @@ class Embedder:
 
     def log_density(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         def chunk(own: np.ndarray, cells: np.ndarray, observed: np.ndarray) -> Array:
-            return _score(self.target(own, cells, observed), own)[0][:, 0]
+            return score(self.target(own, cells, observed), own)[0][:, 0]
 
         return map_chunks(chunk, _chunk_size(values), points[:, None], values, inputs)
 

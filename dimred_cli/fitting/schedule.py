@@ -17,7 +17,9 @@ from dimred_cli.gp.arrays import Params
 
 TOLERANCE = 5e-5  # nats per cell per step
 CLOSE_TOLERANCE = 5e-6
-MOST_STEPS = 5000
+MOST_STEPS = 2500
+LOOSE_STEPS = 500
+LOOSE_NOISE, TIGHT_NOISE = 1e-2, 3e-4  # of a hidden layer, whose variance is 1
 MOST_RELOCATIONS = 14
 NEWTON_AFTER = 100
 SHORT_ROUND, LONG_ROUND = 12, 200
@@ -101,6 +103,24 @@ def settle_kernels(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> 
     settled = _round(fit, replace(run, trace=[], max_steps=np.inf), rng, 40, Plan(held=held))[0]
     before, after = (np.mean(own.params["views"][0]["noise"]) for own in (fit, settled))
     return settled if after < before else fit
+
+
+def _with_hidden_noise(fit: Fit, noise: float) -> Fit:
+    layers = fit.params["latent"]["layers"]
+    return fit.with_latent(
+        layers=[layer | {"map": layer["map"] | {"noise": np.array(noise)}} for layer in layers]
+    )
+
+
+def loosen_layers(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
+    """
+    A deep model's hidden noise is held, since the bound prefers a hidden layer that ignores the one above. It is
+    high at first, so that the layers can take shape, and then low, so that the top layer alone describes a row.
+    """
+    if not fit.params["latent"].get("layers"):
+        return fit
+    fit = refine(_with_hidden_noise(fit, LOOSE_NOISE), run, rng, replace(plan, steps=LOOSE_STEPS))
+    return fit if run.stopped else _with_hidden_noise(fit, TIGHT_NOISE)
 
 
 def _recover(fit: Fit) -> Fit:

@@ -1,6 +1,5 @@
 """Priors that tie each row to those before it in its sequence."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, Params, stack_chunks
+from dimred_cli.gp.arrays import Array, Params, stack_chunks, to_host
 from dimred_cli.gp.expression import Leaf, parse_kernel
 from dimred_cli.gp.kernels import start_params
 from dimred_cli.gp.predictors import Basis, normal_log_density
@@ -35,25 +34,31 @@ def predecessors(side: Side, count: int) -> np.ndarray:
 @dataclass(frozen=True)
 class Dynamics(Prior):
     """
-    Points could raise any such prior without end by shrinking, so they are standardized first: by their own
-    spread while fitting, and by the training rows' (``arrays["gauge"]``) for new rows.
+    Points could raise any such prior without end by shrinking, or by pushing sequences apart. So they are first
+    divided by their spread within sequences: their own while fitting, and the training rows' for new rows.
     """
 
     links_rows = True
 
+    def prepare(self, side: Side) -> Params:
+        return {"sequences": side.sequences, "lengths": np.bincount(side.sequences).clip(1)[:, None]}
+
     @staticmethod
-    def gauge(positions: Inputs) -> tuple[Array, Array]:
-        if positions.variance is not None:
-            return 0.0, 1.0
-        return positions.mean.mean(0), (positions.mean.var(0) + 1e-12) ** 0.5
+    def gauge(positions: Inputs, arrays: Params) -> tuple[Array, Array]:
+        """The center and the spread."""
+        if "gauge" in arrays or positions.variance is not None:
+            return arrays.get("gauge", (0.0, 1.0))
+        mean, sequences, lengths = positions.mean, arrays["sequences"], arrays["lengths"]
+        within = mean - (jax.ops.segment_sum(mean, sequences, len(lengths)) / lengths)[sequences]
+        return mean.mean(0), jnp.sqrt((within**2).mean(0) + 1e-12)
 
     def standardized(self, positions: Inputs, arrays: Params) -> Array:
-        center, spread = arrays["gauge"] if "gauge" in arrays else self.gauge(positions)
+        center, spread = self.gauge(positions, arrays)
         return (positions.mean - center) / spread
 
-    @abstractmethod
     def prepare_new(self, params: Params, training: Inputs, training_side: Side, side: Side) -> Params:
         """The arrays with which ``log_density`` judges the positions of new rows."""
+        return self.prepare(side) | {"gauge": to_host(self.gauge(training, self.prepare(training_side)))}
 
     def extend(self, positions: np.ndarray, unknown: np.ndarray, side: Side, arrays: Params) -> np.ndarray:
         """A first guess for the ``unknown`` rows, from the others of their sequences."""
@@ -77,10 +82,7 @@ class Time(Dynamics):
 
     def prepare(self, side: Side) -> Params:
         sets = stack_chunks(predecessors(side, HISTORY), min(250, len(side.times)), fill=-1)
-        return {"sets": sets, "times": side.times[:, None]}
-
-    def prepare_new(self, params: Params, training: Inputs, training_side: Side, side: Side) -> Params:
-        return self.prepare(side) | {"gauge": self.gauge(training)}
+        return super().prepare(side) | {"sets": sets, "times": side.times[:, None]}
 
     def log_density(self, params: Params, positions: Inputs, arrays: Params) -> Array:
         sets, used = arrays["sets"], arrays["sets"][..., None] >= 0
@@ -108,15 +110,15 @@ class Autoregressive(Dynamics):
         return Inducing(parse_kernel("rbf+linear"), dims, jitter=1e-6)
 
     def start(self, positions: np.ndarray, side: Side) -> Params:
-        center, spread = self.gauge(Inputs(positions))
+        points = np.asarray(self.standardized(Inputs(positions), self.prepare(side)))
         chosen = np.random.default_rng(0).permutation(len(positions))[:TRANSITION_POINTS]
         kernel = start_params(self._solver(0).kernel, positions.shape[1], False, 0.1)
-        return {"kernel": kernel, "noise": np.array(0.01), "inducing": (positions[chosen] - center) / spread}
+        return {"kernel": kernel, "noise": np.array(0.01), "inducing": points[chosen]}
 
     def prepare(self, side: Side) -> Params:
         pairs = predecessors(side, 2)
         before, after = pairs[pairs[:, 0] >= 0].T
-        return {
+        return super().prepare(side) | {
             "before": before,
             "after": after,
             "elapsed": (side.times[after] - side.times[before]).clip(1e-3)[:, None],
@@ -129,8 +131,8 @@ class Autoregressive(Dynamics):
 
     def prepare_new(self, params: Params, training: Inputs, training_side: Side, side: Side) -> Params:
         own, origins, velocity = self._steps(params, training, self.prepare(training_side))
-        field = self._solver(velocity.shape[1]).predictor(own, origins, Block(velocity))
-        return self.prepare(side) | {"gauge": self.gauge(training), "field": field}
+        field = self._solver(velocity.shape[1]).predictor(own, origins, Block(np.asarray(velocity)))
+        return super().prepare_new(params, training, training_side, side) | {"field": field}
 
     def log_density(self, params: Params, positions: Inputs, arrays: Params) -> Array:
         own, origins, velocity = self._steps(params, positions, arrays)

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from dimred_cli.gp.arrays import Array
-from dimred_cli.gp.threads import threads_for
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -43,15 +42,14 @@ def _with_lapack(matrix: Array, values: Array, spread: Array, columns: int) -> t
 
 def _through_host(matrix: Array, values: Array, spread: Array, columns: int) -> tuple[Array, Array, Array]:
     """A callback runs on a thread outside the float64 scope, where JAX would round it, so raw bits cross."""
-    dtype, work = matrix.dtype, len(matrix) ** 2 * (len(matrix) + 3 * values.shape[1])
+    dtype = matrix.dtype
 
     def bits(array: Array) -> Array:
         return jax.lax.bitcast_convert_type(array, jnp.uint32)
 
     def host(*arrays: Array) -> list[np.ndarray]:
         given = (np.asarray(a).view(dtype).reshape(b.shape) for a, b in zip(arrays, arguments, strict=True))
-        with threads_for(work):
-            found = _with_lapack(next(given), next(given), next(given), columns)
+        found = _with_lapack(next(given), next(given), next(given), columns)
         return [np.ravel(a).view(np.uint32).reshape(b.shape) for a, b in zip(found, shapes, strict=True)]
 
     arguments = [jax.ShapeDtypeStruct(array.shape, dtype) for array in (matrix, values, spread)]

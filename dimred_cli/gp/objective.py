@@ -11,6 +11,7 @@ from dimred_cli.gp.arrays import Array, Params
 from dimred_cli.gp.latents import Gaussians, Points
 from dimred_cli.gp.priors import Prior, Side
 from dimred_cli.gp.solvers.base import Block, Inputs, Solver
+from dimred_cli.gp.threads import threads_for
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,12 @@ class Structure:
         return objective, likelihood
 
     @partial(jax.jit, static_argnums=0)
+    def _differentiated(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
+        return jax.value_and_grad(self.terms, has_aux=True)(params, arrays)
+
     def value_and_gradient(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
         """``terms``, and the objective's gradient in the shape of ``params``."""
-        return jax.value_and_grad(self.terms, has_aux=True)(params, arrays)
+        with threads_for(
+            max(view.dense_work(own) for view, own in zip(self.views, arrays["views"], strict=True))
+        ):
+            return jax.block_until_ready(self._differentiated(params, arrays))

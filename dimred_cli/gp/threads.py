@@ -10,7 +10,7 @@ from functools import cache
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
-LARGE_WORK = 2e9  # multiplications
+LARGE_WORK = 1.5e9  # multiplications
 
 _allowed: list[int] = []  # what the caller had set, before each `one_thread`
 
@@ -31,4 +31,5 @@ def one_thread() -> Iterator[None]:
 
 
 def threads_for(work: float) -> AbstractContextManager:
+    """From the thread that called ``one_thread``: threadpoolctl ignores any other."""
     return _pools().limit(limits=_allowed[0]) if _allowed and work >= LARGE_WORK else nullcontext()

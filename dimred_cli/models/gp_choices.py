@@ -29,6 +29,8 @@ def _solver(settings: Settings, rows: int) -> str:
         return "exact"
     if settings.engine == "gpy":
         return "exact" if rows <= EXACT_ROWS_GPY else "inducing"
+    if settings.dynamics and rows > EXACT_ROWS:  # otherwise each frame is explained by those beside it alone
+        return "inducing"
     if is_local(parse_kernel(str(settings.kernel))):
         return "exact" if rows <= EXACT_ROWS else "neighbors"
     return "exact" if rows <= EXACT_ROWS_OTHERWISE else "inducing"
@@ -40,8 +42,12 @@ def _start(settings: Settings, rows: int) -> str | None:
     curved = any(
         leaf.name not in ("linear", "bias", "white") for leaf in parse_kernel(str(settings.kernel)).leaves
     )
-    # t-SNE gains nothing where there is room for every direction.
-    return "tsne" if curved and rows >= SMALL_ROWS and int(settings.dims or 0) <= 3 else "pca"
+    # t-SNE tears a time series into pieces, and gains nothing where there is room for every direction.
+    return (
+        "tsne"
+        if curved and rows >= SMALL_ROWS and not settings.dynamics and int(settings.dims or 0) <= 3
+        else "pca"
+    )
 
 
 def resolve(settings: Settings, rows: int, columns: int) -> Settings:

@@ -19,7 +19,7 @@ from dimred_cli.models.gp_choices import check_size, resolve
 from dimred_cli.models.gp_job import Job
 from dimred_cli.models.gp_layout import TARGETS
 from dimred_cli.models.gp_model import GPModel
-from dimred_cli.models.gp_parts import build_structure, first_params
+from dimred_cli.models.gp_parts import build_structure, first_params, nearest_variance
 from dimred_cli.models.rules import flag
 from dimred_cli.models.settings import Settings
 from dimred_cli.monitor import Monitor
@@ -103,7 +103,10 @@ def _from_start(job: Job, restart: int, run: Run, rng: np.random.Generator) -> A
     plan, sampled = _plan(job, name), len(job.sample) < len(job.rows)
     if sampled and not (plan.relocating and job.settings.solver == "neighbors"):
         plan = replace(plan, steps=growth.SAMPLE_STEPS[fits[name].structure.views[0].kind])
-    fit, start = _optimize(job, fits[name], run, rng, plan), starts[name]
+    fit, start = (
+        _optimize(job, schedule.loosen_layers(fits[name], run, rng, plan), run, rng, plan),
+        starts[name],
+    )
     if sampled:
         fit, nearest = growth.grow(fit, job.data, job.sample, job.components, run, rng, _plan(job, None))
         start = start[nearest]
@@ -217,6 +220,20 @@ def fit_gp(
     return model
 
 
+def _explains_nothing(job: Job, model: GPModel, gain: float) -> bool:
+    """
+    ``gain`` is in log-likelihood, over calling everything noise. Free coordinates win a few nats each from
+    nothing at all, so a modest gain counts only if rows are closer than they are with each column shuffled.
+    """
+    if model.fit.structure.is_variational or not model.dims or not job.settings.center:
+        return bool(job.settings.center and gain < 2)
+    if gain > 4 * model.record.positions.size:
+        return False
+    values = np.hstack([block.values[:1000] for block in model.fit.data.blocks])
+    shuffled = np.random.default_rng(0).permuted(values, axis=0)
+    return gain < 2 or nearest_variance(values) > 0.85 * nearest_variance(shuffled)
+
+
 def assemble(job: Job, fit: Fit, log_likelihood: float) -> GPModel:
     """A model from fitted parts. ``log_likelihood`` is of the standardized cells."""
     rows, layout, solver = job.rows, job.layout, fit.structure.views[0]
@@ -242,9 +259,7 @@ def assemble(job: Job, fit: Fit, log_likelihood: float) -> GPModel:
     model = GPModel(record, layout, raw, np.ones(len(raw), bool), fit, job.sketch, job.encoder)
     record.positions = model.positions.mean / model.units
     record.mse = model.training_error()
-    # Standardized noise has this likelihood, and free coordinates gain about a nat each on it from nothing.
-    gain = log_likelihood + counts.sum() * (1 + math.log(2 * math.pi)) / 2
-    if job.settings.center and gain < (0 if fit.structure.is_variational else record.positions.size) + 2:
+    if _explains_nothing(job, model, log_likelihood + counts.sum() * (1 + math.log(2 * math.pi)) / 2):
         record.notes.append("warning: this fit explains no more than it would of pure noise")
     elif model.dims and model.positions.mean.std(0).max() < 1e-6:
         record.notes.append("warning: the positions have collapsed to a point; try another --init")

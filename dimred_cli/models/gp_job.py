@@ -12,7 +12,7 @@ from dimred_cli.fitting.starts import compute_start, jittered
 from dimred_cli.gp.objective import Data
 from dimred_cli.models.gp_choices import NEIGHBORS
 from dimred_cli.models.gp_layout import MOST_CLASSES, Layout
-from dimred_cli.models.gp_parts import LEAST_FIRST_NOISE, Sketch, first_blocks, first_noise, standardize
+from dimred_cli.models.gp_parts import LEAST_FIRST_NOISE, Sketch, first_blocks, nearest_variance, standardize
 from dimred_cli.models.settings import STARTS, Settings
 from dimred_cli.tables.rows import Rows
 
@@ -89,7 +89,7 @@ class Job:
     def is_quiet(self) -> bool:
         """Whether close rows are nearly equal, as on a smooth surface with little noise."""
         return bool(self.settings.dims) and all(
-            first_noise(b.values) <= LEAST_FIRST_NOISE for b in self.data.blocks
+            nearest_variance(b.values) <= LEAST_FIRST_NOISE for b in self.data.blocks
         )
 
     @property
@@ -98,8 +98,10 @@ class Job:
         name = str(self.settings.init)
         if self.settings.engine == "gpy" or not self.is_quiet:
             return [name]
-        if self.free_start and (name == "tsne" or self.settings.dynamics):
-            return list(dict.fromkeys([name, "isomap", "torn", *["pca"] * bool(self.settings.dynamics)]))
+        if self.free_start and self.settings.dynamics:
+            return [name, "isomap"]
+        if self.free_start and name == "tsne":
+            return [name, "isomap", "torn"]
         return [name, "torn"] if name == "isomap" else [name]
 
     def start(self, name: str, restart: int) -> np.ndarray:

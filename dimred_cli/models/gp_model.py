@@ -16,8 +16,9 @@ from dimred_cli.gp.predictors import Basis, Predictor, Stacked
 from dimred_cli.gp.priors import Side
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.inducing import JITTER, Inducing
-from dimred_cli.models import gp_filling, gp_summary
+from dimred_cli.models import gp_summary
 from dimred_cli.models.base import Model, Placement, Prediction, Record
+from dimred_cli.models.gp_filling import Filler, Moments
 from dimred_cli.models.gp_layout import TARGETS, Layout, places
 from dimred_cli.models.gp_parts import Sketch, build_structure, standardize
 from dimred_cli.models.gp_placing import Placer
@@ -131,8 +132,30 @@ class GPModel(Model):
         return Placer(self)
 
     @cached_property
-    def blends(self) -> list[gp_filling.Blend]:
-        return gp_filling.calibrate(self)
+    def _filler(self) -> Filler:
+        return Filler(self)
+
+    @cached_property
+    def training_cells(self) -> np.ndarray:
+        """Standardized, with each gap at its posterior mean."""
+        blocks = self.fit.data.blocks
+        if len(blocks) == 1:
+            return blocks[0].values
+        order = np.concatenate([view.columns for view in self.layout.views]).argsort()
+        return np.hstack([block.values for block in blocks])[:, order]
+
+    def _news(self, rows: Rows, cells: np.ndarray) -> np.ndarray | None:
+        """The cells to condition correlated outputs on. A training row's are in the model already."""
+        if self.fit.structure.views[0].fills_gaps:
+            return None
+
+        def keys(values: np.ndarray, inputs: np.ndarray | None) -> list[bytes]:
+            joined = values if inputs is None else np.hstack([values, inputs])
+            return [row.tobytes() for row in np.nan_to_num(joined.astype(float), nan=np.inf)]
+
+        known = set(keys(self.raw, self.fit.data.side.inputs))
+        seen = [key in known for key in keys(rows.values, self.layout.observed_inputs(rows))]
+        return np.where(np.array(seen, bool)[:, None], np.nan, cells)
 
     def _predict(self, points: np.ndarray, inputs: np.ndarray | None, given: np.ndarray | None) -> np.ndarray:
         full = with_observed(Inputs(points), inputs).mean
@@ -148,7 +171,7 @@ class GPModel(Model):
         inputs: np.ndarray | None,
         given: np.ndarray | None = None,
         roots: np.ndarray | None = None,
-    ) -> gp_filling.Moments:
+    ) -> Moments:
         """
         The standardized cells' means and variances at the model's own coordinates, NaN where those are.
         ``roots``, (rows, dims, dims), are square roots of the positions' covariances.
@@ -163,7 +186,7 @@ class GPModel(Model):
                 variance[placed] += ((above - below) / 2) ** 2
         return mean, variance
 
-    def _prediction(self, moments: gp_filling.Moments, with_std: bool) -> Prediction:
+    def _prediction(self, moments: Moments, with_std: bool) -> Prediction:
         mean = self.layout.scaling.restore(moments[0])
         std = self.layout.scaling.restore_std(np.sqrt(moments[1])) if with_std else None
         first = len(self.record.columns)
@@ -206,21 +229,20 @@ class GPModel(Model):
                 self.moments(latent.values * self.units, self.layout.observed_inputs(latent)), std
             )
 
-    def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
+    def _round_trip(self, rows: Rows, std: bool, fill: bool) -> tuple[Placement, Prediction]:
         with scope(rows=len(rows)):
-            placement, cells, roots = self._place(rows, std, density=True)
-            moments = self.moments(
-                placement.position * self.units, self.layout.observed_inputs(rows), cells, roots
-            )
+            placement, cells, roots = self._place(rows, std, density=not fill)
+            points = placement.position * self.units
+            moments = self.moments(points, self.layout.observed_inputs(rows), self._news(rows, cells), roots)
+            if fill:
+                self._filler.improve(points, cells, moments)
             return placement, self._prediction(moments, std)
 
+    def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
+        return self._round_trip(rows, std, fill=False)
+
     def fill(self, rows: Rows, std: bool = False) -> Prediction:
-        with scope(rows=len(rows)):
-            placement, cells, roots = self._place(rows, std, density=False)
-            points = placement.position * self.units
-            moments = self.moments(points, self.layout.observed_inputs(rows), cells, roots)
-            gp_filling.refine_gaps(self, points, cells, moments)
-            return self._prediction(moments, std)
+        return self._round_trip(rows, std, fill=True)[1]
 
     def training_std(self) -> np.ndarray:
         variance = self.positions.variance

@@ -110,11 +110,10 @@ def build_structure(settings: Settings, blocks: tuple[Block, ...], jitter: float
     )
 
 
-def first_noise(values: np.ndarray) -> float:
-    """Half the squared distance between close rows is the noise, and a little of the signal."""
+def nearest_variance(values: np.ndarray) -> float:
+    """Half the squared distance between close rows, per cell: the noise, and a little of the signal."""
     sample = values[np.random.default_rng(0).permutation(len(values))[:1000]]
-    close = sample[Index(sample).others(1)[:, 0]]
-    return float(np.clip(((sample - close) ** 2).mean(dtype=float) / 2, LEAST_FIRST_NOISE, 0.5))
+    return float(((sample - sample[Index(sample).others(1)[:, 0]]) ** 2).mean(dtype=float) / 2)
 
 
 def _spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -136,7 +135,7 @@ def view_params(
     rng: np.random.Generator,
 ) -> Params:
     noise, signal = (
-        first_noise(values),
+        float(np.clip(nearest_variance(values), LEAST_FIRST_NOISE, 0.5)),
         float(np.einsum("nd,nd->", values, values, dtype=float) / values.size),
     )
     dims, ard = inputs.shape[1], bool(settings.ard)

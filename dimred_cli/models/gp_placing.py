@@ -62,7 +62,7 @@ class Placer:
             )
 
     @cached_property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
         """Each view counts as it does in the likelihood."""
         weights = np.empty(self.model.raw.shape[1])
         for view, params in zip(self.model.layout.views, self.fit.params["views"], strict=True):
@@ -71,17 +71,10 @@ class Placer:
 
     @cached_property
     def _by_cells(self) -> Index:
-        blocks, views = self.fit.data.blocks, self.model.layout.views
-        if len(blocks) == 1 and self.fit.data.side.inputs is None:
-            return Index(blocks[0].values)
-        cells = np.empty(self.model.raw.shape, blocks[0].values.dtype)
-        for view, block in zip(views, blocks, strict=True):
-            cells[:, view.index] = block.values
-        return Index(
-            np.hstack(
-                [cells * self._weights, _or_empty(self.fit.data.side.inputs, len(cells))], dtype=cells.dtype
-            )
-        )
+        cells, inputs = self.model.training_cells, self.fit.data.side.inputs
+        if len(self.fit.data.blocks) == 1 and inputs is None:
+            return Index(cells)
+        return Index(np.hstack([cells * self.weights, _or_empty(inputs, len(cells))], dtype=cells.dtype))
 
     @cached_property
     def _by_components(self) -> Index:
@@ -91,7 +84,7 @@ class Placer:
         """Complete rows of a wide table are compared by their principal components."""
         found, queries = (
             np.empty((len(cells), min(STARTS, len(self.points))), int),
-            np.hstack([cells * self._weights, inputs]),
+            np.hstack([cells * self.weights, inputs]),
         )
         wide = cells.shape[1] > 2 * COMPONENTS and len(self.fit.data.blocks) == 1 and not inputs.size
         whole = ~np.isnan(cells).any(1)
@@ -146,7 +139,9 @@ class Placer:
         guess = np.vstack([points[usable], self.points[anchors]])
         guess = prior.extend(guess, np.isnan(guess[:, 0]), joint, arrays)
         inputs = _or_empty(side.inputs, len(rows))[usable]
-        points[usable] = smooth(self.embedder, prior, params, arrays, guess, cells[usable], inputs)
+        points[usable] = smooth(
+            self.embedder, prior, params, arrays, guess, cells[usable], inputs, codes[: usable.sum()]
+        )
         return points
 
     def _has_data(self, cells: np.ndarray) -> np.ndarray:

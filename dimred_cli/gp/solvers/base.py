@@ -96,6 +96,10 @@ class Solver(ABC):
     def units(self, params: Params, dims: int) -> np.ndarray:
         return latent_units(self.kernel, params["kernel"], dims)
 
+    def dense_work(self, arrays: Params) -> float:
+        """The multiplications that a step leaves to LAPACK in one piece."""
+        return 0
+
     def can_factor(self, params: Params, rows: int) -> bool:
         """
         Whether the covariance is ten times inside the condition number at which a Cholesky fails. An optimizer

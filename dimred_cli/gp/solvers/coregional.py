@@ -64,10 +64,11 @@ def _kronecker_log_density(matrix: Array, outputs: Array, noise: Array, values: 
 
 @partial(jax.jit, static_argnums=0)
 def _cell_covariance(kernel: Kernel, params: Params, points: Array, arrays: Params) -> Array:
-    """``rows`` and ``columns`` (one-hot) have an entry for each observed cell."""
+    """``rows`` and ``columns`` are one-hot for each observed cell; a gather is slower to differentiate."""
     rows, columns = arrays["rows"], arrays["columns"]
     parts = (
-        covariance(kernel, p["kernel"], points)[rows].T[rows] * (columns @ output_covariance(p) @ columns.T)
+        (rows @ covariance(kernel, p["kernel"], points) @ rows.T)
+        * (columns @ output_covariance(p) @ columns.T)
         for p in params["processes"]
     )
     return sum(parts) + jnp.diag(columns @ params["noise"])
@@ -167,6 +168,9 @@ class Coregional(Solver):
             Solver.can_factor(self, p | {"noise": noise}, rows * self.columns) for p in params["processes"]
         )
 
+    def dense_work(self, arrays: Params) -> float:
+        return len(arrays["values"]) ** 3
+
     def shared_step(self, name: str) -> float:
         return (
             self.columns**0.5 if name in ("mixing", "own_variance", "noise") else 1.0
@@ -181,7 +185,7 @@ class Coregional(Solver):
         rows, columns = np.nonzero(~gaps)
         return {
             "values": block.values[rows, columns].astype(float),
-            "rows": rows,
+            "rows": np.eye(len(gaps))[rows],
             "columns": np.eye(self.columns)[columns],
         }
 
@@ -214,7 +218,7 @@ class Coregional(Solver):
         if self.kronecker:
             points, factors = inputs.mean, self._kronecker_factors(params, inputs, arrays)
         else:
-            points = inputs.mean[arrays["rows"]]
+            points = arrays["rows"] @ inputs.mean
             root = inverse_root(_cell_covariance(self.kernel, params, inputs.mean, arrays))
             factors = {"root": root, "weights": root @ arrays["values"], "columns": arrays["columns"]}
         return jax.device_put(Correlated(self.kernel, params, points, factors))

@@ -29,6 +29,10 @@ def inverse_root(matrix: Array) -> np.ndarray:
 class Exact(Solver):
     kind = "exact"
 
+    def dense_work(self, arrays: Params) -> float:
+        rows, columns = arrays["values"].shape
+        return rows**2 * (rows + 3 * columns)
+
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         return {"values": block.factor.astype(working_dtype(params)), "spread": block.spread}
 
