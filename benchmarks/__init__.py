@@ -1,0 +1,1 @@
+"""Timings and quality figures, as ratios to peers in the same run. See docs/benchmarks.md."""

@@ -1,0 +1,96 @@
+"""What a user would write instead, run as whole scripts: python peer_scripts.py NAME ARGUMENT…"""
+
+import json
+import sys
+import time
+
+
+def features(path):
+    import pandas as pd
+
+    return pd.read_csv(path).drop(columns="label", errors="ignore").to_numpy(float)
+
+
+def pca_fit(path, output):
+    import joblib
+    from sklearn.decomposition import PCA
+
+    joblib.dump(PCA(2).fit(features(path)), output)
+
+
+def pca_embed(model, path):
+    import joblib
+    import pandas as pd
+
+    pd.DataFrame(joblib.load(model).transform(features(path))).to_csv(sys.stdout, index=False)
+
+
+def _then(name, function, *arguments):
+    """A further job, whose seconds are printed so that they can be taken off the script's."""
+    start = time.perf_counter()
+    function(*arguments)
+    print(json.dumps({name: time.perf_counter() - start}))
+
+
+def opentsne(path, new=None):
+    from openTSNE import TSNE
+    from sklearn.decomposition import PCA
+
+    values = features(path)
+    pca = PCA(50).fit(values)
+    embedding = TSNE(n_jobs=-1, random_state=0).fit(pca.transform(values))
+    if new:
+        _then("transform", lambda: embedding.transform(pca.transform(features(new))))
+
+
+def umap(path, inverse=None):
+    from umap import UMAP
+
+    values = features(path)
+    UMAP().fit(values[:5000])  # numba compiles most of UMAP in every process; that is left out
+    model = UMAP()
+    _then("fit", model.fit, values)
+    if inverse:
+        _then("inverse", model.inverse_transform, model.embedding_[: int(inverse)] + 1e-3)
+
+
+def gpytorch(path, dims, inducing, steps):
+    """Its Bayesian GPLVM: an uncollapsed bound, Adam, minibatches of 100 and a PCA start."""
+    import gpytorch as gp
+    import torch
+    from gpytorch.models.gplvm import BayesianGPLVM, VariationalLatentVariable
+
+    torch.manual_seed(0)
+    values = torch.tensor(features(path), dtype=torch.float32)
+    values = (values - values.mean(0)) / (values - values.mean(0)).std()
+    (rows, columns), dims, inducing = values.shape, int(dims), int(inducing)
+
+    class Model(BayesianGPLVM):
+        def __init__(self):
+            posterior = gp.variational.CholeskyVariationalDistribution(inducing, torch.Size([columns]))
+            strategy = gp.variational.VariationalStrategy(
+                self, torch.randn(columns, inducing, dims), posterior
+            )
+            start = torch.nn.Parameter(values @ torch.pca_lowrank(values, dims)[2])
+            prior = gp.priors.NormalPrior(torch.zeros(rows, dims), torch.ones(rows, dims))
+            super().__init__(VariationalLatentVariable(rows, columns, dims, start, prior), strategy)
+            self.kernel = gp.kernels.ScaleKernel(gp.kernels.RBFKernel(ard_num_dims=dims))
+
+        def forward(self, points):
+            return gp.distributions.MultivariateNormal(torch.zeros(points.shape[:-1]), self.kernel(points))
+
+    model, likelihood = Model(), gp.likelihoods.GaussianLikelihood()
+    bound = gp.mlls.VariationalELBO(likelihood, model, num_data=rows)
+    adam = torch.optim.Adam([*model.parameters(), *likelihood.parameters()], lr=0.01)
+    start = time.perf_counter()
+    for _ in range(int(steps)):
+        batch = torch.randperm(rows)[:100]
+        adam.zero_grad()
+        (-bound(model(model.sample_latent_variable()[batch]), values[batch].T).sum()).backward()
+        adam.step()
+    positions = model.X.q_mu / model.kernel.base_kernel.lengthscale
+    print(json.dumps({"seconds": time.perf_counter() - start, "positions": positions.tolist()}))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
