@@ -57,8 +57,10 @@ def check_prior(check, dense, points, values):
     return compare
 
 
-def standardized(points):
-    return (points - points.mean(0)) / points.std(0)
+def standardized(points, sequences=None):
+    """Divided by the spread within sequences, which here are equally long."""
+    groups = [points] if sequences is None else [points[sequences == code] for code in set(sequences)]
+    return (points - points.mean(0)) / np.sqrt(np.mean([group.var(0) for group in groups], 0))
 
 
 def time_covariance(dense, own, times, sequences):
@@ -85,7 +87,7 @@ def test_the_discriminative_prior_skips_rows_without_a_label(check_prior):
 def test_the_time_prior_is_a_gp_for_each_sequence(check_prior, dense):
     def slow(points, own):
         return dense.log_density(
-            time_covariance(dense, own, TIMED.times, TIMED.sequences), standardized(points)
+            time_covariance(dense, own, TIMED.times, TIMED.sequences), standardized(points, TIMED.sequences)
         )
 
     check_prior(Time(), {"lengthscale": np.array([3.0]), "noise": np.array(0.1)}, TIMED, slow)
@@ -109,7 +111,7 @@ def test_the_autoregressive_prior_is_a_sparse_gp_of_velocities(check_prior, dens
     before, after = (np.concatenate([chain[cut] for chain in chains]) for cut in (slice(-1), slice(1, None)))
 
     def slow(points, own):
-        points, noise = standardized(points), own["noise"] + ROUGHNESS
+        points, noise = standardized(points, TIMED.sequences), own["noise"] + ROUGHNESS
         velocity = (points[after] - points[before]) / (TIMED.times[after] - TIMED.times[before])[:, None]
         cross = dense.kernel(kernel, own["kernel"], points[before], own["inducing"])
         prior = dense.kernel(kernel, own["kernel"], own["inducing"]) + 1e-6 * np.eye(6)
@@ -198,6 +200,7 @@ def test_the_bayesian_bound(timed, check, dense, values):
 def test_the_deep_bound(check, dense, values):
     def slow(p):
         top, (hidden,) = p["latent"], p["latent"]["layers"]
+        hidden = hidden | {"mean": standardized(hidden["mean"])}
         moment = hidden["mean"] @ hidden["mean"].T + np.diag(hidden["spread"].sum(1))
         return (
             dense.bound(RBF, p["views"][0], hidden["mean"], hidden["spread"], values @ values.T, 3)
