@@ -5,7 +5,9 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
+from types import SimpleNamespace
 from typing import Any, Self, TextIO
 
 import numpy as np
@@ -17,8 +19,13 @@ from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.options import ReadOptions
 from dimred_cli.tables.source import Block, Layout, Skipped, Source, count_of, shorten
 
-POLARS_FROM = 500_000  # characters: a smaller block is parsed sooner than polars is imported
 _LONGEST_CELL = 2**24
+
+
+def _set_aside(cells: list[str], cell: str) -> int:
+    """Collects a column's text, and leaves a zero in its place among the numbers."""
+    cells.append(cell)
+    return 0
 
 
 @dataclass
@@ -37,11 +44,36 @@ class TextBlock(Block):
         return replace(self, records=[self.records[i] for i in index.tolist()], lines=self.lines[index])
 
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
-        if sum(map(len, self.records)) >= POLARS_FROM and (parsed := self.parse_with_polars(numeric, text)):
-            return parsed
-        cells = self.cells()
-        values = self.notation.numbers(cells[:, numeric].ravel().tolist())
-        return values.reshape(len(self), len(numeric)), [cells[:, i].copy() for i in text]
+        # NumPy's own integers and floats are quickest. Gaps and decimal commas need the table's notation.
+        readings: list[tuple[type, Any]] = [(np.int32, None), (float, None), (float, self.notation.value)]
+        for kind, convert in readings[2 if self.notation.decimal == "," else 0 :]:
+            with suppress(ValueError):
+                return self._load(numeric, text, kind, convert)
+        return self._evened()._load(numeric, text, *readings[-1])
+
+    def _load(
+        self, numeric: Sequence[int], text: Sequence[int], kind: type, convert: Any
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        dialect = self.dialect
+        if any(record.isspace() or (dialect.padded and '"' in record) for record in self.records):
+            raise ValueError("NumPy skips a blank line, and misses a quote that follows a space")
+        width = max(self.width, len(dialect.split(self.records[0])))
+        others: dict[int, list[str]] = {i: [] for i in set(range(width)).difference(numeric)}
+        converters = dict.fromkeys(numeric if convert else (), convert)
+        converters |= {i: partial(_set_aside, cells) for i, cells in others.items()}
+        delimiter = None if dialect.delimiter == SPACES else dialect.delimiter
+        values = np.loadtxt(self.records, kind, None, delimiter, converters, ndmin=2, quotechar='"')
+        spare = (cell.strip() for i in range(self.width, width) for cell in others[i])
+        if values.shape != (len(self), width) or any(spare):
+            raise ValueError("not the table's shape")
+        texts = [np.array(dialect.trimmed(others[i]), object) for i in text]
+        return self.notation.with_gaps(values.take(numeric, axis=1)), texts
+
+    def _evened(self) -> Self:
+        """The same cells as regular CSV. A line that has too few or too many is an error."""
+        records: list[str] = []
+        csv.writer(SimpleNamespace(write=records.append), quoting=csv.QUOTE_ALL).writerows(self.cells())
+        return replace(self, records=records, dialect=Dialect())
 
     def cells(self) -> np.ndarray:
         rows = list(map(self.dialect.split, self.records))
@@ -55,64 +87,6 @@ class TextBlock(Block):
                 )
             rows[index] = (row + [""] * self.width)[: self.width]
         return np.array(rows, object).reshape(len(rows), self.width)
-
-    def parse_with_polars(
-        self, numeric: Sequence[int], text: Sequence[int]
-    ) -> tuple[np.ndarray, list[np.ndarray]] | None:
-        """``None`` unless the block is regular; ``cells`` then reads it, or finds the line to blame."""
-        import polars as pl
-
-        delimiter, notation = self.dialect.delimiter, self.notation
-        joined = "".join(self.records)
-        if self.dialect.padded:
-            if '"' in joined:
-                return None
-            joined = "\n".join(delimiter.join(self.dialect.split(record)) for record in self.records)
-        if not delimiter.isascii() or delimiter == notation.decimal or joined.startswith("\ufeff"):
-            return None
-        data = joined.encode()
-        names = [str(i) for i in range(max(self.width, len(self.dialect.split(self.records[0]))))]
-        wanted = [names[i] for i in numeric]
-        others = list(set(names).difference(wanted))
-        words = [word for word in notation.gap_words if word and word[0] in joined and word in joined]
-
-        def read(kind: Any, gaps: list[str]) -> Any:
-            with suppress(pl.exceptions.PolarsError):
-                return pl.read_csv(
-                    data,
-                    has_header=False,
-                    separator=delimiter,
-                    schema=dict.fromkeys(names, pl.String()) | dict.fromkeys(wanted, kind),
-                    null_values=gaps or None,
-                    decimal_comma=notation.decimal == ",",
-                )
-
-        # Pixels and counts are read sooner, and in half the memory, as integers.
-        frame = None if notation.decimal in joined else read(pl.Int32(), words)
-        if frame is None and (frame := read(pl.Float64(), words)) is None:
-            return None
-        lost = words and any(frame[name].has_nulls() for name in others)  # text keeps its gap words
-        strings = read(pl.String(), []) if lost else frame
-        cells = {name: strings[name].fill_null("") for name in others}
-
-        def outside_text(mark: str) -> int:
-            inside = sum(column.str.count_matches(mark, literal=True).sum() for column in cells.values())
-            return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(mark))) - inside
-
-        # Polars refuses a long line but fills a short one with nulls, and takes a point for a decimal comma.
-        if len(frame) != len(self) or outside_text(delimiter) != len(self) * (len(names) - 1):
-            return None
-        if notation.decimal == "," and outside_text("."):
-            return None
-        if any((cells[name] != "").any() for name in names[self.width :]):
-            return None
-        if list(numeric) != sorted(numeric):
-            frame = frame[wanted]
-        else:  # selecting has a cost for each column, which wide tables would feel
-            for name in others:
-                frame.drop_in_place(name)
-        values = frame.to_numpy(writable=True) if wanted else np.empty((len(self), 0))
-        return notation.with_gaps(values), [cells[names[i]].to_numpy() for i in text]
 
 
 class TextSource(Source):
@@ -132,7 +106,7 @@ class TextSource(Source):
             raise DimredError("this is not a text table; for UTF-16 text, use --encoding utf-16")
         self.dialect = dialect or find_dialect(content, options)
         self._first = self._records(lines)
-        rows = [(int(n), self.dialect.split(text) or [""]) for text, n in zip(*self._first, strict=True)]
+        rows = [(int(n), self.dialect.split(text)) for text, n in zip(*self._first, strict=True)]
         self.notation = find_notation(rows, options)
         self._head = Head(rows, self.dialect, self.notation)
 

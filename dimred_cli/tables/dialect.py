@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.options import ReadOptions
+from dimred_cli.tables.source import shorten
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs
 LOOKED_AT = 200  # cells of each line: enough to tell a dialect, however wide the table
@@ -27,11 +28,10 @@ class Dialect:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.padded, strict=strict)
 
     def split(self, record: str) -> list[str]:
-        if '"' not in record:  # nothing for a parser to do
-            cells = record.rstrip("\r\n").split(None if self.delimiter == SPACES else self.delimiter)
-        else:
-            record = record.strip().replace("\t", " ") if self.delimiter == SPACES else record
-            cells = next(self.reader([record]))
+        record = record.strip().replace("\t", " ") if self.delimiter == SPACES else record
+        return self.trimmed(next(self.reader([record])) or [""])
+
+    def trimmed(self, cells: list[str]) -> list[str]:
         return [cell.strip() for cell in cells] if self.padded else cells
 
 
@@ -61,6 +61,12 @@ def _given_delimiter(given: str | None) -> str | None:
 
 
 def _best_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
+    """
+    ``csv.Sniffer`` gives up on a title line (NASA's GISTEMP), aligned spaces (UCI's housing) and a comma that
+    ends the header alone. Both it and CleverCSV split ``5,1 3,5 1,4`` at the commas, which yields wrong
+    numbers and no error. So the csv module splits by each candidate, and the numbers decide.
+    """
+
     def trial(delimiter: str) -> tuple[int, float, int]:
         """How many numbers the split yields, their share of its cells, and how many lines it splits."""
         rows = [row for row in map(Dialect(delimiter, True).split, body_of(lines)) if len(row) > 1]
@@ -82,7 +88,21 @@ def _best_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
     better = spaced_share > share or (spaced_share == share > 0 and alike(SPACES) > alike(best))
     if (better and (best == "," or not numbers)) or (spaced and not split):
         return SPACES
+    if best == "," and spaced and options.decimal != "." and _only_decimal_commas(body_of(lines)):
+        if alike(SPACES) > alike(","):  # the header is split by spaces alone
+            return SPACES
+        if alike(SPACES) == alike(",") and _only_decimal_commas(lines):
+            raise DimredError(
+                f"the comma in {shorten(lines[-1].strip())!r} may mark decimals or end a cell; "
+                "use --delimiter space for decimals, or --delimiter comma"
+            )
     return best
+
+
+def _only_decimal_commas(lines: Sequence[str]) -> bool:
+    """Whether every comma lies inside a number, once the lines are split at their spaces."""
+    cells = (cell for line in lines for cell in Dialect(SPACES, True).split(line))
+    return all(Notation(",").is_number(cell) for cell in cells if "," in cell)
 
 
 def find_notation(rows: Sequence[tuple[int, list[str]]], options: ReadOptions) -> Notation:

@@ -62,12 +62,20 @@ class Notation:
         value = self.read(cell)
         return value is not None and not math.isnan(value)
 
-    def numbers(self, cells: Iterable[str]) -> np.ndarray:
+    def value(self, cell: str) -> float:
         """Text comes out as infinity, so that one test finds every cell that cannot be modeled."""
+        if cell.isascii() and "_" not in cell and (self.decimal == "." or "." not in cell):
+            try:  # most cells need no pattern
+                return float(cell.replace(self.decimal, "."))
+            except ValueError:
+                pass
+        return math.inf if (value := self.read(cell)) is None else value
+
+    def numbers(self, cells: Iterable[str]) -> np.ndarray:
         cells = list(cells)
-        known = {cell: math.inf if (value := self.read(cell)) is None else value for cell in set(cells)}
-        return np.fromiter(map(known.__getitem__, cells), float, len(cells))
+        known = {cell: self.value(cell) for cell in set(cells)}
+        return self.with_gaps(np.fromiter(map(known.__getitem__, cells), float, len(cells)))
 
     def with_gaps(self, values: np.ndarray) -> np.ndarray:
-        """Apply the numeric gap words to values that a library parsed."""
+        """Apply the numeric gap words to parsed values."""
         return np.where(np.isin(values, self.gap_values), np.nan, values) if self.gap_values else values

@@ -25,6 +25,7 @@ WHOLE_BLOCK = 2**23  # bytes parsed at once when the whole table is wanted
 STREAM_BLOCK = 2**21
 CHECKED_FROM = 2**26  # bytes: a smaller matrix is not worth asking the system about
 STRAY_NUMBERS = 0.1  # a column of names may hold this share of numbers, such as the film "1917"
+DATE_NAMES = ("date", "datetime", "timestamp")  # a spreadsheet may save these as counts of days
 
 
 def open_table(path: PathLike | None, options: ReadOptions, say: Callable[[str], None]) -> "Table":
@@ -68,10 +69,9 @@ class Table:
                     if self._options.columns is None and self._options.exclude is None
                     else "--columns and --exclude leave no numeric column to model"
                 )
-        if _ends_in_totals(rows) and rows.lines is not None:
-            self._say(
-                f"{self._unit} {rows.lines[-1]} looks like a row of totals, and is modeled as any other"
-            )
+        self._note_totals(rows)
+        if self._options.columns is None and (dates := [n for n in rows.columns if n.lower() in DATE_NAMES]):
+            self._say(f"{dates[0]} holds numbers, so it is modeled; --keep {dates[0]} carries it instead")
         if rows.carried:
             names = [f"{name} (the label)" if name == rows.label else name for name in rows.carried]
             self._say(f"carried, not modeled: {listed(names, 12)}")
@@ -81,7 +81,9 @@ class Table:
         """Every row, with the columns that a model expects."""
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            return self._gather(list(self._blocks(WHOLE_BLOCK, True)), roles)
+            rows = self._gather(list(self._blocks(WHOLE_BLOCK, True)), roles)
+        self._note_totals(rows)
+        return rows
 
     def chunks(self, expected: Expected, size: int | None = None) -> Iterator[Rows]:
         """As ``matched``, in bounded memory: at most ``size`` rows, or a million cells, at a time."""
@@ -94,7 +96,12 @@ class Table:
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
             for block in self._blocks(STREAM_BLOCK, True):
-                yield self._gather([block], roles)
+                yield (rows := self._gather([block], roles))
+        self._note_totals(rows)
+
+    def _note_totals(self, rows: Rows) -> None:
+        if _ends_in_totals(rows) and rows.lines is not None:
+            self._say(f"{self._unit} {rows.lines[-1]} looks like a row of totals, and is used as any other")
 
     def _match(self, expected: Expected) -> Roles:
         self._columns = Columns(self._source.layout(expected.columns), self._options)

@@ -1,4 +1,4 @@
-"""What is written is what is read, and the fast parser agrees with the plain one."""
+"""What is written is what is read, and a block is parsed as its cells would be."""
 
 import tempfile
 from pathlib import Path
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from dimred_cli.errors import DimredError
-from dimred_cli.tables import delimited, write
+from dimred_cli.tables import write
 from dimred_cli.tables.delimited import TextBlock
 from dimred_cli.tables.dialect import Dialect
 from dimred_cli.tables.notation import Notation
@@ -36,7 +36,6 @@ def test_round_trip(name, records, with_polars):
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.object(write, "POLARS_FROM", threshold),
-        patch.object(delimited, "POLARS_FROM", threshold),
     ):
         path = Path(folder, name)
         with write.table_writer(path) as put:
@@ -59,27 +58,24 @@ cells = st.sampled_from(
 @settings(seeded, max_examples=1500)
 @given(
     st.lists(st.lists(cells, min_size=2, max_size=2) | st.lists(cells, max_size=3), min_size=1, max_size=2),
-    st.sampled_from(",;"),
+    st.sampled_from(",; "),
     st.sampled_from(".,"),
     st.booleans(),
 )
-def test_polars_agrees_with_the_plain_parser_or_stands_aside(rows, delimiter, decimal, padded):
+def test_a_block_is_parsed_as_its_cells_are_one_by_one(rows, delimiter, decimal, padded):
     records = [delimiter.join(row) + "\r\n" for row in [["t", "0"], *rows]]
-    dialect, notation = Dialect(delimiter, padded), Notation(decimal, ("-9",))
+    dialect, notation = Dialect(delimiter, padded or delimiter == " "), Notation(decimal, ("-9",))
     block = TextBlock(records, np.arange(len(records)), 2, dialect, notation)
-    if fast := block.parse_with_polars([1], [0]):
-        values, (text,) = block.parse([1], [0])
-        assert_array_equal(abs(fast[0]) == np.inf, abs(values) == np.inf)
-        assert_array_equal(fast[0], values)
-        assert list(fast[1][0]) == list(text)
-
-
-@pytest.mark.parametrize("line", ['"a;b";2,5;NA;\r\n', "NA;-9;3;\n"])
-def test_polars_takes_ordinary_blocks(line):
-    block = TextBlock([line] * 3, np.arange(3), 3, Dialect(";"), Notation(",", ("-9",)))
-    fast, plain = block.parse_with_polars([2, 1], [0]), block.parse([2, 1], [0])
-    assert_array_equal(fast[0], plain[0])
-    assert_array_equal(fast[1], plain[1])
+    try:
+        split = block.cells()
+    except DimredError:
+        with pytest.raises(DimredError, match="where the table has 2"):
+            block.parse([1], [0])
+        return
+    values, (text,) = block.parse([1], [0])
+    one_by_one = [np.inf if (value := notation.read(cell)) is None else value for cell in split[:, 1]]
+    assert_array_equal(values[:, 0], one_by_one)
+    assert list(text) == list(split[:, 0])
 
 
 @settings(seeded, max_examples=500)

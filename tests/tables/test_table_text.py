@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.tables.options import ReadOptions
+from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.read import open_table
 
 CLEAN = "name,größe,重さ,n\nAda,1.5,-20.25,3\nBo,2.5,1e-3,4\nCy,0.125,7,5\nDi,4,8.5,1\n"
@@ -74,6 +74,7 @@ def test_every_form_gives_the_same_rows(table, monkeypatch, form, piped):
         (CLEAN.partition("\n")[2], "no header: line 1 is read as data"),
         (CLEAN + "Total,8.125,1,13\n", "line 6 looks like a row of totals"),
         ("a,b\n1,2\n3,1\n2,2\n4,1\n10,6\n", "line 6 looks like a row of totals"),
+        ("Date,a\n45352,1\n45353,4\n", "Date holds numbers, so it is modeled; --keep Date"),
         ("a,b,c\n1,,2\n3,NA,4\n", "left out 1 empty column: b"),
         ("a,b\n1,5%\n2,7%\n", "b is read as text because of cells such as 5%"),
         ("0,1,2\n.5,.25,.1\n.3,.7,.2\n", "line 1 is read as column names"),
@@ -82,6 +83,13 @@ def test_every_form_gives_the_same_rows(table, monkeypatch, form, piped):
 def test_nothing_happens_in_silence(table, notes, text, note):
     table(text).rows()
     assert any(note in said for said in notes), notes
+
+
+def test_totals_among_new_rows_are_noted(table, notes):
+    text, expected = CLEAN + "Total,8.125,1,13\n", Expected(("größe", "n"))
+    table(text).matched(expected)
+    list(table(text).chunks(expected))
+    assert sum("line 6 looks like a row of totals" in note for note in notes) == 2
 
 
 @pytest.mark.parametrize(
@@ -109,6 +117,10 @@ def test_nothing_happens_in_silence(table, notes, text, note):
         ("label,400,410\n1,.5,.2\n2,.1,.3\n", {}, "400 410", [[0.5, 0.2], [0.1, 0.3]]),
         ("5,9\n1,2\n", {"header": True}, "5 9", [[1, 2]]),
         ("name x\na 1,5\nb 2,5\n", {}, "x", [[1.5], [2.5]]),
+        ("kind site x\na u 1,5\nb v 2,5\n", {}, "x", [[1.5], [2.5]]),
+        ("a 1,5\nb 2,5\n", {"delimiter": "space"}, "column2", [[1.5], [2.5]]),
+        ("Sample 1,5\nSample 2,7\n", {"delimiter": "comma"}, "column2", [[5], [7]]),
+        ("my name,x\nSample 1,5\nSample 2,7\n", {}, "x", [[5], [7]]),
         ("# x y\n1 2\n3 4\n", {}, "x y", [[1, 2], [3, 4]]),
         ("s\ta\nSample 1\t2.5\nSample 2\t3\n", {}, "a", [[2.5], [3]]),
         ("a\tb\tc\n1\t\t3\n4\t5\t?\n", {}, "a b c", [[1, np.nan, 3], [4, 5, np.nan]]),
@@ -156,6 +168,8 @@ def test_where_the_table_starts(table, text, options, columns, values):
         ("a,b\nx,y\nz,w\n", "no numeric column"),
         ("a;b\n1,234;1\n", "line 2: the comma in '1,234'.*--decimal"),
         ("x\n1,5\n2,5\n", "--decimal"),
+        ("a 1,5\nb 2,5\n", "the comma in 'b 2,5'.*--delimiter space"),
+        ("1,5 a\n2,5 b\n", "--delimiter space"),
         ("5.1,oops,1.4\n1,2,3\n4,5,6\n", "line 1 may hold column names or data"),
         ("land,2019,2020,2021\nA,.5,.2,.3\nB,.1,.4,.3\n", "--header or --no-header"),
         ("é,b\n1,2\n".encode("cp1252"), "--encoding"),
