@@ -19,7 +19,7 @@ Paths = Annotated[
 @takes(
     {
         "Common options": "test method kernel init dims label scale report save_best",
-        "Comparison": "folds rank_by save_dir",
+        "Comparison": "folds rank_by save_dir image_shape",
         "Model": "ard prior variance",
         "Start": "neighbors restarts seed",
         "Fitting": "engine solver inducing optimizer max_iters time_limit",

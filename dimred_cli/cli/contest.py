@@ -18,9 +18,12 @@ from dimred_cli.errors import DimredError, UsageError, suggest
 from dimred_cli.evaluation import ranking, results, splits
 from dimred_cli.evaluation.apply import Applied
 from dimred_cli.evaluation.comparison import Outcome, Plan, fit_and_score, gather, score_saved
+from dimred_cli.evaluation.scores import is_quantity
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.settings import LINEAR_METHODS, Settings
 from dimred_cli.monitor import Monitor
+from dimred_cli.report.plots.images import image_shape
+from dimred_cli.report.plots.request import parse_image_shape
 from dimred_cli.report.progress import showing_progress
 from dimred_cli.tables.columns import resolve_columns
 from dimred_cli.tables.rows import Rows
@@ -48,10 +51,14 @@ def hold_contest(paths: list[str], given: Given, arguments: list[str]) -> int:
         )
     if "-" in (given.get("save_best"), given.get("report")):
         raise UsageError("--save-best and --report need a file name")
+    if "report" not in given:
+        refuse(given, ["image_shape"], "applies only to the pictures of --report")
+    shape = parse_image_shape(given.get("image_shape"))
     prepare = _saved if len(paths) > 1 or any(map(is_model, paths)) else _unfitted
     monitor = Monitor()
     with workers(given):
         contest = prepare(paths, given, say, monitor)
+        image_shape(contest.rows.columns, shape)  # a wrong one is refused before any fitting
         with showing_progress(monitor, not given.get("quiet")), aborting(monitor):
             outcomes = gather(contest.outcomes, contest.descriptions, monitor)
     interrupted = monitor.interrupted
@@ -83,9 +90,8 @@ def hold_contest(paths: list[str], given: Given, arguments: list[str]) -> int:
         if "report" in given and not (interrupted or all_failed):
             from dimred_cli.report.html import write_report
 
-            write_report(
-                given["report"], ranked, models, contest.rows, shlex.join(["dimred", *arguments]), key
-            )
+            command = shlex.join(["dimred", *arguments])
+            write_report(given["report"], ranked, models, contest.rows, command, key, shape)
     finally:
         print_result(ranked, form, given.get("output"))
     return INTERRUPTED if interrupted else int(bool(obstacle) or any(result["error"] for result in ranked))
@@ -142,8 +148,11 @@ def _unfitted(paths: list[str], given: Given, say: Say, monitor: Monitor) -> Con
         rows = table.rows()
     if not any(s.scale for s in settings):
         advise_on_scale(rows, say)
-    if given.get("rank_by") in ("neighbor_accuracy", "purity") and rows.label is None:
-        raise UsageError(f"--rank-by {given['rank_by']} needs labels; name their column with --label")
+    classes = rows.label is not None and not is_quantity(rows, rows.label)
+    if given.get("rank_by") in ("neighbor_accuracy", "purity") and not classes:
+        raise UsageError(
+            f"--rank-by {given['rank_by']} needs labels that are classes; name their column with --label"
+        )
     keeps = any(name in given for name in ("save_dir", "save_best", "report"))
     plan = Plan(rows, [None], None, given.get("seed", 0), keeps)
     if test_source is not None:

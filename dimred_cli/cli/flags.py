@@ -101,6 +101,7 @@ FLAGS: dict[str, Flag] = {
     "save_dir": Flag(str, "DIR", "Save every fitted model here."),
     "save_best": Flag(str, "FILE", "Save the best model."),
     "report": Flag(str, "FILE", "Write an HTML page with the table, maps and reconstructions."),
+    "image_shape": Flag(str, "HxW", "Rows are images, such as 28x20, or 32x32x3 for RGB."),
     "config": Flag(str, "FILE", "A TOML file with the same names as the flags; flags win."),
     "jobs": Flag(int, "N", "Worker processes (default 1); -1 is one for each core.", least=-1),
     "scheduler": Flag(str, "ADDRESS", "Run on this Dask cluster."),

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dimred_cli.cli.flags import NEW_ROWS
+from dimred_cli.cli.flags import FLAGS, NEW_ROWS
 from dimred_cli.cli.options import Given, refuse, takes
 from dimred_cli.cli.streams import Say, check_outputs, notes
 from dimred_cli.errors import UsageError
@@ -50,9 +50,7 @@ def plot(
         bool | None,
         _option("--shading/--no-shading", None, "Shade where the model is uncertain (default on)."),
     ] = None,
-    image_shape: Annotated[
-        str | None, _option("--image-shape", "HxW", "Rows are images, such as 28x20, or 32x32x3 for RGB.")
-    ] = None,
+    image_shape: Annotated[str | None, _option("--image-shape", "HxW", FLAGS["image_shape"].help)] = None,
     count: Annotated[int | None, _option("--count", "N", "Rows to show, or images across.", min=1)] = None,
     title: Annotated[str | None, _option("--title", "TEXT", "A title above the plot.")] = None,
     size: Annotated[str | None, _option("--size", "WxH", "The size in inches, such as 8x6.")] = None,

@@ -7,6 +7,7 @@ import numpy as np
 
 from dimred_cli.errors import DimredError
 from dimred_cli.models.base import Model, Prediction
+from dimred_cli.models.filling import filled
 from dimred_cli.tables.rows import Rows
 
 Columns = dict[str, np.ndarray]
@@ -86,20 +87,7 @@ def round_trip_rows(applied: Applied, rows: Rows) -> Output:
     model = applied.ready()
     if not applied.fill:
         return _data_table(model, rows, model.round_trip(blind(model, rows), std=applied.std)[1])
-    return replace(_data_table(model, rows, _filled(rows, model.fill(rows, std=applied.std))), replaced=[])
-
-
-def _filled(rows: Rows, prediction: Prediction) -> Prediction:
-    """Observed cells stay as they are, and are certain."""
-    gaps = np.isnan(rows.values)
-    targets, targets_std = dict(prediction.targets), dict(prediction.targets_std)
-    for name in targets.keys() & rows.carried.keys():
-        given = rows.carried[name] if targets[name].dtype == object else rows.numbers(name)
-        targets[name] = np.where(rows.gaps(name), targets[name], given)
-        if name in targets_std:
-            targets_std[name] = np.where(rows.gaps(name), targets_std[name], 0.0)
-    std = None if prediction.std is None else np.where(gaps, prediction.std, 0.0)
-    return Prediction(np.where(gaps, prediction.mean, rows.values), std, targets, targets_std)
+    return replace(_data_table(model, rows, filled(model, rows, applied.std)), replaced=[])
 
 
 def _data_table(model: Model, rows: Rows, prediction: Prediction) -> Output:

@@ -14,6 +14,7 @@ from dimred_cli.spread import spread
 from dimred_cli.tables.rows import Rows
 
 CHUNK_ROWS = 2048
+MOST_LEVELS = 30  # distinct numbers that still pass for classes, such as doses
 
 Sums = dict[str, np.ndarray]  # for each score, (rows, 2): each row's total, and how many terms that has
 
@@ -113,6 +114,19 @@ def _tidy(cells: np.ndarray) -> np.ndarray:
     return np.array([cell.strip() for cell in cells], object)
 
 
+def is_quantity(rows: Rows, label: str | None) -> bool:
+    """Whether the label is a measurement, not a class: numbers that seldom repeat, or many fractions."""
+    if label not in rows.carried:
+        return False
+    values = rows.notation.numbers(rows.carried[label])
+    values = values[~np.isnan(values)]
+    if not np.isfinite(values).all():
+        return False
+    distinct = np.unique(values)
+    seldom, many = 2 * len(distinct) > len(values), len(distinct) > MOST_LEVELS
+    return bool((seldom or many) if (distinct % 1).any() else (seldom and many))
+
+
 def _labeled(rows: Rows, label: str | None, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions and labels of the rows that have both."""
     if label not in rows.carried or not positions.shape[1]:
@@ -123,9 +137,8 @@ def _labeled(rows: Rows, label: str | None, positions: np.ndarray) -> tuple[np.n
 
 def _labeled_training(model: Model, label: str | None) -> tuple[np.ndarray, np.ndarray]:
     record = model.record
-    return _labeled(
-        Rows(record.positions, (), record.carried, notation=record.notation), label, record.positions
-    )
+    rows = Rows(record.positions, (), record.carried, notation=record.notation)
+    return _labeled(rows, None if is_quantity(rows, label) else label, record.positions)
 
 
 def _purity(model: Model, seed: int, leave_one_out: bool) -> dict[str, Estimate | None]:

@@ -15,6 +15,7 @@ from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.models.base import Model
 from dimred_cli.models.estimator_input import Input, with_labels
 from dimred_cli.models.file import load_model, save_model
+from dimred_cli.models.filling import filled
 from dimred_cli.models.fit import fit_model
 from dimred_cli.models.settings import LINEAR_METHODS, STARTS, Settings
 from dimred_cli.tables.rows import Rows
@@ -107,12 +108,9 @@ class _Reducer(TransformerMixin, BaseEstimator):
     def reconstruct(self, X: Any, return_std: bool = False, fill: bool = False) -> Any:
         """The round trip, whose error bars include each position's. ``fill`` changes only the gaps."""
         rows = self._rows(X)
-        prediction = (
-            self.model_.fill(rows, return_std) if fill else self.model_.round_trip(rows, return_std)[1]
-        )
-        kept = ~np.isnan(rows.values) & fill
-        std = None if prediction.std is None else np.where(kept, 0.0, prediction.std)
-        return self._widened(np.where(kept, rows.values, prediction.mean), std)
+        model = self.model_
+        prediction = filled(model, rows, return_std) if fill else model.round_trip(rows, return_std)[1]
+        return self._widened(prediction.mean, prediction.std)
 
     def _widened(self, mean: np.ndarray, std: np.ndarray | None) -> Any:
         """With NaN for the columns that were empty in training, so that the width is the input's."""

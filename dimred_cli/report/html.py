@@ -31,12 +31,14 @@ def write_report(
     rows: Rows,
     command: str,
     rank_by: str,
+    shape: tuple[int, ...] | None = None,
 ) -> None:
     """``results`` are best first, and ``models`` in the same order: ``None`` for one that failed."""
     fitted = [model for model in models if model is not None]
+    shape = image_shape(rows.columns, shape)
     maps, cells = MapData(), comparison_cells(results, rank_by)
     cards = [
-        _card(rank, result, model, rows, fitted, maps)
+        _card(rank, result, model, rows, fitted, maps, shape)
         for rank, (result, model) in enumerate(zip(results, models, strict=True), 1)
         if model is not None
     ]
@@ -74,7 +76,15 @@ def _table(cells: Cells) -> str:
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
-def _card(rank: int, result: Result, model: Model, rows: Rows, fitted: list[Model], maps: MapData) -> str:
+def _card(
+    rank: int,
+    result: Result,
+    model: Model,
+    rows: Rows,
+    fitted: list[Model],
+    maps: MapData,
+    shape: tuple[int, ...] | None,
+) -> str:
     chosen = pick_rows(rows, MOST_SCORED)
     scored = rows.take(chosen)
     if seen := was_fitted_to(model, rows):  # after cross-validation, the model is a fit to all the rows
@@ -88,8 +98,7 @@ def _card(rank: int, result: Result, model: Model, rows: Rows, fitted: list[Mode
     if model.dims:
         parts.append('<div class="map" role="img" aria-label="The latent map"></div>')
         held = rows.values if seen else held_values(model, fitted)
-        parts.append(maps.add(model, held, scored.take(slice(len(positions))), positions))
-    shape = image_shape(rows.columns)
+        parts.append(maps.add(model, held, scored.take(slice(len(positions))), positions, shape))
     shown = pick_rows(scored, IMAGES) if shape else np.arange(len(scored))
     picture = io.BytesIO()
     with styled():

@@ -12,7 +12,7 @@ from PIL import Image
 
 from dimred_cli.models.base import Model
 from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, Coloring, choose_coloring, plain, training_text
-from dimred_cli.report.plots.images import image_shape, mosaic, value_range
+from dimred_cli.report.plots.images import mosaic, value_range
 from dimred_cli.report.plots.maps import color_scale, row_colors, row_shapes
 from dimred_cli.report.plots.plane import project, sequence_paths, shown_axes, uncertainty
 from dimred_cli.report.plots.style import SHADE
@@ -42,7 +42,14 @@ class MapData:
     row_sets: list[dict[str, Any]] = field(default_factory=list)
     maps: list[dict[str, Any]] = field(default_factory=list)
 
-    def add(self, model: Model, held: np.ndarray | None, scored: Rows, positions: np.ndarray) -> str:
+    def add(
+        self,
+        model: Model,
+        held: np.ndarray | None,
+        scored: Rows,
+        positions: np.ndarray,
+        shape: tuple[int, ...] | None,
+    ) -> str:
         """Map the training rows (``held`` is their values) and ``scored``. Returns the key, as HTML."""
         training = training_text(model)
         coloring = choose_coloring(model, scored)
@@ -51,7 +58,6 @@ class MapData:
         placed = np.isfinite(spots).all(axis=1)
         dots = np.random.default_rng(0).permutation(np.flatnonzero(placed[: len(training)]))[:MOST_DOTS]
         crosses = np.flatnonzero(placed[len(training) :])
-        shape = image_shape(model.record.columns)
         images = None if held is None else held[dots]
         if shape and held is None:  # a linear model overshoots the data's range, which washes images out
             images = np.clip(model.reconstruct(training.take(dots)).mean, *value_range(scored.values))

@@ -178,3 +178,21 @@ def test_workers_divide_the_cores():
 def test_a_dead_worker_process_is_one_line():
     with pytest.raises(DimredError, match="fewer --jobs"), workers({"jobs": 2}):
         list(spread(lambda status, _: os._exit(status), 1, [None]))
+
+
+def test_image_shape_puts_thumbnails_in_the_report(dimred, refused, write_csv):
+    write_csv("tiles.csv", np.random.default_rng(0).random((30, 6)))
+    line = "compare tiles.csv --method pca --image-shape"
+    dimred(f"{line} 2x3 --report page.html")
+    assert '"tile":[2,3]' in Path("page.html").read_text(encoding="utf-8")
+    assert "takes 8 columns" in refused(f"{line} 2x4 --report page.html", status=1)
+    assert "--report" in refused(f"{line} 2x3")
+
+
+def test_a_measured_label_is_not_scored_as_classes(dimred, refused, write_csv, train):
+    dimred("data swiss-roll --sample 100 -o roll.csv")
+    write_csv("doses.csv", train, label=["0.5", "1.5", "2.5"] * 20)
+    for name, classes in {"roll.csv": False, "doses.csv": True}.items():
+        (result,) = dimred(f"compare {name} --method pca --json").json()
+        assert [result[key] is not None for key in ("neighbor_accuracy", "purity")] == [classes] * 2
+    assert "classes" in refused("compare roll.csv --method pca --rank-by purity")
