@@ -1,5 +1,6 @@
 """The ``dimred`` command: its subcommands, their help, and how failures become exit statuses."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -104,7 +105,10 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # A name that the console cannot encode should not cost the result.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # JAX makes a great many objects as it is imported and as it traces, and next to none are garbage.
+    gc.set_threshold(200_000)
     status = run(sys.argv[1:])
+    gc.freeze()  # or Python would look them all over once more as it exits
     if status:
         try:
             sys.stdout.flush()

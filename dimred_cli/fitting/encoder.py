@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from dimred_cli.fitting.optimizers import Coordinates, maximize
 from dimred_cli.gp.arrays import Params
@@ -12,6 +11,10 @@ from dimred_cli.gp.arrays import Params
 CENTERS = 500
 HIDDEN = 64
 START_STEPS = 300
+
+
+def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first**2).sum(1)[:, None] - 2 * first @ second.T + (second**2).sum(1)
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,13 @@ class Encoder:
                 np.diag(np.r_[1, np.full(components.shape[1], components.var(0).sum() ** -0.5 * 2)]),
             )
         # A bump reaches about a tenth of the rows.
-        width = np.quantile(cdist(centers, centers, "sqeuclidean"), 0.1) or components.var(0).sum()
+        width = max(np.quantile(_squared_distances(centers, centers), 0.1), 1e-3 * components.var(0).sum())
         raw = cls(centers, float(width), np.empty(0))._raw(components)
         variances, axes = np.linalg.eigh(raw.T @ raw / len(raw))
         return cls(centers, float(width), axes / np.sqrt(variances.clip(0) + 1e-5))
 
     def _raw(self, components: np.ndarray) -> np.ndarray:
-        squared = (components**2).sum(1)[:, None] - 2 * components @ self.centers.T + (self.centers**2).sum(1)
+        squared = _squared_distances(components, self.centers)
         return np.hstack(
             [np.ones_like(components[:, :1]), components / self.width**0.5, np.exp(-squared / self.width)]
         )

@@ -7,7 +7,6 @@ from io import StringIO
 
 import jax
 import numpy as np
-from scipy.optimize import minimize
 
 from dimred_cli.gp.arrays import Params
 
@@ -76,6 +75,8 @@ class _BudgetSpentError(Exception):
 def _run(
     optimizer: str, function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray
 ) -> None:
+    from scipy.optimize import minimize  # slow to import, and applying a model seldom needs it
+
     endless = 10**9  # the function itself ends the run
     if optimizer == "lbfgsb":
         options = {"maxiter": endless, "maxfun": endless, "ftol": 1e-12, "gtol": 1e-9, "maxcor": 10}

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.fitting.embedding import Embedder, Target, score
+from dimred_cli.fitting.embedding import Embedder, Target
 from dimred_cli.fitting.optimizers import Coordinates, maximize
 from dimred_cli.gp.arrays import Array, Params
 from dimred_cli.gp.dynamics import Dynamics
@@ -27,7 +27,7 @@ def _objective(
     arrays: Params,
 ) -> Array:
     whole = Inputs(jnp.concatenate([free["mean"], anchors]))
-    return trust @ target.score(free["mean"][:, None])[0][:, 0] + prior.log_density(params, whole, arrays)
+    return trust @ target.score(free["mean"])[0] + prior.log_density(params, whole, arrays)
 
 
 def smooth(
@@ -43,10 +43,10 @@ def smooth(
     """``positions`` has a row for each row of ``values``, which move, and then the anchors, which do not."""
     free, anchors = {"mean": positions[: len(values)]}, positions[len(values) :]
     for _ in range(ROUNDS):
-        target = embedder.target(free["mean"][:, None], values, inputs)
+        target = embedder.target(free["mean"], values, inputs)
         # A new recording differs from the training rows by more than their noise. Its cells count for that much
         # less, or they would overrule the dynamics.
-        misfit = np.asarray(score(target, free["mean"][:, None])[1])[:, 0]
+        misfit = np.asarray(target.evaluate(free["mean"])[3])
         totals = [np.bincount(sequences, weights) for weights in ((~np.isnan(values)).sum(1), misfit)]
         trust = np.minimum(1, totals[0] / (totals[1] + 1e-300))[sequences]
         objective = partial(

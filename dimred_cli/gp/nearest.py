@@ -1,13 +1,15 @@
 """Nearest-neighbor searches, on the map and in the data."""
 
 import math
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from dimred_cli.gp.threads import threads_for
 
 TREE_DIMS = 8  # past this a k-d tree visits most points, and a matrix product is faster
+TREE_PAIRS = 200_000  # fewer are compared outright, which spares a one-row job the import
 BLOCK_CELLS = 2**22
 
 
@@ -29,13 +31,22 @@ class Index:
 
     def __init__(self, points: np.ndarray) -> None:
         self.points = points
-        self._tree = KDTree(points, balanced_tree=False) if points.shape[1] <= TREE_DIMS else None
         self._half_norms = np.einsum("nd,nd->n", points, points) / 2
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.points, balanced_tree=False)
 
     def nearest(self, queries: np.ndarray, count: int, observed: np.ndarray | None = None) -> np.ndarray:
         """(queries, count) row numbers, nearest first. Only each query's ``observed`` cells count."""
         count = min(count, len(self.points))
-        if self._tree is not None and observed is None:
+        if (
+            self.points.shape[1] <= TREE_DIMS
+            and observed is None
+            and len(queries) * len(self.points) > TREE_PAIRS
+        ):
             workers = -1 if len(queries) * count > 20_000 else 1
             return self._tree.query(queries, count, workers=workers)[1].reshape(len(queries), count)
         size = max(256, BLOCK_CELLS // len(self.points))

@@ -7,6 +7,7 @@ from typing import Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.sparse import csr_array
 
 from dimred_cli.gp.arrays import Array, Params, map_chunks
 from dimred_cli.gp.expression import Kernel
@@ -24,8 +25,8 @@ class Scorer(Protocol):
 
     def score(self, points: Array) -> tuple[Array, Array]:
         """
-        The log density of each row's observed cells at each of its own points, and their squared error over
-        the noise variance: (rows, starts, dims) to two of (rows, starts).
+        The log density of each row's observed cells at its own point, and their squared error over
+        the noise variance: (rows, dims) to two of (rows,).
         """
 
 
@@ -39,7 +40,7 @@ class Predictor(Protocol):
         """
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
-        """For the rows ``values`` (NaN is a gap), near their ``points``, (rows, starts, dims)."""
+        """For the rows ``values`` (NaN is a gap), near their ``points``, (rows, dims)."""
 
 
 def normal_log_density(squared_error: Array, count: Array, variance: Array) -> Array:
@@ -102,12 +103,8 @@ class DirectScorer:
     observed: Array
 
     def score(self, points: Array) -> tuple[Array, Array]:
-        moments = self.predictor.moments(points.reshape(-1, points.shape[-1]))
-        mean, variance = (array.reshape(*points.shape[:2], -1) for array in moments)
-        squared, observed = (
-            self.observed[:, None] * (self.values[:, None] - mean) ** 2,
-            self.observed[:, None],
-        )
+        mean, variance = self.predictor.moments(points)
+        squared, observed = self.observed * (self.values - mean) ** 2, self.observed
         if variance.shape[-1] == 1:
             squared, observed = squared.sum(-1, keepdims=True), observed.sum(-1, keepdims=True)
         return normal_log_density(squared, observed, variance).sum(-1), squared.sum(-1) / self.predictor.noise
@@ -136,20 +133,21 @@ class LocalScorer:
 
     kernel: Kernel = field(metadata=STATIC)
     params: Params
-    nearby: Array  # (rows, starts, m, dims)
-    whitener: Array  # (rows, starts, m, m)
-    gram: Array  # (rows, starts, m + 1, m + 1)
-    count: Array  # (rows, 1)
-    center: Array  # (rows, starts, dims)
-    radius: Array  # (rows, starts, dims)
+    nearby: Array  # (rows, m, dims)
+    whitener: Array  # (rows, m, m)
+    gram: Array  # (rows, m + 1, m + 1)
+    count: Array  # (rows,)
+    center: Array  # (rows, dims)
+    radius: Array  # (rows, dims)
 
     def score(self, points: Array) -> tuple[Array, Array]:
-        cross = covariance(self.kernel, self.params["kernel"], self.nearby, points[:, :, None])
-        whitened = self.whitener @ cross
-        weights = (whitened.mT @ self.whitener)[..., 0, :]
+        cross = covariance(self.kernel, self.params["kernel"], points[:, None], self.nearby)
+        whitened = (cross @ self.whitener.mT)[:, 0]
+        weights = (whitened[:, None] @ self.whitener)[:, 0]
         mix = jnp.concatenate([-weights, 1 - weights.sum(-1, keepdims=True)], -1)
-        squared = (mix * (self.gram @ mix[..., None])[..., 0]).sum(-1)
-        variance = _variance(self.kernel, self.params, points, whitened[..., 0])
+        product = (mix[:, None] @ self.gram)[:, 0]
+        squared = (mix * product).sum(-1)
+        variance = _variance(self.kernel, self.params, points, whitened)
         outside = jnp.maximum((((points - self.center) / self.radius) ** 2).sum(-1) - 1, 0)
         density = normal_log_density(squared, self.count, variance) - self.count * outside**2
         return density, squared / self.params["noise"]
@@ -167,18 +165,17 @@ def _local_scorer(
     values: Array,
 ) -> LocalScorer:
     def gram(row: tuple[Array, Array]) -> Array:
-        own_sets, cells = row
-        own = jnp.broadcast_to(cells, (len(own_sets), 1, len(cells)))
-        stacked = jnp.where(jnp.isnan(cells), 0, jnp.concatenate([training[own_sets] - cells, own], 1))
-        return stacked @ stacked.mT
+        own_set, cells = row
+        stacked = jnp.where(jnp.isnan(cells), 0, jnp.concatenate([training[own_set] - cells, cells[None]]))
+        return stacked @ stacked.T
 
     nearby = inputs[sets]
     factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
     identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
     whitener = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
-    grams = jax.lax.map(gram, (sets, values.astype(training.dtype)), batch_size=4).astype(float)
-    count = (~jnp.isnan(values)).sum(1, keepdims=True)
-    radius = (jnp.linalg.norm((nearby[:, :, -1] - points) / units, axis=-1, keepdims=True) / 2 + 1e-9) * units
+    grams = jax.lax.map(gram, (sets, values.astype(training.dtype)), batch_size=8).astype(float)
+    count = (~jnp.isnan(values)).sum(1)
+    radius = (jnp.linalg.norm((nearby[:, -1] - points) / units, axis=-1, keepdims=True) / 2 + 1e-9) * units
     return LocalScorer(kernel, params, nearby, whitener, grams, count, points, radius)
 
 
@@ -199,8 +196,6 @@ class Local:
 
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""
-        from scipy.sparse import csr_array
-
         weigh = partial(_local_weights, self.kernel, self.params)
         weights, variance = map_chunks(weigh, CHUNK, points, self.inputs[sets])
         starts = np.arange(len(sets) + 1) * sets.shape[1]
@@ -215,8 +210,7 @@ class Local:
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
         if not self._on_device:
             self._on_device = jax.device_put((self.inputs, self.values, self.units))
-        sets = self.nearby(points.reshape(-1, points.shape[-1])).reshape(*points.shape[:2], -1)
-        return _local_scorer(self.kernel, self.params, *self._on_device, points, sets, values)
+        return _local_scorer(self.kernel, self.params, *self._on_device, points, self.nearby(points), values)
 
 
 @jax.tree_util.register_dataclass

@@ -33,11 +33,11 @@ Moments = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Blend:
-    """``share`` of the regression with this ``ridge``, and a factor on the variance."""
+    """``share`` of the regression with this ``ridge``, and factors on the variance, for each column."""
 
     ridge: float
     share: float
-    widening: float = 1.0
+    widening: np.ndarray | float = 1.0
 
     def mix(self, own: Moments, local: Moments) -> Moments:
         mean, variance = (a + self.share * (b - a) for a, b in zip(own, local, strict=True))
@@ -45,16 +45,23 @@ class Blend:
 
 
 def _best_blend(truth: np.ndarray, own: Moments, by_ridge: dict[float, Moments]) -> Blend:
+    """On the cells of ``truth`` that are not NaN."""
+
     def blend(ridge: float) -> Blend:
-        apart = by_ridge[ridge][0] - own[0]
-        return Blend(ridge, float(np.clip((truth - own[0]) @ apart / (apart @ apart + 1e-300), 0, 1)))
+        apart = (by_ridge[ridge][0] - own[0]) * ~np.isnan(truth)
+        return Blend(
+            ridge, float(np.clip(np.nansum((truth - own[0]) * apart) / (np.sum(apart**2) + 1e-300), 0, 1))
+        )
 
     def error(blend: Blend) -> np.ndarray:
         return (blend.mix(own, by_ridge[blend.ridge])[0] - truth) ** 2
 
-    best = min(map(blend, by_ridge), key=lambda blend: error(blend).sum())
-    ratios = error(best) / best.mix(own, by_ridge[best.ridge])[1]
-    return replace(best, widening=max(float(np.quantile(ratios, 0.95)) / 1.96**2, 1e-6))
+    best = min(map(blend, by_ridge), key=lambda blend: np.nansum(error(blend)))
+    ratios = error(best) / best.mix(own, by_ridge[best.ridge])[1] + 1e-12
+    # Columns may differ by orders of magnitude, so each is drawn toward the common factor in logarithms.
+    common, counts = np.nanmean(ratios), (~np.isnan(ratios)).sum(0)
+    relative = (np.nansum(ratios, 0) / np.maximum(counts, 1) / common).clip(1e-6) ** (counts / (counts + 5))
+    return replace(best, widening=relative * np.nanquantile(ratios / relative, 0.95) / 1.96**2)
 
 
 class Filler:
@@ -110,9 +117,12 @@ class Filler:
             points, inputs, roots=reduced.model.placer.roots(points, cells, inputs)
         )
         sets = reduced._sets(points, cells)
+        own = model.layout.views[number].index
         locals_ = {ridge: regress(reduced.model.training_cells, sets, cells, ridge) for ridge in RIDGES}
-        by_ridge = {ridge: (local[scored], spread[scored]) for ridge, (local, spread) in locals_.items()}
-        return _best_blend(truth[scored], (mean[scored], variance[scored]), by_ridge)
+        by_ridge = {ridge: (local[:, own], spread[:, own]) for ridge, (local, spread) in locals_.items()}
+        return _best_blend(
+            np.where(scored, truth, np.nan)[:, own], (mean[:, own], variance[:, own]), by_ridge
+        )
 
     def improve(self, points: np.ndarray, cells: np.ndarray, moments: Moments) -> None:
         """

@@ -39,7 +39,7 @@ class Placer:
         model, reach = self.model, np.empty(0)
         if self.points.size:
             scaled = self.points / model.units
-            some = scaled[:: len(scaled) // 500 + 1]
+            some = scaled[:: len(scaled) // 32 + 1]
             spacing = np.median(np.linalg.norm(some - scaled[Index(scaled).nearest(some, 8)[:, -1]], axis=1))
             reach = np.minimum(max(spacing, 1e-6) * model.units, self.points.std(0) + 1e-6)
         views = [

@@ -65,7 +65,7 @@ def test_against_the_whole_kronecker_product(case, text, dense, points, values):
         assert_allclose(mean, gain @ known[seen])
         assert_allclose(variance, (matrix[wanted][:, wanted] - gain @ matrix[seen][:, wanted]).diagonal())
     row = np.array([[0.1, np.nan, -0.4]])
-    density = jax.jit(lambda scorer: scorer.score(new[:, None])[0])(predictor.scorer(new[:, None], row))
+    density = jax.jit(lambda scorer: scorer.score(new)[0])(predictor.scorer(new, row))
     assert_allclose(density, dense.log_density(matrix, np.append(cells, row)[:, None]) - value)
 
 

@@ -89,10 +89,8 @@ def test_predictions_and_scores_are_exact_in_the_limit(solver, dense, params, po
     mean, variance = dense.predict(KERNEL, view, points, values, new)
     for fast, slow in zip(predictor.predict(new), (mean, variance), strict=True):
         assert_allclose(fast, slow, atol=1e-8)
-    density = jax.jit(lambda scorer: scorer.score(new[:, None])[0])(predictor.scorer(new[:, None], rows))
-    assert_allclose(
-        density[:, 0], -np.nansum(np.log(2 * np.pi * variance) + (rows - mean) ** 2 / variance, 1) / 2
-    )
+    density = jax.jit(lambda scorer: scorer.score(new)[0])(predictor.scorer(new, rows))
+    assert_allclose(density, -np.nansum(np.log(2 * np.pi * variance) + (rows - mean) ** 2 / variance, 1) / 2)
 
 
 @every_solver

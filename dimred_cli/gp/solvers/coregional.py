@@ -142,13 +142,11 @@ class JointScorer:
             whitened = solve_triangular(factor, error, lower=True)
             return -(observed * LOG_2PI + 2 * jnp.log(factor.diagonal()) + whitened**2).sum() / 2
 
-        mean, matrix = self.predictor.joint(points.reshape(-1, points.shape[-1]))
-        observed, values = (jnp.repeat(array, points.shape[1], 0) for array in (self.observed, self.values))
-        error = observed * (values - mean)
+        mean, matrix = self.predictor.joint(points)
+        error = self.observed * (self.values - mean)
         # One by one, since the derivative would run several batched solves at once (see `objective.after`).
-        density = jax.lax.map(log_density, (matrix, error, observed))
-        misfit = (error**2 / self.predictor.params["noise"]).sum(-1)
-        return density.reshape(points.shape[:2]), misfit.reshape(points.shape[:2])
+        density = jax.lax.map(log_density, (matrix, error, self.observed))
+        return density, (error**2 / self.predictor.params["noise"]).sum(-1)
 
 
 @dataclass(frozen=True)
