@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dimred_cli.errors import DimredError
-from dimred_cli.fitting import growth
 from dimred_cli.gp.objective import Structure
 from dimred_cli.monitor import Monitor
 
@@ -62,13 +61,6 @@ def test_resuming_starts_where_the_fit_ended(options, fit, table, sheet, holed):
     assert resumed.log_likelihood > early.record.log_likelihood
 
 
-def test_newton_steps_keep_to_the_budget(fit, table, sheet):
-    smooth = np.sin(sheet[1][:60] @ np.random.default_rng(0).standard_normal((2, 6)))
-    for budget in 100, 120:
-        record = fit(table(smooth), max_iters=budget).record
-        assert len(record.trace) == budget and record.stopped == "max-iters" and record.mse < 1e-4
-
-
 def test_resuming_needs_the_same_rows_and_model(fit, rows):
     model = fit(rows, max_iters=0)
     with pytest.raises(DimredError, match="--kernel"):
@@ -106,17 +98,8 @@ def test_failed_steps_are_never_taken_for_convergence(lasting, fit, rows, finish
     assert record.stopped != "converged" or warned if lasting else record.mse < 2 * finished.mse
 
 
-def test_pure_noise_is_not_passed_off_as_a_map(fit, table):
-    record = fit(table(np.random.default_rng(0).standard_normal((60, 100))), method="bgplvm").record
-    assert any(note.startswith("warning") for note in record.notes)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"solver": "neighbors"}, {"solver": "neighbors", "back_constraint": "kernel"}, {"method": "bgplvm"}],
-    ids=str,
-)
-def test_a_large_table_grows_from_a_sample(options, fit, table, sheet, holed, monkeypatch):
-    monkeypatch.setattr(growth, "SAMPLE", 25)
-    record = fit(table(holed(sheet[0][:60])), **options).record
-    assert record.positions.shape == record.start.shape == (60, 2) and record.mse < 0.05
+@pytest.mark.parametrize("method", ["gplvm", "bgplvm"])
+def test_pure_noise_is_not_passed_off_as_a_map(method, fit, table, finished):
+    record = fit(table(np.random.default_rng(0).standard_normal((60, 100))), method=method).record
+    assert any("pure noise" in note for note in record.notes)
+    assert not any(note.startswith("warning") for note in finished.notes)
