@@ -50,7 +50,7 @@ def reconstruct(model_path: ModelPath, table: TablePath = None, **given: Any) ->
             return
         refuse(given, ["fill"], "fills the gaps of data rows, and this table holds latent rows")
         latent = replace(
-            expected, columns=names, named=set(names) <= set(rows.header), optional=(), header=()
+            expected, columns=names, named=set(names) <= set(rows.header), optional=(), header=(), na=()
         )
         stream(decode_rows, model, rows, latent, given, say)
 

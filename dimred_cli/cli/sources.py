@@ -98,6 +98,7 @@ def expected_by(models: Sequence[Model], given: Given) -> Expected:
         carried=tuple(dict.fromkeys(name for model in models for name in model.record.carried)),
         side=tuple(dict.fromkeys(name for model in models for name in model.side_columns)),
         header=record.header,
+        na=tuple(dict.fromkeys(word for model in models for word in model.record.notation.na)),
         optional=tuple(b for b in models[0].optional_columns if all(b in m.optional_columns for m in models)),
     )
 

@@ -62,7 +62,15 @@ class TextBlock(Block):
         converters = dict.fromkeys(numeric if convert else (), convert)
         converters |= {i: partial(_set_aside, cells) for i, cells in others.items()}
         delimiter = None if dialect.delimiter == SPACES else dialect.delimiter
-        values = np.loadtxt(self.records, kind, None, delimiter, converters, ndmin=2, quotechar='"')
+        values: np.ndarray = np.loadtxt(
+            self.records,
+            kind,
+            comments=None,
+            delimiter=delimiter,
+            converters=converters,
+            ndmin=2,
+            quotechar='"',
+        )
         spare = (cell.strip() for i in range(self.width, width) for cell in others[i])
         if values.shape != (len(self), width) or any(spare):
             raise ValueError("not the table's shape")

@@ -28,7 +28,8 @@ class Expected:
     What a model asks of new rows. ``columns`` are the ones it models, and ``named`` is false if it made
     their names up. ``carried`` are the columns it carried in training, and ``side`` those it reads from the
     carried text. Each block in ``optional`` may be absent as a whole, and then is gaps. ``header`` is the
-    training table's, which lets rows without a header be laid out as that table was.
+    training table's, which lets rows without a header be laid out as that table was. ``na`` are the gap
+    words it was read with.
     """
 
     columns: tuple[str, ...]
@@ -38,3 +39,4 @@ class Expected:
     side: tuple[str, ...] = ()
     optional: tuple[tuple[str, ...], ...] = ()
     header: tuple[str, ...] = ()
+    na: tuple[str, ...] = ()

@@ -104,6 +104,10 @@ class Table:
             self._say(f"{self._unit} {rows.lines[-1]} looks like a row of totals, and is used as any other")
 
     def _match(self, expected: Expected) -> Roles:
+        notation = self._source.notation
+        if inherited := [word for word in expected.na if word not in notation.na]:
+            self._say(f"read as gaps, as in fitting: {listed(inherited)}")
+            self._source.notation = replace(notation, na=(*notation.na, *inherited))
         self._columns = Columns(self._source.layout(expected.columns), self._options)
         self._begin()
         roles = self._columns.for_new_rows(expected)
@@ -232,6 +236,7 @@ class Table:
         return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; {advice}")
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _ends_in_totals(rows: Rows) -> bool:
     """By its name, or by being the sum of the rows above."""
     names = {cells[-1].strip().lower() for cells in rows.carried.values() if cells[-1] not in cells[:-1]}

@@ -103,3 +103,22 @@ def test_a_column_that_drowns_the_rest_is_named(dimred, write_csv, train):
     line = "fit --method pca -o m.joblib"
     assert "column 'c' holds nearly all the variance" in dimred(f"{line} loud.csv").err
     assert "variance" not in dimred(f"{line} loud.csv --scale").err + dimred(f"{line} train.csv").err
+
+
+def test_a_model_remembers_its_gap_words_for_data_but_not_for_positions(dimred, write_csv, train):
+    marked = train.copy()
+    marked[::7, 1] = 0
+    write_csv("marked.csv", marked)
+    dimred("fit marked.csv --method ppca --na 0 -o marked.joblib")
+    placed = dimred("embed marked.joblib marked.csv")
+    assert placed.out == dimred("embed marked.joblib marked.csv --na 0").out
+    assert "as in fitting: 0" in placed.err
+    center = dimred("reconstruct marked.joblib", stdin="z1,z2\n0,0\n").numbers("a")
+    assert center.item() == pytest.approx(train[:, 0].mean(), abs=0.05)
+
+
+def test_a_map_without_a_label_suggests_a_color(dimred, write_csv, train):
+    write_csv("sites.csv", train, site=["north", "south"] * 30)
+    dimred("fit sites.csv --method pca -o sites.joblib")
+    assert "--color takes any column, such as site" in dimred("plot latent sites.joblib -o map.png").err
+    assert not dimred("plot latent pca.joblib -o map.png").err

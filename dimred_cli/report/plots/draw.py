@@ -11,11 +11,12 @@ from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model
 from dimred_cli.models.settings import LINEAR_METHODS
 from dimred_cli.report.plots import decoded, diagnostics, maps
-from dimred_cli.report.plots.coloring import plain
+from dimred_cli.report.plots.coloring import choose_coloring, plain
 from dimred_cli.report.plots.images import image_shape
 from dimred_cli.report.plots.request import KINDS, MOST_PIXELS, PlotOptions, file_format
 from dimred_cli.report.plots.style import DPI, Named, render, styled
 from dimred_cli.tables.rows import Rows
+from dimred_cli.tables.source import listed
 
 _DRAWERS: dict[str, Callable[..., Figure]] = {
     "latent": maps.latent,
@@ -89,6 +90,16 @@ def write_plot(
         with atomic_write(path) as file, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             render(figure, file, file_format(path), dpi, trim=options.size is None)
+    first = models[0][1]
+    if (
+        kind == "latent"
+        and not options.color
+        and first.record.carried
+        and not choose_coloring(first, data).title
+    ):
+        say(
+            f"no label colors the map; --color takes any column, such as {listed(list(first.record.carried))}"
+        )
     messages = " ".join(str(warning.message) for warning in caught)
     if "missing from font" in messages and file_format(path) != "svg":
         say("some characters are not in the plot's font and show as boxes; an .svg file keeps them as text")
