@@ -158,10 +158,10 @@ def test_a_dead_worker_fails_only_what_was_unfinished():
 
 
 def test_each_start_is_computed_once(dimred, monkeypatch):
-    from dimred_cli.models import gp_fit
+    from dimred_cli.models import gp_job
 
-    calls, real = [], gp_fit.compute_start
-    monkeypatch.setattr(gp_fit, "compute_start", lambda *a, **k: calls.append(a) or real(*a, **k))
+    calls, real = [], gp_job.compute_start
+    monkeypatch.setattr(gp_job, "compute_start", lambda *a, **k: calls.append(a) or real(*a, **k))
     line = "compare train.csv --test new.csv --init pca --init random --max-iters 1 --max-iters 2 --json"
     assert len(dimred(line).json()) == 4 and len(calls) == 2
 
