@@ -50,8 +50,8 @@ def _against_gpy(bench, rows, method, dims, inducing):
 
 
 def inducing_oil(bench):
-    for method in ("gplvm", "bgplvm"):
-        _against_gpy(bench, bench.table("oil"), method, 10, 50)
+    for method, dims in (("gplvm", 2), ("bgplvm", 10)):
+        _against_gpy(bench, bench.table("oil"), method, dims, 50)
 
 
 def sparse_mnist(bench):

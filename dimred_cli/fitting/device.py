@@ -19,7 +19,7 @@ def _jax() -> Any:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None and (folder := cache_folder("compiled")):
+    if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder("compiled")):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     return jax

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.fitting.bfgs import climb
-from dimred_cli.gp.arrays import Array, map_chunks
+from dimred_cli.gp.arrays import Array, batch, jitted, map_chunks
 from dimred_cli.gp.objective import with_observed
 from dimred_cli.gp.predictors import Predictor, Scorer
 from dimred_cli.gp.solvers.base import Inputs
@@ -27,14 +27,14 @@ class Target(NamedTuple):
         densities, errors = zip(*(scorer.score(full) for scorer in self.scorers), strict=True)
         return sum(densities), sum(errors)
 
-    @jax.jit
+    @jitted
     def evaluate(self, points: Array) -> tuple[Array, Array, Array, Array]:
         """Each row's log posterior and its gradient, and then ``score``."""
         density, pull, error = jax.vjp(self.score, points, has_aux=True)
         value = density - self.prior_precision * (points**2).sum(1) / 2
         return value, pull(jnp.ones_like(value))[0] - self.prior_precision * points, density, error
 
-    @jax.jit
+    @jitted
     def curvature(self, points: Array) -> Array:
         def column(direction: Array) -> Array:
             return jax.jvp(self.evaluate, (points,), (jnp.broadcast_to(direction, points.shape),))[1][1]
@@ -104,4 +104,4 @@ class Embedder:
 
 def _chunk_size(values: np.ndarray) -> int:
     """One of two sizes, so that a model compiles each function at most twice."""
-    return 8 if len(values) <= 8 else 128
+    return 8 if len(values) <= 8 else batch(128)

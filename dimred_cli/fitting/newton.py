@@ -67,7 +67,8 @@ def polish(fit: Fit, run: Run, rng: np.random.Generator, tolerance: float) -> Fi
     structure, values = fit.structure, fit.data.blocks[0].factor.astype(float)
     arrays = structure.prepare(fit.params, fit.data, rng)
     (value, _), gradient = structure.value_and_gradient(fit.params, arrays)
-    damping, history = 1.0, []
+    damping = 1.0
+    history: list[float] = []
     while len(history) < MOST_STEPS and not run.stopped and run.step(float(value) / fit.cells):
         history.append(float(value))
         if len(history) > WINDOW and history[-1] - history[-1 - WINDOW] < WINDOW * tolerance * fit.cells:

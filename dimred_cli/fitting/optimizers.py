@@ -55,7 +55,7 @@ class Coordinates:
         leaves = [
             part.reshape(shape) for part, shape in zip(np.split(flat, self._ends), self._shapes, strict=True)
         ]
-        return self._tree.unflatten(leaves), slope
+        return jax.tree.unflatten(self._tree, leaves), slope
 
 
 @dataclass

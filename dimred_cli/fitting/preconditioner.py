@@ -31,10 +31,10 @@ def step_sizes(
     # Layers from the top down; each is informed by the one below it, the last by the views.
     layers = params["latent"].get("layers", [])
     widths = [part["mean"].shape[1] for part in (params["latent"], *layers) if "mean" in part]
-    hidden = getattr(structure.latent, "layers", ())
+    hidden = structure.latent.layers
     by_layer = [_information(solver, layers[i]["map"], widths[i]) for i, solver in enumerate(hidden)]
     latent_dims = dims if fit.data.side.inputs is None else dims - fit.data.side.inputs.shape[1]
-    by_layer.append(sum(by_view)[:latent_dims])
+    by_layer.append(np.sum(by_view, 0)[:latent_dims])
     from_above = [float(bool(structure.priors))] + [1 / layer["map"]["noise"] for layer in layers]
 
     def size(path: tuple) -> np.ndarray | float:

@@ -5,18 +5,19 @@ jumps to the best where that raises its leave-one-out density.
 
 from dataclasses import dataclass
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.arrays import Array, Params, batch, map_chunks
 from dimred_cli.gp.expression import is_local
 from dimred_cli.gp.latents import Points
-from dimred_cli.gp.nearest import BLOCK_CELLS
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.predictors import LOCAL_ROWS, Local
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.neighbors import Neighbors
-from dimred_cli.gp.threads import threads_for
 
+CHUNK = 1000
 MOST_CANDIDATES = 5000
 LEAST_GAIN = 1.0  # nats
 ALLOWANCE = 0.1  # nats per column
@@ -46,23 +47,23 @@ class _Scores:
         self.features.extend([centers, np.ones_like(centers[:, :1])])
         self.weights.extend([pulled, -(pulled * candidates).sum(1, keepdims=True) / 2])
 
-    def best(self, barred: np.ndarray | None) -> np.ndarray:
+    def best(self, barred: np.ndarray) -> np.ndarray:
         """Each row's best candidate. ``barred`` lists, for each candidate, the rows that may not choose it."""
-        weights = np.hstack(self.weights, dtype=np.float32)
-        rows, size, found = len(self.features[0]), max(256, BLOCK_CELLS // len(weights)), []
-        if barred is not None:
-            order = barred.ravel().argsort()
-            voters, choices = barred.ravel()[order], order // barred.shape[1]
-        for first in range(0, rows, size):
-            scores = (
-                np.hstack([part[first : first + size] for part in self.features], dtype=np.float32)
-                @ weights.T
-            )
-            if barred is not None:
-                own = slice(*np.searchsorted(voters, [first, first + size]))
-                scores[voters[own] - first, choices[own]] = -np.inf
-            found.append(scores.argmax(1))
-        return np.concatenate(found)
+        weights, barred = jax.device_put((np.hstack(self.weights, dtype=np.float32), barred))
+
+        def chunk(rows: np.ndarray, *features: np.ndarray) -> Array:
+            return _best(np.hstack(features, dtype=np.float32), weights, barred - rows[0])
+
+        return map_chunks(chunk, batch(CHUNK), np.arange(len(self.features[0])), *self.features)
+
+
+@jax.jit
+def _best(features: Array, weights: Array, barred: Array) -> Array:
+    voters = jnp.where(
+        barred < 0, len(features), barred
+    )  # past the end is dropped, but a negative would wrap
+    scores = (features @ weights.T).at[voters, jnp.arange(len(weights))[:, None]].set(-jnp.inf, mode="drop")
+    return scores.argmax(1)
 
 
 def _log_density(block: Block, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -115,8 +116,7 @@ def relocate(
         scores.add_pull(*pull, candidates)
     # A row must not vote for a candidate that it helped to predict.
     barred = np.hstack(sets)
-    with threads_for(len(candidates) * sum(block.values.size for block in data.blocks)):
-        choice = scores.best(barred)
+    choice = scores.best(barred)
 
     gain = np.where((barred[choice] == np.arange(len(data))[:, None]).any(1), -np.inf, 0.0)
     for predictor, block, own, (mean, variance) in zip(predictors, data.blocks, others, offered, strict=True):

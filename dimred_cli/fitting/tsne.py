@@ -72,7 +72,9 @@ def _descend(start: Array, links: Array, strengths: Array, repellers: Array, exa
 
 def tsne(points: np.ndarray, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     links, strengths = _affinities(points.astype(np.float32))
-    exaggerations = np.repeat(np.float32([EARLY_EXAGGERATION, LATE_EXAGGERATION]), [EARLY_STEPS, LATE_STEPS])
+    exaggerations = np.repeat(
+        np.array([EARLY_EXAGGERATION, LATE_EXAGGERATION], np.float32), [EARLY_STEPS, LATE_STEPS]
+    )
     repellers = np.resize(rng.permutation(len(points)), (len(exaggerations), min(REPELLERS, len(points))))
     small = (1e-2 * start / start[:, 0].std()).astype(np.float32)
     return np.asarray(_descend(small, links, strengths, repellers.astype(np.int32), exaggerations), float)

@@ -1,16 +1,32 @@
 """Array types, and the few helpers that keep shapes fixed so that each function compiles once."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
 
-Array = Any  # a NumPy or JAX array, or a tracer
+Array = Any  # a NumPy or JAX array, a tracer, or None where one is optional
 Params = dict[str, Any]  # a tree of arrays, by name
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Below this ratio of noise to signal variance, float32 no longer resolves a conditional variance.
 FLOAT32_NOISE = 1e-2
+
+
+def jitted(method: Function) -> Function:
+    """``jax.jit`` for a method of a tree of arrays, keeping the signature that a type checker sees."""
+    return cast(Function, jax.jit(method))
+
+
+def on_cpu() -> bool:
+    device = jax.config.values["jax_default_device"]
+    return (jax.default_backend() if device is None else device.platform) == "cpu"
+
+
+def batch(size: int) -> int:
+    """``size`` suits a processor's cache; a GPU needs many times as much at once to be busy."""
+    return size if on_cpu() else 32 * size
 
 
 def pad(array: np.ndarray, size: int, fill: float | None = None) -> np.ndarray:

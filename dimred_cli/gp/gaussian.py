@@ -7,14 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from dimred_cli.gp.arrays import Array
+from dimred_cli.gp.arrays import Array, on_cpu
 
 LOG_2PI = math.log(2 * math.pi)
-
-
-def on_cpu() -> bool:
-    device = jax.config.jax_default_device
-    return (jax.default_backend() if device is None else device.platform) == "cpu"
 
 
 def _with_lapack(matrix: Array, values: Array, spread: Array, columns: int) -> tuple[Array, Array, Array]:

@@ -15,6 +15,12 @@ from dimred_cli.gp.solvers.inducing import Inducing
 class Points:
     """Parameters: ``mean``, (rows, dims). ``features`` are the rows as an encoder sees them."""
 
+    layers: tuple[Inducing, ...] = ()  # only Gaussians have any
+
+    def stack(self, params: Params) -> list[Inputs]:
+        """Every layer's positions, from the top down."""
+        return [self.positions(params, None)]
+
     def positions(self, params: Params, features: Array | None) -> Inputs:
         """The map, on which the priors act."""
         return Inputs(params["mean"])
@@ -52,8 +58,6 @@ class Gaussians(Points):
     layer above explains (Damianou and Lawrence 2013): its parameters are q(H)'s and, under ``map``, that GP's.
     """
 
-    layers: tuple[Inducing, ...] = ()
-
     def stack(self, params: Params) -> list[Inputs]:
         """Hidden layers are standardized: one that could shrink into its own noise would cut the top one off."""
         hidden = [(layer["mean"] - layer["mean"].mean(0), layer["spread"]) for layer in params["layers"]]
@@ -73,7 +77,7 @@ class Gaussians(Points):
 
     def bound(self, params: Params, arrays: list[Params]) -> Array:
         stack = self.stack(params)
-        total = sum((1 + LOG_2PI + jnp.log(layer.variance)).sum() / 2 for layer in stack)
+        total: Array = sum((1 + LOG_2PI + jnp.log(layer.variance)).sum() / 2 for layer in stack)
         for depth, solver in enumerate(self.layers):
             mean, variance = stack[depth + 1]
             own = arrays[depth] | {"values": mean, "total": (mean**2).sum(), "spread": jnp.sum(variance, 1)}

@@ -1,5 +1,6 @@
 """Predictors: the mean and variance of the data at latent points. Everything after fitting uses only these."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
-from dimred_cli.gp.arrays import Array, Params, map_chunks
+from dimred_cli.gp.arrays import Array, Params, batch, jitted, map_chunks
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.kernels import covariance, diagonal
@@ -31,7 +32,9 @@ class Scorer(Protocol):
 
 
 class Predictor(Protocol):
-    is_local: bool  # whether a scorer holds only near the points that it was made for
+    @property
+    def is_local(self) -> bool:
+        """Whether a scorer holds only near the points that it was made for."""
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """
@@ -57,9 +60,28 @@ def _variance(kernel: Kernel, params: Params, points: Array, whitened: Array) ->
     return jnp.maximum(unexplained, 0) + params["noise"]
 
 
+class Direct(ABC):
+    """A predictor that is one compiled function of the points, and holds everywhere."""
+
+    is_local = False
+
+    @property
+    @abstractmethod
+    def noise(self) -> Array: ...
+
+    @abstractmethod
+    def moments(self, points: Array) -> tuple[Array, Array]: ...
+
+    def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return map_chunks(self.moments, batch(CHUNK), points)
+
+    def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
+        return DirectScorer(self, np.nan_to_num(values), ~np.isnan(values))
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Basis:
+class Basis(Direct):
     """mean = k(z, points) weights, and the explained variance is |k(z, points) whitener|²."""
 
     kernel: Kernel = field(metadata=STATIC)
@@ -68,37 +90,22 @@ class Basis:
     whitener: Array
     weights: Array
 
-    is_local = False
-
     @property
     def noise(self) -> Array:
         return self.params["noise"]
 
-    @jax.jit
+    @jitted
     def moments(self, points: Array) -> tuple[Array, Array]:
         cross = covariance(self.kernel, self.params["kernel"], points, self.points)
         return cross @ self.weights, _variance(self.kernel, self.params, points, cross @ self.whitener)[
             :, None
         ]
 
-    def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        return map_chunks(self.moments, CHUNK, points)
-
-    def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
-        return DirectScorer(self, np.nan_to_num(values), ~np.isnan(values))
-
-
-class Traceable(Protocol):
-    @property
-    def noise(self) -> Array: ...
-
-    def moments(self, points: Array) -> tuple[Array, Array]: ...
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class DirectScorer:
-    predictor: Traceable
+    predictor: Direct
     values: Array
     observed: Array
 
@@ -173,7 +180,7 @@ def _local_scorer(
     factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
     identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
     whitener = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
-    grams = jax.lax.map(gram, (sets, values.astype(training.dtype)), batch_size=8).astype(float)
+    grams = jax.lax.map(gram, (sets, values.astype(training.dtype)), batch_size=batch(8)).astype(float)
     count = (~jnp.isnan(values)).sum(1)
     radius = (jnp.linalg.norm((nearby[:, -1] - points) / units, axis=-1, keepdims=True) / 2 + 1e-9) * units
     return LocalScorer(kernel, params, nearby, whitener, grams, count, points, radius)
@@ -197,7 +204,7 @@ class Local:
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""
         weigh = partial(_local_weights, self.kernel, self.params)
-        weights, variance = map_chunks(weigh, CHUNK, points, self.inputs[sets])
+        weights, variance = map_chunks(weigh, batch(CHUNK), points, self.inputs[sets])
         starts = np.arange(len(sets) + 1) * sets.shape[1]
         mixing = csr_array(
             (weights.ravel().astype(self.values.dtype), sets.ravel(), starts), (len(sets), len(self.values))
@@ -215,19 +222,17 @@ class Local:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Stacked:
+class Stacked(Direct):
     """One GP on top of another. The hidden layer's variance reaches the data through a pair of sigma points."""
 
-    upper: Traceable
-    lower: Traceable
-
-    is_local = False
+    upper: Direct
+    lower: Direct
 
     @property
     def noise(self) -> Array:
         return self.lower.noise
 
-    @jax.jit
+    @jitted
     def moments(self, points: Array) -> tuple[Array, Array]:
         hidden, spread = self.upper.moments(points)
         steps = jnp.sqrt(spread) * jnp.eye(hidden.shape[1])[:, None]
@@ -237,6 +242,3 @@ class Stacked:
         )
         above, below = jnp.split(mean[1:], 2)
         return mean[0], variance[0] + (((above - below) / 2) ** 2).sum(0)
-
-    predict = Basis.predict
-    scorer = Basis.scorer

@@ -15,11 +15,11 @@ from dimred_cli.gp.solvers.base import Inputs
 class Side(NamedTuple):
     """What is known of each row besides its modeled cells."""
 
-    inputs: Array | None = None  # (rows, observed inputs), standardized
-    features: Array | None = None  # (rows, any), for an encoder
-    classes: Array | None = None  # (rows,) codes; -1 for a row with no label
-    times: Array | None = None  # (rows,), in typical steps
-    sequences: Array | None = None  # (rows,) codes
+    inputs: Array = None  # (rows, observed inputs), standardized
+    features: Array = None  # (rows, any), for an encoder
+    classes: Array = None  # (rows,) codes; -1 for a row with no label
+    times: Array = None  # (rows,), in typical steps
+    sequences: Array = None  # (rows,) codes
 
     def take(self, rows: np.ndarray | slice) -> "Side":
         return Side(*(None if array is None else array[rows] for array in self))

@@ -62,8 +62,8 @@ def _usable(rows: Rows, settings: Settings) -> tuple[Rows, np.ndarray, list[str]
     return rows, kept, notes
 
 
-def _spread_back(array: np.ndarray | None, kept: np.ndarray) -> np.ndarray:
-    whole = np.full((len(kept), np.shape(array)[1]), np.nan)
+def _spread_back(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    whole = np.full((len(kept), array.shape[1]), np.nan)
     whole[kept] = array
     return whole
 
@@ -111,7 +111,7 @@ def fit_model(
 
 
 def prepare_starts(rows: Rows, candidates: Iterable[Settings]) -> Starts:
-    """Every start that fitting ``candidates`` to ``rows`` will ask for. One that fails is left for its fit to report."""
+    """Every start that fitting ``candidates`` to ``rows`` will ask for. A failure is left to its fit."""
     starts: Starts = {}
     for settings in candidates:
         if settings.method not in LINEAR_METHODS and settings.dims != "auto":

@@ -1,6 +1,7 @@
 """Every default and ``auto`` of a GP model, resolved in one place, and the refusal of jobs that cannot fit."""
 
 from dataclasses import replace
+from typing import Any
 
 from dimred_cli.errors import DimredError
 from dimred_cli.fitting.device import choose_device
@@ -57,7 +58,7 @@ def resolve(settings: Settings, rows: int, columns: int) -> Settings:
         settings.dynamics or settings.time or settings.sequence,
     )
     dims = settings.layers[-1] if settings.layers else 2 if settings.dims is None else int(settings.dims)
-    defaults = {
+    defaults: dict[str, Any] = {
         "kernel": "rbf" if bayesian else "matern52",  # RBF has closed-form expectations
         "ard": True,
         "prior": None if timed else "normal" if bayesian else "none",

@@ -147,3 +147,7 @@ class Filler:
                         (mean[:, view.index], variance[:, view.index]),
                     )
                     moments[0][where], moments[1][where] = blend.mix(own, local)
+        # With fewer cells than dimensions a row could be almost anywhere, which no held-out row was.
+        unknown = 1 - (~np.isnan(cells)).sum(1, keepdims=True) / max(model.dims, 1)
+        if plain and (unknown > 0).any():
+            np.maximum(moments[1], unknown * model.training_cells.var(0), out=moments[1])

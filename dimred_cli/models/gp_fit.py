@@ -67,7 +67,9 @@ def prepare_start(rows: Rows, kept: np.ndarray, settings: Settings, starts: dict
 
 
 def _plan(job: Job, init: str | None) -> schedule.Plan:
-    held = [("views", i, "noise") for i, view in enumerate(job.layout.views) if view.name == TARGETS]
+    held: list[tuple] = [
+        ("views", i, "noise") for i, view in enumerate(job.layout.views) if view.name == TARGETS
+    ]
     held *= any(job.layout.targets.values())
     held += [("latent", "layers", i, "map", "noise") for i in range(len(job.settings.layers or ()))]
     # t-SNE has already put each row beside its neighbors, and relocation then only blurs the map.
@@ -183,7 +185,7 @@ def fit_gp(
 
         settings = replace(settings, dims=choose_dims(rows, settings, monitor))
     job = _job(rows, kept, settings, starts)
-    settings, resumed = job.settings, resume and _resumable(resume, job)
+    settings, resumed = job.settings, None if resume is None else _resumable(resume, job)
     max_steps = math.inf if settings.max_iters is None else settings.max_iters
     run = Run(monitor, str(settings.optimizer), max_steps, started, settings.time_limit or math.inf)
 

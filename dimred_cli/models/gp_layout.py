@@ -241,7 +241,9 @@ class Layout:
     def from_state(cls, state: dict[str, Any]) -> Self:
         inputs = state["input_scaling"] and Scaling.from_state(state["input_scaling"])
         views = tuple(View(**view) for view in state["views"])
-        return cls(
-            **state
-            | {"scaling": Scaling.from_state(state["scaling"]), "views": views, "input_scaling": inputs}
-        )
+        built: dict[str, Any] = {
+            "scaling": Scaling.from_state(state["scaling"]),
+            "views": views,
+            "input_scaling": inputs,
+        }
+        return cls(**state | built)

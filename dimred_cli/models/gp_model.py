@@ -10,17 +10,15 @@ from dimred_cli.errors import DimredError
 from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.fitting.run import Fit
-from dimred_cli.gp.arrays import Params, to_host
-from dimred_cli.gp.objective import Data, with_observed
+from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.objective import with_observed
 from dimred_cli.gp.predictors import Basis, Predictor, Stacked
-from dimred_cli.gp.priors import Side
 from dimred_cli.gp.solvers.base import Block, Inputs
-from dimred_cli.gp.solvers.inducing import JITTER, Inducing
-from dimred_cli.models import gp_summary
+from dimred_cli.models import gp_state, gp_summary
 from dimred_cli.models.base import Model, Placement, Prediction, Record
 from dimred_cli.models.gp_filling import Filler, Moments
 from dimred_cli.models.gp_layout import TARGETS, Layout, places
-from dimred_cli.models.gp_parts import Sketch, build_structure, standardize
+from dimred_cli.models.gp_parts import Sketch, standardize
 from dimred_cli.models.gp_placing import Placer
 from dimred_cli.models.scaling import row_blocks
 from dimred_cli.tables.rows import Rows
@@ -92,7 +90,7 @@ class GPModel(Model):
     def view_units(self) -> list[np.ndarray]:
         """For each view, the lengthscale of every latent dimension."""
         structure, params, dims = self.fit.structure, self.fit.params, self.positions.mean.shape[1]
-        if layers := getattr(structure.latent, "layers", ()):
+        if layers := structure.latent.layers:
             return [layers[0].units(params["latent"]["layers"][0]["map"], dims)] * len(structure.views)
         views = zip(structure.views, params["views"], strict=True)
         return [view.units(own, self.inputs.mean.shape[1])[:dims] for view, own in views]
@@ -102,10 +100,11 @@ class GPModel(Model):
         return np.min(self.view_units, axis=0)
 
     @cached_property
-    def _maps(self) -> list[Predictor]:
+    def maps(self) -> list[Any]:
         """A predictor for each hidden layer, from the top down, and then for each view."""
-        structure, params, maps = self.fit.structure, self.fit.params, []
-        for depth, solver in enumerate(getattr(structure.latent, "layers", ())):
+        structure, params = self.fit.structure, self.fit.params
+        maps: list[tuple] = []
+        for depth, solver in enumerate(structure.latent.layers):
             above, own = structure.latent.stack(params["latent"])[depth : depth + 2]
             maps.append((solver, params["latent"]["layers"][depth]["map"], above, Block(own.mean)))
         maps += [
@@ -122,8 +121,8 @@ class GPModel(Model):
     @cached_property
     def predictors(self) -> list[Predictor]:
         """For each view, from the map to its standardized cells."""
-        predictors = self._maps[-len(self.layout.views) :]
-        for layer in reversed(self._maps[: -len(self.layout.views)]):
+        predictors = self.maps[-len(self.layout.views) :]
+        for layer in reversed(self.maps[: -len(self.layout.views)]):
             predictors = [Stacked(layer, lower) for lower in predictors]
         return predictors
 
@@ -262,7 +261,7 @@ class GPModel(Model):
         for view, predictor, block in zip(
             self.layout.views, self.predictors, self.fit.data.blocks, strict=True
         ):
-            for rows in row_blocks(*block.values.shape, cells=1 << 22):
+            for rows in row_blocks(len(full), len(view.columns), cells=1 << 22):
                 error = predictor.predict(full[rows])[0] - block.values[rows]
                 if block.gaps is not None:
                     error = np.where(block.gaps[rows], 0, error)
@@ -291,58 +290,8 @@ class GPModel(Model):
             return gp_summary.exact_log_likelihood(self)
 
     def state(self) -> dict[str, Any]:
-        solver, data, bases = self.fit.structure.views[0], self.fit.data, None
-        if isinstance(solver, Inducing):  # small, and saves a pass over the training rows at every load
-            with scope():
-                bases = [
-                    to_host({"whitener": basis.whitener, "weights": basis.weights}) for basis in self._maps
-                ]
-        return {
-            "layout": self.layout.state(),
-            "training_values": self.raw,
-            "fitted": self.fitted,
-            "gaps": [
-                None if b.gaps is None else {"means": b.values[b.gaps], "variance": b.gap_variance}
-                for b in data.blocks
-            ],
-            "side": data.side._replace(features=None)._asdict(),
-            "params": to_host(self.fit.params),
-            "jitter": getattr(solver, "jitter", JITTER),
-            "sketch": self.sketch.state(),
-            "encoder": self.encoder and vars(self.encoder),
-            "bases": bases,
-        }
+        return gp_state.to_state(self)
 
     @classmethod
     def from_state(cls, record: Record, state: dict[str, Any]) -> Self:
-        layout, raw, sketch = (
-            Layout.from_state(state["layout"]),
-            state["training_values"],
-            Sketch.from_state(state["sketch"]),
-        )
-        cells, encoder, blocks = (
-            standardize(layout, raw),
-            state["encoder"] and Encoder(**state["encoder"]),
-            [],
-        )
-        for view, gaps in zip(layout.views, state["gaps"], strict=True):
-            values = cells[:, view.index]
-            if gaps is None:
-                blocks.append(Block(np.ascontiguousarray(values)))
-            else:
-                blocks.append(Block(values.copy(), np.isnan(values), gaps["variance"]))
-                blocks[-1].values[blocks[-1].gaps] = gaps["means"]
-        side = Side(**state["side"])._replace(
-            features=encoder.features(sketch.apply(cells)) if encoder else None
-        )
-        structure = build_structure(record.settings, tuple(blocks), state["jitter"])
-        return cls(
-            record,
-            layout,
-            raw,
-            state["fitted"],
-            Fit(structure, state["params"], Data(tuple(blocks), side)),
-            sketch,
-            encoder,
-            state["bases"],
-        )
+        return cls(record, **gp_state.fields_from(record.settings, state))

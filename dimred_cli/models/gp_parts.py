@@ -81,10 +81,10 @@ def _solver(settings: Settings, kernel: Kernel, block: Block, jitter: float) -> 
     columns, gaps = block.values.shape[1], 0 if block.gaps is None else int(block.gaps.sum())
     if settings.outputs != "independent":
         kronecker = (settings.processes or 1) == 1 and gaps * block.values.size <= KRONECKER_WORK
-        if not kronecker and block.values.size - gaps > MOST_OUTPUT_CELLS:
+        if not kronecker and block.values.size > MOST_OUTPUT_CELLS:
             raise DimredError(
-                f"--outputs {settings.outputs} takes at most {MOST_OUTPUT_CELLS:,} observed cells here, and the table has "
-                f"{block.values.size - gaps:,}; use --sample, or --outputs icm on a table with few gaps"
+                f"--outputs {settings.outputs} takes at most {MOST_OUTPUT_CELLS:,} cells here, and the table "
+                f"has {block.values.size:,}; use --sample, or --outputs icm on a table with few gaps"
             )
         return Coregional(kernel, columns, kronecker)
     if settings.solver == "inducing":

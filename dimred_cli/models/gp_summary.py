@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 
 def _kernel_entries(prefix: str, kernel: Kernel, params: list[Params], factor: float) -> dict[str, Any]:
-    names, entries = [leaf.name for leaf in kernel.leaves], {}
+    names = [leaf.name for leaf in kernel.leaves]
+    entries: dict[str, Any] = {}
     for i, own in enumerate(rescale(kernel, params, factor)):
         name = names[i] + (f"_{names[: i + 1].count(names[i])}" if names.count(names[i]) > 1 else "")
         entries |= {f"{prefix}{name}.{key}": np.squeeze(value).tolist() for key, value in own.items()}
@@ -49,7 +50,7 @@ def parameters(model: "GPModel") -> dict[str, Any]:
         entries["noise_variance"] = (own["noise"] * layout.scaling.scale**2).tolist()
         entries["output_correlation"] = (total / deviation / deviation[:, None]).tolist()
     for number, (solver, layer) in enumerate(
-        zip(getattr(structure.latent, "layers", ()), params["latent"].get("layers", ()), strict=True), 1
+        zip(structure.latent.layers, params["latent"].get("layers", ()), strict=True), 1
     ):
         entries |= _kernel_entries(f"layer{number}.", solver.kernel, layer["map"]["kernel"], 1.0)
         entries[f"layer{number}.noise_variance"] = float(layer["map"]["noise"])
@@ -64,14 +65,14 @@ def parameters(model: "GPModel") -> dict[str, Any]:
 def covariances(model: "GPModel", first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
     """Observed inputs are held at their means. Correlated outputs give the average over the columns."""
     structure, params = model.fit.structure, model.fit.params
-    if layers := getattr(structure.latent, "layers", ()):
+    if layers := structure.latent.layers:
         return {
             "layer1": np.asarray(
                 covariance(layers[0].kernel, params["latent"]["layers"][0]["map"]["kernel"], first, second)
             )
         }
     first, second = (np.pad(a, [(0, 0), (0, len(model.layout.inputs))]) for a in (first, second))
-    found = {}
+    found: dict[str, Any] = {}
     for view, solver, own in zip(model.layout.views, structure.views, params["views"], strict=True):
         scale = model.layout.scaling.scale[view.index]
         parts = [

@@ -3,6 +3,7 @@
 import math
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 from dimred_cli.errors import UsageError, suggest
 from dimred_cli.gp.expression import DECAYING, STATIC, is_local, parse_kernel
@@ -11,8 +12,8 @@ from dimred_cli.models.settings import CHOICES, LINEAR_METHODS, STARTS, Settings
 MOST_DIMS = 100
 MOST_INDUCING = 2000
 MOST_PARTS = 20
-STRUCTURE = ("back_constraint", "discriminative", "target", "view", "time", "sequence", "dynamics", "layers")
-STRUCTURE += ("outputs", "rank", "processes", "inputs")
+STRUCTURE = {"back_constraint", "discriminative", "target", "view", "time", "sequence", "dynamics", "layers"}
+STRUCTURE |= {"outputs", "rank", "processes", "inputs"}
 EVERYWHERE = ("method", "dims", "seed", "device", "center", "scale")
 LEAST = {"neighbors": 1, "restarts": 1, "seed": 0, "inducing": 1, "max_iters": 0, "rank": 1, "processes": 1}
 
@@ -99,7 +100,8 @@ def _inapplicable(settings: Settings) -> dict[str, str]:
 
 
 def applicable(settings: Settings) -> Settings:
-    return replace(settings, **dict.fromkeys(_inapplicable(settings)))
+    cleared: dict[str, Any] = dict.fromkeys(_inapplicable(settings))
+    return replace(settings, **cleared)
 
 
 def _is_whole(value: object, least: int) -> bool:

@@ -18,7 +18,7 @@ class Inputs(NamedTuple):
     """Where the rows sit, (rows, dims): points, or Gaussians with a diagonal ``variance``."""
 
     mean: Array
-    variance: Array | None = None
+    variance: Array = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ class Block:
         return vectors * np.sqrt(variances.clip(0))
 
     def take(self, rows: np.ndarray) -> "Block":
-        return Block(*(None if a is None else a[rows] for a in (self.values, self.gaps, self.gap_variance)))
+        gaps, variance = (None if array is None else array[rows] for array in (self.gaps, self.gap_variance))
+        return Block(self.values[rows], gaps, variance)
 
 
 class Precision(NamedTuple):
@@ -118,7 +119,7 @@ def _signal(params: Params) -> float:
     return float(max(1.0, sum(amplitudes), np.prod(amplitudes)))
 
 
-def working_dtype(params: Params) -> type:
+def working_dtype(params: Params) -> np.dtype:
     """float32 halves the cost, and serves while the noise keeps the covariance well conditioned."""
     bounded = all("variances" not in leaf for leaf in params["kernel"])
-    return np.float32 if bounded and params["noise"] > FLOAT32_NOISE * _signal(params) else np.float64
+    return np.dtype("f4" if bounded and params["noise"] > FLOAT32_NOISE * _signal(params) else "f8")

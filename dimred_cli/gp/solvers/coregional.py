@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
 
-from dimred_cli.gp.arrays import Array, Params, map_chunks
+from dimred_cli.gp.arrays import Array, Params, jitted, map_chunks
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.gaussian import LOG_2PI, log_density
 from dimred_cli.gp.kernels import covariance, diagonal, latent_units
 from dimred_cli.gp.predictors import STATIC, Scorer
-from dimred_cli.gp.solvers.base import Block, Inputs, Solver
+from dimred_cli.gp.solvers.base import Block, Inputs, Solver, working_dtype
 from dimred_cli.gp.solvers.exact import inverse_root
 
 
@@ -63,15 +63,14 @@ def _kronecker_log_density(matrix: Array, outputs: Array, noise: Array, values: 
 
 
 @partial(jax.jit, static_argnums=0)
-def _cell_covariance(kernel: Kernel, params: Params, points: Array, arrays: Params) -> Array:
-    """``rows`` and ``columns`` are one-hot for each observed cell; a gather is slower to differentiate."""
-    rows, columns = arrays["rows"], arrays["columns"]
-    parts = (
-        (rows @ covariance(kernel, p["kernel"], points) @ rows.T)
-        * (columns @ output_covariance(p) @ columns.T)
-        for p in params["processes"]
-    )
-    return sum(parts) + jnp.diag(columns @ params["noise"])
+def _cell_covariance(kernel: Kernel, params: Params, points: Array, observed: Array) -> Array:
+    """Of every cell, column by column. A gap gets a row of the identity, so that it tells nothing."""
+    dtype, rows = observed.dtype, len(points)
+    matrix = jnp.diag(jnp.repeat(params["noise"].astype(dtype), rows))
+    for process in params["processes"]:
+        own = covariance(kernel, process["kernel"], points.astype(dtype))
+        matrix += jnp.kron(output_covariance(process).astype(dtype), own)
+    return matrix * observed * observed[:, None] + jnp.diag(1 - observed)
 
 
 @jax.tree_util.register_dataclass
@@ -97,7 +96,8 @@ class Correlated:
             for p in processes
         ]
         if "root" in f:
-            whitened = sum(k[:, None] * (b @ f["columns"].T) for k, b in crosses) @ f["root"].T
+            cross: Array = sum(jnp.einsum("zn,de->zden", k, b) for k, b in crosses)
+            whitened = cross.reshape(*cross.shape[:2], -1) @ f["root"].T
             mean, explained = whitened @ f["weights"], whitened @ whitened.mT
         else:
             cross, back = crosses[0][0] @ f["rows"], crosses[0][1] @ f["columns"]
@@ -106,7 +106,7 @@ class Correlated:
             explained = (cross**2 @ f["precision"])[:, None] * back @ back.T - lost.mT @ lost
         return mean, prior - explained + jnp.diag(self.params["noise"])
 
-    @jax.jit
+    @jitted
     def _conditioned(self, points: Array, given: Array) -> tuple[Array, Array]:
         mean, matrix = self.joint(points)
         observed = ~jnp.isnan(given)
@@ -159,12 +159,15 @@ class Coregional(Solver):
     def units(self, params: Params, dims: int) -> np.ndarray:
         return np.min([latent_units(self.kernel, p["kernel"], dims) for p in params["processes"]], axis=0)
 
-    def can_factor(self, params: Params, rows: int) -> bool:
+    def _worst_cases(self, params: Params) -> list[Params]:
+        """Each process as a plain view, with the noise of the column that has least for its signal."""
         signal = sum(np.sum(p["mixing"] ** 2, 1) + p.get("own_variance", 0) for p in params["processes"])
-        noise = np.min(params["noise"] / np.maximum(signal, 1e-300))
-        return all(
-            Solver.can_factor(self, p | {"noise": noise}, rows * self.columns) for p in params["processes"]
-        )
+        return [
+            p | {"noise": np.min(params["noise"] / np.maximum(signal, 1e-300))} for p in params["processes"]
+        ]
+
+    def can_factor(self, params: Params, rows: int) -> bool:
+        return all(Solver.can_factor(self, own, rows * self.columns) for own in self._worst_cases(params))
 
     def dense_work(self, arrays: Params) -> float:
         return len(arrays["values"]) ** 3
@@ -180,11 +183,10 @@ class Coregional(Solver):
         gaps = np.zeros(block.values.shape, bool) if block.gaps is None else block.gaps
         if self.kronecker:
             return {"values": np.where(gaps, 0.0, block.values), "gaps": np.nonzero(gaps)}
-        rows, columns = np.nonzero(~gaps)
+        dtype = np.result_type(*map(working_dtype, self._worst_cases(params)))
         return {
-            "values": block.values[rows, columns].astype(float),
-            "rows": np.eye(len(gaps))[rows],
-            "columns": np.eye(self.columns)[columns],
+            "values": np.where(gaps, 0, block.values).T.ravel().astype(dtype),
+            "observed": ~gaps.T.ravel(),
         }
 
     def _one_process(self, params: Params, inputs: Inputs, arrays: Params) -> tuple:
@@ -195,8 +197,11 @@ class Coregional(Solver):
     def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
         if self.kronecker:
             return _kronecker_log_density(*self._one_process(params, inputs, arrays))
-        matrix = _cell_covariance(self.kernel, params, inputs.mean, arrays)
-        return log_density(matrix, arrays["values"][:, None], jnp.zeros(len(matrix)), 1)
+        values, observed = arrays["values"], arrays["observed"]
+        matrix = _cell_covariance(self.kernel, params, inputs.mean, observed.astype(values.dtype))
+        return (
+            log_density(matrix, values[:, None], jnp.zeros(len(matrix)), 1) + (~observed).sum() * LOG_2PI / 2
+        )
 
     @partial(jax.jit, static_argnums=0)
     def _kronecker_factors(self, params: Params, inputs: Inputs, arrays: Params) -> Params:
@@ -214,9 +219,9 @@ class Coregional(Solver):
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Correlated:
         arrays = self.prepare(params, inputs, block, None)
         if self.kronecker:
-            points, factors = inputs.mean, self._kronecker_factors(params, inputs, arrays)
+            factors = self._kronecker_factors(params, inputs, arrays)
         else:
-            points = arrays["rows"] @ inputs.mean
-            root = inverse_root(_cell_covariance(self.kernel, params, inputs.mean, arrays))
-            factors = {"root": root, "weights": root @ arrays["values"], "columns": arrays["columns"]}
-        return jax.device_put(Correlated(self.kernel, params, points, factors))
+            observed = arrays["observed"].astype(float)
+            root = inverse_root(_cell_covariance(self.kernel, params, inputs.mean, observed)) * observed
+            factors = {"root": root, "weights": root @ (np.nan_to_num(block.values).T.ravel())}
+        return jax.device_put(Correlated(self.kernel, params, inputs.mean, factors))

@@ -1,5 +1,6 @@
 """Titsias's collapsed bound on M inducing points, for points or Gaussian inputs. O(rows M²) time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -52,18 +53,18 @@ class Inducing(Solver):
         half = rng.standard_normal((len(inputs.mean), DRAWS // 2, inputs.mean.shape[1]))
         return {"draws": np.concatenate([half, -half], 1)}
 
-    def _statistics(self, params: Params, inputs: Inputs, draws: Array | None) -> expectations.Statistics:
+    def _statistics(self, params: Params, inputs: Inputs, draws: Array) -> expectations.Statistics:
         inducing, rows = params["inducing"], len(inputs.mean)
-        if self.uncertain and not self.is_random:
-            given, width = (inputs.mean, inputs.variance), len(inducing) ** 2 // 2
-            statistics = expectations.closed_form
-        else:
+        given: tuple[Array, ...] = (inputs.mean, inputs.variance)
+        closed, width = self.uncertain and not self.is_random, len(inducing) ** 2 // 2
+        if not closed:
             samples = inputs.mean[:, None]
             if self.uncertain:
                 samples = samples + draws * jnp.sqrt(inputs.variance + 1e-30)[:, None]
-            given, width, statistics = (samples,), samples.shape[1] * len(inducing), expectations.sampled
+            given, width = (samples,), samples.shape[1] * len(inducing)
 
         def chunk(arrays: tuple) -> expectations.Statistics:
+            statistics: Callable = expectations.closed_form if closed else expectations.sampled
             return statistics(self.kernel, params["kernel"], *arrays, inducing)
 
         chunks = min(rows, -(-rows * width // CHUNK_CELLS))
@@ -79,7 +80,7 @@ class Inducing(Solver):
         )
         return zeroth.sum(), first.reshape(-1, len(inducing))[:rows], second.sum(0)
 
-    def _factors(self, params: Params, inputs: Inputs, draws: Array | None) -> tuple[Array, ...]:
+    def _factors(self, params: Params, inputs: Inputs, draws: Array) -> tuple[Array, ...]:
         """Ψ₁, L⁻¹, R, and the variance that the inducing points leave unexplained."""
         zeroth, first, second = self._statistics(params, inputs, draws)
         identity = jnp.eye(len(second))
@@ -112,7 +113,7 @@ class Inducing(Solver):
         return -(self.columns * volume + (total - explained / noise) / noise) / 2
 
     @partial(jax.jit, static_argnums=0)
-    def _posterior(self, params: Params, inputs: Inputs, draws: Array | None) -> tuple[Array, Array, Array]:
+    def _posterior(self, params: Params, inputs: Inputs, draws: Array) -> tuple[Array, Array, Array]:
         """R⁻¹L⁻¹, the features Ψ₁L⁻ᵀR⁻ᵀ, and W with WWᵀ = L⁻ᵀ(I − (RRᵀ)⁻¹)L⁻¹."""
         first, root, factor, _ = self._factors(params, inputs, draws)
         whitener = solve_triangular(factor, root, lower=True)

@@ -12,7 +12,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.sparse import csr_array
 
-from dimred_cli.gp.arrays import Array, Params, map_chunks, stack_chunks
+from dimred_cli.gp.arrays import Array, Params, batch, map_chunks, stack_chunks
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.nearest import compact_groups, earlier_neighbors
@@ -88,7 +88,7 @@ def set_grams(values: Array, spread: Array, sets: Array) -> Array:
         return cells @ cells.T + jnp.diag(jnp.where(own >= 0, spread[own], 0).astype(values.dtype))
 
     flat = jax.lax.map(
-        gram, sets.reshape(-1, sets.shape[-1]), batch_size=4 if values.shape[1] > 64 else CHUNK
+        gram, sets.reshape(-1, sets.shape[-1]), batch_size=batch(4 if values.shape[1] > 64 else CHUNK)
     )
     return flat.reshape(*sets.shape, -1)
 
@@ -122,7 +122,7 @@ class Neighbors(Solver):
         return np.hstack([earlier_neighbors(scaled, groups, min(self.earlier, len(points))), groups])
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
-        sets = stack_chunks(self._sets(params, inputs.mean, rng), CHUNK, fill=-1).astype(np.int32)
+        sets = stack_chunks(self._sets(params, inputs.mean, rng), batch(CHUNK), fill=-1).astype(np.int32)
         values = block.factor.astype(working_dtype(params), copy=False)
         return {"sets": sets, "grams": set_grams(values, block.spread, sets)}
 
@@ -134,7 +134,7 @@ class Neighbors(Solver):
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
         sets = self._sets(params, inputs.mean, rng)
         entries = map_chunks(
-            partial(_innovations, self.kernel, self.group, params), CHUNK, inputs.mean[sets], sets
+            partial(_innovations, self.kernel, self.group, params), batch(CHUNK), inputs.mean[sets], sets
         )
         real = sets[:, -self.group :] >= 0
         entries, places = entries[real].astype(block.values.dtype), np.repeat(sets, real.sum(1), 0).clip(0)

@@ -1,0 +1,75 @@
+"""A GP model as the plain data of its file, and back."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dimred_cli.fitting.device import scope
+from dimred_cli.fitting.encoder import Encoder
+from dimred_cli.fitting.run import Fit
+from dimred_cli.gp.arrays import to_host
+from dimred_cli.gp.objective import Data
+from dimred_cli.gp.priors import Side
+from dimred_cli.gp.solvers.base import Block
+from dimred_cli.gp.solvers.inducing import JITTER, Inducing
+from dimred_cli.models.gp_layout import Layout
+from dimred_cli.models.gp_parts import Sketch, build_structure, standardize
+from dimred_cli.models.settings import Settings
+
+if TYPE_CHECKING:
+    from dimred_cli.models.gp_model import GPModel
+
+
+def to_state(model: "GPModel") -> dict[str, Any]:
+    solver, data = model.fit.structure.views[0], model.fit.data
+    bases, jitter = None, JITTER
+    if isinstance(solver, Inducing):  # its predictors are small, and cost a pass over the training rows
+        with scope():
+            bases = [to_host({"whitener": basis.whitener, "weights": basis.weights}) for basis in model.maps]
+        jitter = solver.jitter
+    gaps = [
+        None if b.gaps is None else {"means": b.values[b.gaps], "variance": b.gap_variance}
+        for b in data.blocks
+    ]
+    return {
+        "layout": model.layout.state(),
+        "training_values": model.raw,
+        "fitted": model.fitted,
+        "gaps": gaps,
+        "side": data.side._replace(features=None)._asdict(),
+        "params": to_host(model.fit.params),
+        "jitter": jitter,
+        "sketch": model.sketch.state(),
+        "encoder": model.encoder and vars(model.encoder),
+        "bases": bases,
+    }
+
+
+def _block(values: np.ndarray, gaps: dict[str, np.ndarray] | None) -> Block:
+    if gaps is None:
+        return Block(np.ascontiguousarray(values))
+    filled, missing = values.copy(), np.isnan(values)
+    filled[missing] = gaps["means"]
+    return Block(filled, missing, gaps["variance"])
+
+
+def fields_from(settings: Settings, state: dict[str, Any]) -> dict[str, Any]:
+    """The model's fields, besides its record."""
+    layout, sketch = Layout.from_state(state["layout"]), Sketch.from_state(state["sketch"])
+    cells, encoder = (
+        standardize(layout, state["training_values"]),
+        state["encoder"] and Encoder(**state["encoder"]),
+    )
+    blocks = tuple(
+        _block(cells[:, view.index], gaps) for view, gaps in zip(layout.views, state["gaps"], strict=True)
+    )
+    side = Side(**state["side"])._replace(features=encoder.features(sketch.apply(cells)) if encoder else None)
+    return {
+        "layout": layout,
+        "raw": state["training_values"],
+        "fitted": state["fitted"],
+        "fit": Fit(build_structure(settings, blocks, state["jitter"]), state["params"], Data(blocks, side)),
+        "sketch": sketch,
+        "encoder": encoder,
+        "saved_bases": state["bases"],
+    }
