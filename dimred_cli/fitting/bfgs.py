@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-MOST_STEPS = 100
 TOLERANCE = 1e-3  # of the value
 
 
@@ -24,7 +23,11 @@ def _updated(inverse: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.nd
 
 
 def climb(
-    function: Callable[[np.ndarray], tuple], starts: np.ndarray, reach: np.ndarray, box: np.ndarray
+    function: Callable[[np.ndarray], tuple],
+    starts: np.ndarray,
+    reach: np.ndarray,
+    box: np.ndarray,
+    steps: int,
 ) -> np.ndarray:
     """
     ``function`` takes (problems, dims) points to their values and gradients. A step is one call, inside a trust
@@ -36,7 +39,7 @@ def climb(
     slope *= reach
     inverse, radius = np.tile(identity, (len(points), 1, 1)), np.full(len(points), 0.5)
     fresh, active = np.ones((2, len(points)), bool)
-    for _ in range(MOST_STEPS):
+    for _ in range(steps):
         newton = _times(inverse, slope)
         active &= np.minimum(_dot(slope, newton), radius * np.sqrt(_dot(slope, slope))) > TOLERANCE
         if not active.any():

@@ -14,6 +14,9 @@ from dimred_cli.gp.objective import with_observed
 from dimred_cli.gp.predictors import Predictor, Scorer
 from dimred_cli.gp.solvers.base import Inputs
 
+MOST_STEPS = 100
+SCOUTING_STEPS = 4  # for each dimension: enough to tell the peaks apart
+
 
 class Target(NamedTuple):
     """What is maximized, for a chunk of rows."""
@@ -62,12 +65,14 @@ class Embedder:
         scorers = [predictor.scorer(full, values[:, columns]) for predictor, columns in self.views]
         return jax.device_put(Target(scorers, observed, np.float64(self.prior_precision)))
 
-    def _climb(self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> list[np.ndarray]:
+    def _climb(
+        self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray, steps: int
+    ) -> list[np.ndarray]:
         """The peaks above ``starts``, (rows, starts, dims), with their log densities and errors."""
 
         def chunk(own: np.ndarray, rows: np.ndarray) -> tuple:
             target = self.target(own, values[rows], inputs[rows])
-            peaks = climb(lambda points: target.evaluate(points)[:2], own, self.reach, self.box)
+            peaks = climb(lambda points: target.evaluate(points)[:2], own, self.reach, self.box, steps)
             return peaks, *target.evaluate(peaks)[2:]
 
         rows = np.repeat(np.arange(len(starts)), starts.shape[1])
@@ -82,12 +87,14 @@ class Embedder:
         the peak that reconstructs the row best wins: ranking by height would favor the empty parts of the map,
         whose variance excuses an unusual row.
         """
-        peaks, densities, errors = replace(self, views=self.scouts)._climb(starts, values, inputs)
+        scouting = any(predictor.is_local for predictor, _ in self.scouts)
+        steps = SCOUTING_STEPS * starts.shape[2] if scouting else MOST_STEPS
+        peaks, densities, errors = replace(self, views=self.scouts)._climb(starts, values, inputs, steps)
         best = np.arange(len(peaks)), np.nan_to_num(errors, nan=np.inf).argmin(1)
-        if not any(predictor.is_local for predictor, _ in self.scouts):
+        if not scouting:
             return peaks[best], densities[best]
         # The winner goes on with the neighbors of where it now stands.
-        peaks, densities, _ = self._climb(peaks[best][:, None], values, inputs)
+        peaks, densities, _ = self._climb(peaks[best][:, None], values, inputs, MOST_STEPS)
         return peaks[:, 0], densities[:, 0]
 
     def log_density(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ Params = dict[str, Any]  # a tree of arrays, by name
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Below this ratio of noise to signal variance, float32 no longer resolves a conditional variance.
-FLOAT32_NOISE = 1e-2
+FLOAT32_NOISE = 2e-3
 
 
 def jitted(method: Function) -> Function:

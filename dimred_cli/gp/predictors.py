@@ -212,7 +212,13 @@ class Local:
         return mixing @ self.values, variance[:, None]
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        return self.predict_from(points, self.nearby(points))
+        blocks = np.array_split(
+            points, len(points) // (32 * batch(CHUNK)) + 1
+        )  # the sets outweigh the points
+        found = [self.predict_from(block, self.nearby(block)) for block in blocks]
+        return np.concatenate([mean for mean, _ in found]), np.concatenate(
+            [variance for _, variance in found]
+        )
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
         if not self._on_device:

@@ -11,7 +11,8 @@ from dimred_cli.gp.kernels import start_params
 
 
 @pytest.fixture(autouse=True)
-def _float64():
+def _float64(monkeypatch):
+    monkeypatch.setattr("dimred_cli.gp.solvers.base.FLOAT32_NOISE", np.inf)
     with scope("cpu"):
         yield
 
@@ -59,7 +60,7 @@ class Dense:
 
     @staticmethod
     def params(kernel, dims, seed=0, noise=0.005):
-        """A view's parameters, no two alike. This little noise keeps the solvers in float64."""
+        """A view's parameters, no two alike."""
         rng, start = np.random.default_rng(seed), start_params(kernel, dims, True, 1.0)
         shaken = jax.tree.map(lambda a: np.asarray(a * rng.uniform(0.7, 1.4, a.shape)), start)
         return {"kernel": shaken, "noise": np.array(noise)}

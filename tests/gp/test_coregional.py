@@ -31,11 +31,6 @@ def build(dense, points, values, text, kronecker, count, share):
     return structure.views[0], params, block, np.where(gaps, np.nan, values), found
 
 
-@pytest.fixture(autouse=True)
-def _never_float32(monkeypatch):
-    monkeypatch.setattr("dimred_cli.gp.solvers.base.FLOAT32_NOISE", np.inf)
-
-
 def cell_covariance(dense, kernel, view, points):
     parts = [
         np.kron(

@@ -73,7 +73,8 @@ def test_value_and_gradient_are_exact_in_the_limit(solver, dense, params, values
 
 
 @pytest.mark.parametrize("name", ["exact", "neighbors"])
-def test_float32_and_wide_tables_lose_nothing_that_matters(name, dense, params, points):
+def test_float32_and_wide_tables_lose_nothing_that_matters(name, dense, params, points, monkeypatch):
+    monkeypatch.undo()  # lets the solvers choose float32 again
     wide, params["views"][0]["noise"] = np.random.default_rng(0).standard_normal((20, 50)), np.array(0.3)
     value = evaluate(replace(SOLVERS[name], columns=50), params, Block(wide))[0]
     assert_allclose(
