@@ -40,7 +40,7 @@ class Block:
     def entropy(self) -> float:
         if self.gaps is None or self.gap_variance is None:
             return 0.0
-        return float(self.gaps.sum(1) @ np.log(2 * np.pi * np.e * self.gap_variance)) / 2
+        return float(self.gaps.sum(1) @ (1 + np.log(2 * np.pi * self.gap_variance))) / 2
 
     @cached_property
     def factor(self) -> np.ndarray:
