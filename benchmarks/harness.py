@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dimred_cli.fitting.device import scope
+from dimred_cli.fitting.optimizers import Coordinates
 from dimred_cli.gp.nearest import Index
 from dimred_cli.models.fit import fit_model
 from dimred_cli.models.settings import Settings
@@ -156,7 +158,22 @@ def neighbor_errors(positions, labels):
     return int((labels[Index(plane).others(1)[:, 0]] != labels).sum())
 
 
+def evaluation_seconds(model, times):
+    """One objective and gradient from a flat vector, without the optimizer: what is timed of GPy."""
+    fitted = model.fit
+    with scope("cpu"):
+        arrays = fitted.structure.prepare(fitted.params, fitted.data, np.random.default_rng(0))
+        coordinates = Coordinates(fitted.params, lambda path: 1.0)
+
+        def evaluate():
+            params, slope = coordinates.at(np.zeros(len(coordinates)))
+            return coordinates.flatten(fitted.structure.value_and_gradient(params, arrays)[1]) * slope
+
+        return min(timed(evaluate)[1] for _ in range(times))
+
+
 def step_seconds(model):
+    """The median step of a real fit, the optimizer's own work included."""
     return float(np.median(np.diff(model.record.trace[:, 0])))
 
 
