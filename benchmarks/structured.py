@@ -121,7 +121,11 @@ def dynamics(bench):
     ]
     peers = [error(train.values[nearest[:, 0]]), *static]
     bench.show("Left-leg RMS error: nearest row, static, static sparse", peers)
-    for options in ({"dynamics": "time"}, {"dynamics": "autoregressive"}, {"method": "bgplvm"}):
+    for options in (
+        {"dynamics": "time"},
+        {"dynamics": "autoregressive"},
+        {"method": "bgplvm", "inducing": 50},
+    ):
         model = fit(train, dims=6, scale=True, time="frame", sequence="sequence", **options)
         bench.show(
             f"With `{next(iter(options.values()))}`",
