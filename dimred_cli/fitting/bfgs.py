@@ -1,63 +1,92 @@
-"""BFGS on many small, independent problems at once."""
+"""BFGS on many small, independent problems at once, for compiled code."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
-import numpy as np
+import jax
+import jax.numpy as jnp
+
+from dimred_cli.gp.arrays import Array
 
 TOLERANCE = 1e-3  # of the value
+FIRST_RADIUS, WIDEST_RADIUS = 0.5, 4.0
 
 
-def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.einsum("nq,nq->n", first, second)
+class _Search(NamedTuple):
+    """One problem's state. Slopes, moves and the trust ``radius`` are counted in units of the reach."""
+
+    point: Array
+    value: Array
+    slope: Array
+    extras: Any
+    inverse: Array  # of the negated Hessian
+    radius: Array
+    fresh: Array  # whether `inverse` is still a guess
+    trial: Array  # the point to evaluate next
+    active: Array
 
 
-def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    return np.einsum("nqr,nr->nq", matrix, vector)
+def _select(condition: Array, chosen: Any, otherwise: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), chosen, otherwise)
 
 
-def _updated(inverse: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.ndarray:
-    curvature = _dot(move, change)[:, None]
-    bent = _times(inverse, change) / curvature
-    half = (move * (1 + _dot(change, bent)[:, None]) / (2 * curvature) - bent)[:, :, None] * move[:, None]
-    return inverse + half + half.mT
+def _dot(first: Array, second: Array) -> Array:
+    return (first * second).sum(-1)  # this fuses with its neighbors, where a tiny matrix product would not
+
+
+def _updated(inverse: Array, fresh: Array, move: Array, change: Array) -> Array:
+    curvature = _dot(move, change)
+    inverse = jnp.where(fresh, jnp.eye(len(move)) * curvature / _dot(change, change), inverse)
+    bent = _dot(inverse, change) / curvature
+    half = jnp.outer(move * (1 + _dot(change, bent)) / (2 * curvature) - bent, move)
+    return inverse + half + half.T
+
+
+def _advance(
+    reach: Array, box: Array, first: Array, old: _Search, found: tuple[Array, Array, Any]
+) -> _Search:
+    """Take in what was ``found`` at the trial point, and choose the next."""
+    value, slope, extras = found[0], found[1] * reach, found[2]
+    move, change = (old.trial - old.point) / reach, old.slope - slope
+    better, curved, length = value > old.value, _dot(move, change) > 1e-12, jnp.linalg.norm(move)
+    inverse = jnp.where(curved, _updated(old.inverse, old.fresh, move, change), old.inverse * (1 + better))
+    radius = jnp.where(better, jnp.clip(2 * length, old.radius, WIDEST_RADIUS), length / 3)
+    inverse, radius = _select(first, (old.inverse, old.radius), (inverse, radius))
+    point, value, slope, extras = _select(first | better, (old.trial, value, slope, extras), old[:4])
+
+    newton = _dot(inverse, slope)
+    active = jnp.minimum(_dot(slope, newton), radius * jnp.linalg.norm(slope)) > TOLERANCE
+    trial = jnp.clip(point + reach * newton * jnp.minimum(1, radius / jnp.linalg.norm(newton)), *box)
+    new = _Search(point, value, slope, extras, inverse, radius, old.fresh & ~curved, trial, active)
+    return _select(old.active, new, old)
 
 
 def climb(
-    function: Callable[[np.ndarray], tuple],
-    starts: np.ndarray,
-    reach: np.ndarray,
-    box: np.ndarray,
-    steps: int,
-) -> np.ndarray:
+    function: Callable[[Array], tuple[Array, Array, Any]],
+    starts: Array,
+    reach: Array,
+    box: Array,
+    steps: Array,
+) -> tuple[Array, Any]:
     """
-    ``function`` takes (problems, dims) points to their values and gradients. A step is one call, inside a trust
-    radius counted in ``reach`` and inside ``box``, (2, dims). A finished problem stands still, so its result does
-    not depend on the others.
+    ``function`` takes (problems, dims) points to their values, gradients and a tree of extras. Gives the peaks, and
+    the extras there. A step is one call, inside a trust radius counted in ``reach`` and inside ``box``, (2, dims).
+    A finished problem stands still, so its result does not depend on the others.
     """
-    points, identity = starts.copy(), np.eye(starts.shape[1])
-    value, slope = (np.array(array) for array in function(points))
-    slope *= reach
-    inverse, radius = np.tile(identity, (len(points), 1, 1)), np.full(len(points), 0.5)
-    fresh, active = np.ones((2, len(points)), bool)
-    for _ in range(steps):
-        newton = _times(inverse, slope)
-        active &= np.minimum(_dot(slope, newton), radius * np.sqrt(_dot(slope, slope))) > TOLERANCE
-        if not active.any():
-            break
-        move = newton * np.minimum(1, radius / np.sqrt(_dot(newton, newton) + 1e-300))[:, None]
-        trial = np.where(active[:, None], np.clip(points + move * reach, *box), points)
-        new_value, new_slope = (np.asarray(array) for array in function(trial))
-        move, change = (trial - points) / reach, slope - new_slope * reach
-        better, learn = active & (new_value > value), active & (_dot(move, change) > 1e-12)
-        first = learn & fresh
-        inverse[first] = identity * (_dot(move, change)[first] / _dot(change, change)[first])[:, None, None]
-        inverse[learn] = _updated(inverse[learn], move[learn], change[learn])
-        inverse[better & ~learn] *= 2
-        length = np.sqrt(_dot(move, move))
-        radius, fresh = np.where(better, np.clip(2 * length, radius, 4), length / 3), fresh & ~learn
-        points[better], value[better], slope[better] = (
-            trial[better],
-            new_value[better],
-            new_slope[better] * reach,
-        )
-    return points
+    count, dims = starts.shape
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, starts))
+    identity, yes = jnp.tile(jnp.eye(dims), (count, 1, 1)), jnp.ones(count, bool)
+    search = _Search(
+        starts, blank[0], blank[1], blank[2], identity, jnp.full(count, FIRST_RADIUS), yes, starts, yes
+    )
+
+    def step(state: tuple[Array, _Search]) -> tuple[Array, _Search]:
+        # The starts are evaluated in the loop too, so that `function` is compiled once.
+        taken, old = state
+        return taken + 1, jax.vmap(partial(_advance, reach, box, taken == 0))(old, function(old.trial))
+
+    _, search = jax.lax.while_loop(
+        lambda state: (state[0] <= steps) & state[1].active.any(), step, (0, search)
+    )
+    return search.point, search.extras

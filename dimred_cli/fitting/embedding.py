@@ -16,6 +16,7 @@ from dimred_cli.gp.solvers.base import Inputs
 
 MOST_STEPS = 100
 SCOUTING_STEPS = 4  # for each dimension: enough to tell the peaks apart
+CROWDED_DIMS = 3  # in more, a peak is about as far from its start as the start's neighbors are
 
 
 class Target(NamedTuple):
@@ -23,7 +24,7 @@ class Target(NamedTuple):
 
     scorers: list[Scorer]
     inputs: Array | None  # (rows, observed inputs)
-    prior_precision: Array  # of a zero-mean Gaussian prior; 0 for none
+    prior_precision: float  # of a zero-mean Gaussian prior; 0 for none
 
     def score(self, points: Array) -> tuple[Array, Array]:
         full = with_observed(Inputs(points), self.inputs).mean
@@ -31,11 +32,16 @@ class Target(NamedTuple):
         return sum(densities), sum(errors)
 
     @jitted
-    def evaluate(self, points: Array) -> tuple[Array, Array, Array, Array]:
+    def evaluate(self, points: Array) -> tuple[Array, Array, tuple[Array, Array]]:
         """Each row's log posterior and its gradient, and then ``score``."""
         density, pull, error = jax.vjp(self.score, points, has_aux=True)
         value = density - self.prior_precision * (points**2).sum(1) / 2
-        return value, pull(jnp.ones_like(value))[0] - self.prior_precision * points, density, error
+        return value, pull(jnp.ones_like(value))[0] - self.prior_precision * points, (density, error)
+
+    @jitted
+    def climb(self, starts: Array, reach: Array, box: Array, steps: int) -> tuple[Array, Array, Array]:
+        peaks, (density, error) = climb(self.evaluate, starts, reach, box, steps)
+        return peaks, density, error
 
     @jitted
     def curvature(self, points: Array) -> Array:
@@ -63,43 +69,42 @@ class Embedder:
         observed = inputs if inputs.shape[1] else None
         full = with_observed(Inputs(points), observed).mean
         scorers = [predictor.scorer(full, values[:, columns]) for predictor, columns in self.views]
-        return jax.device_put(Target(scorers, observed, np.float64(self.prior_precision)))
+        return Target(scorers, observed, self.prior_precision)
 
-    def _climb(
+    def _best(
         self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray, steps: int
-    ) -> list[np.ndarray]:
-        """The peaks above ``starts``, (rows, starts, dims), with their log densities and errors."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of the peaks above each row's ``starts``, the one with the least error, and its log density."""
 
         def chunk(own: np.ndarray, rows: np.ndarray) -> tuple:
-            target = self.target(own, values[rows], inputs[rows])
-            peaks = climb(lambda points: target.evaluate(points)[:2], own, self.reach, self.box, steps)
-            return peaks, *target.evaluate(peaks)[2:]
+            return self.target(own, values[rows], inputs[rows]).climb(own, self.reach, self.box, steps)
 
         rows = np.repeat(np.arange(len(starts)), starts.shape[1])
-        found = map_chunks(chunk, _chunk_size(values), starts.reshape(len(rows), -1), rows)
-        return [array.reshape(*starts.shape[:2], *array.shape[1:]) for array in found]
+        peaks, densities, errors = map_chunks(chunk, _chunk_size(values), starts.reshape(len(rows), -1), rows)
+        errors = np.nan_to_num(errors, nan=np.inf).reshape(starts.shape[:2])
+        best = np.ravel_multi_index((np.arange(len(starts)), errors.argmin(1)), errors.shape)
+        return peaks[best], densities[best]
 
     def place(
         self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """
-        Each row's position and its log density there. Each of its ``starts`` climbs to a peak of the density, and
-        the peak that reconstructs the row best wins: ranking by height would favor the empty parts of the map,
-        whose variance excuses an unusual row.
+        Each row's position and its log density there. Each of its ``starts``, (rows, starts, dims), climbs to a
+        peak of the density, and the peak that reconstructs the row best wins: ranking by height would favor the
+        empty parts of the map, whose variance excuses an unusual row.
         """
-        scouting = any(predictor.is_local for predictor, _ in self.scouts)
-        steps = SCOUTING_STEPS * starts.shape[2] if scouting else MOST_STEPS
-        peaks, densities, errors = replace(self, views=self.scouts)._climb(starts, values, inputs, steps)
-        best = np.arange(len(peaks)), np.nan_to_num(errors, nan=np.inf).argmin(1)
-        if not scouting:
-            return peaks[best], densities[best]
-        # The winner goes on with the neighbors of where it now stands.
-        peaks, densities, _ = self._climb(peaks[best][:, None], values, inputs, MOST_STEPS)
-        return peaks[:, 0], densities[:, 0]
+        tries, dims = starts.shape[1:]
+        local = any(predictor.is_local for predictor, _ in self.scouts)
+        if local and (tries > 1 or dims > CROWDED_DIMS):
+            # The winner goes on with the neighbors of where it then stands.
+            starts = replace(self, views=self.scouts)._best(starts, values, inputs, SCOUTING_STEPS * dims)[0][
+                :, None
+            ]
+        return self._best(starts, values, inputs, MOST_STEPS)
 
     def log_density(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         return map_chunks(
-            lambda *own: self.target(*own).evaluate(own[0])[2], _chunk_size(values), points, values, inputs
+            lambda *own: self.target(*own).evaluate(own[0])[2][0], _chunk_size(values), points, values, inputs
         )
 
     def precisions(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:

@@ -7,14 +7,11 @@ import numpy as np
 
 from dimred_cli.fitting.optimizers import Coordinates, maximize
 from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.nearest import squared_distances
 
 CENTERS = 500
 HIDDEN = 64
 START_STEPS = 300
-
-
-def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (first**2).sum(1)[:, None] - 2 * first @ second.T + (second**2).sum(1)
 
 
 @dataclass(frozen=True)
@@ -38,13 +35,13 @@ class Encoder:
                 np.diag(np.r_[1, np.full(components.shape[1], components.var(0).sum() ** -0.5 * 2)]),
             )
         # A bump reaches about a tenth of the rows.
-        width = max(np.quantile(_squared_distances(centers, centers), 0.1), 1e-3 * components.var(0).sum())
+        width = max(np.quantile(squared_distances(centers, centers), 0.1), 1e-3 * components.var(0).sum())
         raw = cls(centers, float(width), np.empty(0))._raw(components)
         variances, axes = np.linalg.eigh(raw.T @ raw / len(raw))
         return cls(centers, float(width), axes / np.sqrt(variances.clip(0) + 1e-5))
 
     def _raw(self, components: np.ndarray) -> np.ndarray:
-        squared = _squared_distances(components, self.centers)
+        squared = squared_distances(components, self.centers)
         return np.hstack(
             [np.ones_like(components[:, :1]), components / self.width**0.5, np.exp(-squared / self.width)]
         )

@@ -43,10 +43,10 @@ def smooth(
     """``positions`` has a row for each row of ``values``, which move, and then the anchors, which do not."""
     free, anchors = {"mean": positions[: len(values)]}, positions[len(values) :]
     for _ in range(ROUNDS):
-        target = embedder.target(free["mean"], values, inputs)
+        target = jax.device_put(embedder.target(free["mean"], values, inputs))
         # A new recording differs from the training rows by more than their noise. Its cells count for that much
         # less, or they would overrule the dynamics.
-        misfit = np.asarray(target.evaluate(free["mean"])[3])
+        misfit = np.asarray(target.evaluate(free["mean"])[2][1])
         totals = [np.bincount(sequences, weights) for weights in ((~np.isnan(values)).sum(1), misfit)]
         trust = np.minimum(1, totals[0] / (totals[1] + 1e-300))[sequences]
         objective = partial(

@@ -1,6 +1,7 @@
 """Where the rows start. Every function takes the rows' principal components."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
@@ -10,6 +11,15 @@ from dimred_cli.gp.nearest import Index
 
 LANDMARKS = 400
 JITTER = 3e-3
+
+
+class Start(NamedTuple):
+    name: str  # as `--init` takes it
+    torn: bool = False  # whether the neighbor graph's loops are cut first
+
+    @property
+    def is_random(self) -> bool:
+        return self.torn or self.name in ("tsne", "random")
 
 
 def _neighbor_graph(points: np.ndarray, neighbors: int) -> csr_array:
@@ -86,9 +96,10 @@ def _widen(points: np.ndarray, dims: int) -> np.ndarray:
 
 
 def compute_start(
-    name: str, points: np.ndarray, dims: int, neighbors: int, rng: np.random.Generator
+    start: Start, points: np.ndarray, dims: int, neighbors: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """(rows, dims), at any scale. ``torn`` is Isomap after cutting loops."""
+    """(rows, dims), at any scale."""
+    name = start.name
     if name == "random":
         return rng.standard_normal((len(points), dims))
     if name == "pca":
@@ -96,7 +107,7 @@ def compute_start(
     if name == "tsne":
         return tsne(points, jittered(_widen(points, dims), rng), rng)
     graph, count = _neighbor_graph(points, neighbors), min(dims, len(points) - 1)
-    if name == "torn" and dims < points.shape[1]:
+    if start.torn and dims < points.shape[1]:
         graph = _tear(graph, points[:, : dims + 8], dims, rng)
     return _widen((_spectral if name == "spectral" else unfold)(graph, count, rng), dims)
 

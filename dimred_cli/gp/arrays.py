@@ -1,10 +1,12 @@
 """Array types, and the few helpers that keep shapes fixed so that each function compiles once."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
+from numpy.typing import DTypeLike
 
 Array = Any  # a NumPy or JAX array, a tracer, or None where one is optional
 Params = dict[str, Any]  # a tree of arrays, by name
@@ -27,6 +29,13 @@ def on_cpu() -> bool:
 def batch(size: int) -> int:
     """``size`` suits a processor's cache; a GPU needs many times as much at once to be busy."""
     return size if on_cpu() else 32 * size
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """XLA on a CPU shares an array's memory if it starts on a multiple of 64 bytes, and otherwise copies it."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.empty(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def pad(array: np.ndarray, size: int, fill: float | None = None) -> np.ndarray:

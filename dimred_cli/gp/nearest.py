@@ -26,6 +26,14 @@ def smallest(scores: np.ndarray, count: int) -> np.ndarray:
     return columns
 
 
+def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n, m), by one matrix product. It cancels for points that are close for their distance from the origin."""
+    squared = (-2 * first) @ second.T
+    squared += np.einsum("md,md->m", second, second)
+    squared += np.einsum("nd,nd->n", first, first)[:, None]
+    return squared
+
+
 class Index:
     """The exact nearest of ``points`` to any query."""
 

@@ -8,7 +8,6 @@ from typing import Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import csr_array
 
 from dimred_cli.gp.arrays import Array, Params, batch, jitted, map_chunks
 from dimred_cli.gp.expression import Kernel
@@ -118,21 +117,26 @@ class DirectScorer:
 
 
 @partial(jax.jit, static_argnums=0)
-def _local_weights(kernel: Kernel, params: Params, points: Array, nearby: Array) -> tuple[Array, Array]:
+def _local_moments(
+    kernel: Kernel, params: Params, inputs: Array, training: Array, points: Array, sets: Array
+) -> tuple[Array, Array]:
+    nearby = inputs[sets]
     factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
     cross = covariance(kernel, params["kernel"], nearby, points[:, None])
     whitened = jax.scipy.linalg.solve_triangular(factor, cross, lower=True)
-    weights = jax.scipy.linalg.solve_triangular(factor, whitened, lower=True, trans=1)
-    return weights[..., 0], _variance(kernel, params, points, whitened[..., 0])
+    weights = jax.scipy.linalg.solve_triangular(factor, whitened, lower=True, trans=1).astype(training.dtype)
+    # Written as a sum, this is one pass; as a product, XLA would first copy out every set's rows.
+    mean = sum(weights[:, i] * training[sets[:, i]] for i in range(sets.shape[1]))
+    return mean, _variance(kernel, params, points, whitened[..., 0])[:, None]
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class LocalScorer:
     """
-    With weights w on the nearby rows Y, the error y − wᵀY is (1 − Σw) y − wᵀ(Y − y), so its square is a
-    quadratic form in ``gram``, the Gram matrix of those differences and y. A step is then independent of
-    the number of columns, and nothing large cancels when the fit is close.
+    With weights w on the nearby rows Y, the error y − wᵀY is (1 − Σw) y − wᵀ(Y − y), so its square needs only
+    the inner products of those differences and y. A step is then independent of the number of columns, and
+    nothing large cancels when the fit is close.
 
     Near the edge of its set a point would see a gap in the map that is not there, and an odd row would
     gain from the variance of that gap. So the density is made to fall away outside a ball around ``center``.
@@ -142,7 +146,9 @@ class LocalScorer:
     params: Params
     nearby: Array  # (rows, m, dims)
     whitener: Array  # (rows, m, m)
-    gram: Array  # (rows, m + 1, m + 1)
+    gram: Array  # (rows, m, m): (Y − y)(Y − y)ᵀ
+    overlap: Array  # (rows, m): (Y − y) y
+    length: Array  # (rows,): yᵀy
     count: Array  # (rows,)
     center: Array  # (rows, dims)
     radius: Array  # (rows, dims)
@@ -151,9 +157,9 @@ class LocalScorer:
         cross = covariance(self.kernel, self.params["kernel"], points[:, None], self.nearby)
         whitened = (cross @ self.whitener.mT)[:, 0]
         weights = (whitened[:, None] @ self.whitener)[:, 0]
-        mix = jnp.concatenate([-weights, 1 - weights.sum(-1, keepdims=True)], -1)
-        product = (mix[:, None] @ self.gram)[:, 0]
-        squared = (mix * product).sum(-1)
+        rest = 1 - weights.sum(-1)
+        product = (weights[:, None] @ self.gram)[:, 0] - 2 * rest[:, None] * self.overlap
+        squared = (weights * product).sum(-1) + rest**2 * self.length
         variance = _variance(self.kernel, self.params, points, whitened)
         outside = jnp.maximum((((points - self.center) / self.radius) ** 2).sum(-1) - 1, 0)
         density = normal_log_density(squared, self.count, variance) - self.count * outside**2
@@ -171,19 +177,20 @@ def _local_scorer(
     sets: Array,
     values: Array,
 ) -> LocalScorer:
-    def gram(row: tuple[Array, Array]) -> Array:
+    def products(row: tuple[Array, Array]) -> tuple[Array, Array, Array]:
         own_set, cells = row
-        stacked = jnp.where(jnp.isnan(cells), 0, jnp.concatenate([training[own_set] - cells, cells[None]]))
-        return stacked @ stacked.T
+        apart, seen = jnp.where(jnp.isnan(cells), 0, training[own_set] - cells), jnp.nan_to_num(cells)
+        return apart @ apart.T, apart @ seen, seen @ seen
 
     nearby = inputs[sets]
     factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
     identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
     whitener = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
-    grams = jax.lax.map(gram, (sets, values.astype(training.dtype)), batch_size=batch(8)).astype(float)
+    found = jax.lax.map(products, (sets, values.astype(training.dtype)), batch_size=batch(8))
+    gram, overlap, length = (array.astype(float) for array in found)
     count = (~jnp.isnan(values)).sum(1)
     radius = (jnp.linalg.norm((nearby[:, -1] - points) / units, axis=-1, keepdims=True) / 2 + 1e-9) * units
-    return LocalScorer(kernel, params, nearby, whitener, grams, count, points, radius)
+    return LocalScorer(kernel, params, nearby, whitener, gram, overlap, length, count, points, radius)
 
 
 class Local:
@@ -191,39 +198,24 @@ class Local:
 
     is_local = True
 
-    def __init__(
-        self, kernel: Kernel, params: Params, inputs: np.ndarray, values: np.ndarray, units: np.ndarray
-    ):
-        self.kernel, self.params, self.inputs, self.values, self.units = kernel, params, inputs, values, units
-        self.index = Index(inputs / units)
-        self._on_device: tuple[Array, ...] = ()
+    def __init__(self, kernel: Kernel, params: Params, inputs: np.ndarray, values: Array, units: np.ndarray):
+        self.units, self.index = units, Index(inputs / units)
+        self._model = (kernel, *jax.device_put((params, inputs, values)))
 
     def nearby(self, points: np.ndarray) -> np.ndarray:
         return self.index.nearest(points / self.units, LOCAL_ROWS)
 
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""
-        weigh = partial(_local_weights, self.kernel, self.params)
-        weights, variance = map_chunks(weigh, batch(CHUNK), points, self.inputs[sets])
-        starts = np.arange(len(sets) + 1) * sets.shape[1]
-        mixing = csr_array(
-            (weights.ravel().astype(self.values.dtype), sets.ravel(), starts), (len(sets), len(self.values))
-        )
-        return mixing @ self.values, variance[:, None]
+        return map_chunks(partial(_local_moments, *self._model), batch(CHUNK), points, sets)
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        blocks = np.array_split(
-            points, len(points) // (32 * batch(CHUNK)) + 1
-        )  # the sets outweigh the points
-        found = [self.predict_from(block, self.nearby(block)) for block in blocks]
-        return np.concatenate([mean for mean, _ in found]), np.concatenate(
-            [variance for _, variance in found]
+        return map_chunks(
+            lambda own: _local_moments(*self._model, own, self.nearby(own)), batch(CHUNK), points
         )
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
-        if not self._on_device:
-            self._on_device = jax.device_put((self.inputs, self.values, self.units))
-        return _local_scorer(self.kernel, self.params, *self._on_device, points, self.nearby(points), values)
+        return _local_scorer(*self._model, self.units, points, self.nearby(points), values)
 
 
 @jax.tree_util.register_dataclass

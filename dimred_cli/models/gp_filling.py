@@ -98,7 +98,7 @@ class Filler:
             fit = refine(fit, Run(), rng, Plan(held=lambda path: path[0] != "latent", steps=RELAXING_STEPS))
         # Narrow tables go round twice or more, with other cells hidden, so that a 95% quantile means something.
         trials = np.resize(held, max(len(held), min(2 * HELD_OUT, 5000 // model.raw.shape[1])))
-        return Filler(replace(model, raw=model.raw[rest], fit=fit)), trials
+        return Filler(replace(model, raw=model.raw[rest], fit=fit, atlas=None)), trials
 
     def _calibrate(self, number: int, absent: bool) -> Blend | None:
         model, (reduced, trials) = self.model, self._reduced

@@ -8,19 +8,22 @@ import numpy as np
 
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.fitting import growth, schedule
+from dimred_cli.fitting.atlas import Atlas
 from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.gaps import refill
 from dimred_cli.fitting.run import Fit, Run
-from dimred_cli.fitting.starts import compute_start, jittered
+from dimred_cli.fitting.starts import Start, compute_start, jittered
 from dimred_cli.gp.expression import parse_kernel
+from dimred_cli.gp.solvers.base import Block
 from dimred_cli.gp.threads import threads_for
 from dimred_cli.models.base import Model, Record
 from dimred_cli.models.gp_choices import check_size, resolve
 from dimred_cli.models.gp_job import Job
 from dimred_cli.models.gp_layout import TARGETS
 from dimred_cli.models.gp_model import GPModel
-from dimred_cli.models.gp_parts import build_structure, first_params, nearest_variance
+from dimred_cli.models.gp_parts import build_structure, first_params
 from dimred_cli.models.rules import flag
+from dimred_cli.models.scaling import row_blocks
 from dimred_cli.models.settings import Settings
 from dimred_cli.monitor import Monitor
 from dimred_cli.spread import runs_here, spread
@@ -56,8 +59,8 @@ def _job(rows: Rows, kept: np.ndarray, settings: Settings, starts: dict) -> Job:
 
 def _compute_starts(job: Job) -> None:
     build_structure(job.settings, job.data.blocks)
-    for name in job.start_names:
-        job.start(name, 0)
+    for start in job.offered:
+        job.positions(start, 0)
 
 
 def prepare_start(rows: Rows, kept: np.ndarray, settings: Settings, starts: dict) -> None:
@@ -85,7 +88,8 @@ def _first_fit(job: Job, start: np.ndarray, run: Run, rng: np.random.Generator) 
     data = job.data if len(job.sample) == len(job.rows) else job.data.take(job.sample)
     structure, widths = build_structure(settings, job.data.blocks), (settings.layers or ())[-2::-1]
     hidden = [
-        jittered(compute_start("pca", job.components[job.sample], size, 0, rng), rng) for size in widths
+        jittered(compute_start(Start("pca"), job.components[job.sample], size, 0, rng), rng)
+        for size in widths
     ]
     fit = Fit(structure, first_params(settings, job.layout, structure, data, [start, *hidden], rng), data)
     if "lengthscale=" in str(settings.kernel) or "period=" in str(settings.kernel):
@@ -97,22 +101,20 @@ def _first_fit(job: Job, start: np.ndarray, run: Run, rng: np.random.Generator) 
 
 
 def _from_start(job: Job, restart: int, run: Run, rng: np.random.Generator) -> Attempt:
-    starts = {name: job.start(name, restart) for name in job.start_names}
-    fits = {name: _first_fit(job, start, run, rng) for name, start in starts.items()}
-    name = next(iter(fits))
+    fits = {start: _first_fit(job, job.positions(start, restart), run, rng) for start in job.offered}
+    start = job.offered[0]
     if len(fits) > 1:
-        name = max(fits, key=lambda name: np.nan_to_num(schedule.evaluate(fits[name], rng)[0], nan=-np.inf))
-    plan, sampled = _plan(job, name), len(job.sample) < len(job.rows)
+        start = max(fits, key=lambda own: np.nan_to_num(schedule.evaluate(fits[own], rng)[0], nan=-np.inf))
+    fit, positions = fits[start], job.positions(start, restart)
+    plan = _plan(job, start.name)
+    sampled = len(job.sample) < len(job.rows)
     if sampled and not (plan.relocating and job.settings.solver == "neighbors"):
-        plan = replace(plan, steps=growth.SAMPLE_STEPS[fits[name].structure.views[0].kind])
-    fit, start = (
-        _optimize(job, schedule.loosen_layers(fits[name], run, rng, plan), run, rng, plan),
-        starts[name],
-    )
+        plan = replace(plan, steps=growth.SAMPLE_STEPS[fit.structure.views[0].kind])
+    fit = _optimize(job, schedule.loosen_layers(fit, run, rng, plan), run, rng, plan)
     if sampled:
         fit, nearest = growth.grow(fit, job.data, job.sample, job.components, run, rng, _plan(job, None))
-        start = start[nearest]
-    return Attempt(fit, run, "isomap" if name == "torn" != job.settings.init else name, start)
+        positions = positions[nearest]
+    return Attempt(fit, run, start.name, positions)
 
 
 def _optimize(job: Job, fit: Fit, run: Run, rng: np.random.Generator, plan: schedule.Plan) -> Fit:
@@ -233,7 +235,17 @@ def _explains_nothing(job: Job, model: GPModel, gain: float) -> bool:
         return False
     values = np.hstack([block.values[:1000] for block in model.fit.data.blocks])
     shuffled = np.random.default_rng(0).permuted(values, axis=0)
-    return gain < 2 or nearest_variance(values) > 0.85 * nearest_variance(shuffled)
+    return gain < 2 or Block(values).nearest_variance > 0.85 * Block(shuffled).nearest_variance
+
+
+def _squared_error(model: GPModel, reconstructed: np.ndarray) -> float:
+    """The sum over the observed cells of the modeled columns, in their own units."""
+    scaling, squares = model.layout.scaling, np.zeros(reconstructed.shape[1])
+    for rows in row_blocks(*reconstructed.shape):
+        error = reconstructed[rows] - model.training_cells[rows]
+        error[np.isnan(model.raw[rows])] = 0
+        squares += np.einsum("nd,nd->d", error, error)
+    return float((squares * scaling.varies * scaling.scale**2)[: len(model.record.columns)].sum())
 
 
 def assemble(job: Job, fit: Fit, log_likelihood: float) -> GPModel:
@@ -260,7 +272,10 @@ def assemble(job: Job, fit: Fit, log_likelihood: float) -> GPModel:
     )
     model = GPModel(record, layout, raw, np.ones(len(raw), bool), fit, job.sketch, job.encoder)
     record.positions = model.positions.mean / model.units
-    record.mse = model.training_error()
+    reconstructed = model.reconstructed_cells()
+    record.mse = _squared_error(model, reconstructed) / counts[: len(rows.columns)].sum()
+    if len(raw) > growth.LARGE and len(layout.views) == 1 and not (layout.inputs or job.encoder):
+        model.atlas = Atlas.build(reconstructed)
     if _explains_nothing(job, model, log_likelihood + counts.sum() * (1 + math.log(2 * math.pi)) / 2):
         record.notes.append("warning: this fit explains no more than it would of pure noise")
     elif model.dims and model.positions.mean.std(0).max() < 1e-6:

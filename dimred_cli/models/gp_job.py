@@ -8,11 +8,11 @@ import numpy as np
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.fitting import growth
 from dimred_cli.fitting.encoder import Encoder
-from dimred_cli.fitting.starts import compute_start, jittered
+from dimred_cli.fitting.starts import Start, compute_start, jittered
 from dimred_cli.gp.objective import Data
 from dimred_cli.models.gp_choices import NEIGHBORS
 from dimred_cli.models.gp_layout import MOST_CLASSES, Layout
-from dimred_cli.models.gp_parts import LEAST_FIRST_NOISE, Sketch, first_blocks, nearest_variance, standardize
+from dimred_cli.models.gp_parts import LEAST_FIRST_NOISE, Sketch, first_blocks, standardize
 from dimred_cli.models.settings import STARTS, Settings
 from dimred_cli.tables.rows import Rows
 
@@ -89,40 +89,41 @@ class Job:
     def is_quiet(self) -> bool:
         """Whether close rows are nearly equal, as on a smooth surface with little noise."""
         return bool(self.settings.dims) and all(
-            nearest_variance(b.values) <= LEAST_FIRST_NOISE for b in self.data.blocks
+            b.nearest_variance <= LEAST_FIRST_NOISE for b in self.data.blocks
         )
 
     @property
-    def start_names(self) -> list[str]:
+    def offered(self) -> list[Start]:
         """On quiet data the likelihood can tell a whole sheet from a folded or torn one, so it gets the choice."""
-        name = str(self.settings.init)
+        asked, sheets = Start(str(self.settings.init)), [Start("isomap"), Start("isomap", torn=True)]
         if self.settings.engine == "gpy" or not self.is_quiet:
-            return [name]
+            return [asked]
         if self.free_start and self.settings.dynamics:
-            return [name, "isomap"]
-        if self.free_start and name == "tsne":
-            return [name, "isomap", "torn"]
-        return [name, "torn"] if name == "isomap" else [name]
+            return [asked, sheets[0]]
+        if self.free_start and asked.name == "tsne":
+            return [asked, *sheets]
+        return sheets if asked.name == "isomap" else [asked]
 
-    def start(self, name: str, restart: int) -> np.ndarray:
+    def positions(self, start: Start, restart: int) -> np.ndarray:
         """For the sample, with unit spread. A start with no randomness of its own is shaken for a restart."""
-        key = (name, restart, len(self.sample), *(getattr(self.settings, option) for option in START_KEYS))
+        if not self.settings.dims:
+            return np.empty((len(self.sample), 0))
+        key = (start, restart, len(self.sample), *(getattr(self.settings, option) for option in START_KEYS))
         if key not in self.starts:
             rng = np.random.default_rng([self.settings.seed, restart])
-            start = self._layout_of(name, rng) if self.settings.dims else np.empty((len(self.sample), 0))
-            if start.size:
-                start = jittered(start, rng, shaken=restart > 0 and name not in ("tsne", "torn", "random"))
-            self.starts[key] = start
+            self.starts[key] = jittered(self._lay_out(start, rng), rng, restart > 0 and not start.is_random)
         return self.starts[key]
 
-    def _layout_of(self, name: str, rng: np.random.Generator) -> np.ndarray:
-        if name not in (*STARTS, "torn") or (name == self.settings.init == "torn"):
-            return self._file_start(name)
-        points = self.components
-        if self.settings.target:
-            points = Sketch.fit(self.layout, self.cells, targets=True).apply(self.cells)
+    @cached_property
+    def _components_with_targets(self) -> np.ndarray:
+        return Sketch.fit(self.layout, self.cells, targets=True).apply(self.cells)
+
+    def _lay_out(self, start: Start, rng: np.random.Generator) -> np.ndarray:
+        if start.name not in STARTS:
+            return self._file_start(start.name)
+        points = self._components_with_targets if self.settings.target else self.components
         neighbors = self.settings.neighbors or min(NEIGHBORS, len(self.sample) - 1)
-        return compute_start(name, points[self.sample], int(self.settings.dims or 0), neighbors, rng)
+        return compute_start(start, points[self.sample], int(self.settings.dims or 0), neighbors, rng)
 
     def _file_start(self, path: str) -> np.ndarray:
         from dimred_cli.tables.options import ReadOptions

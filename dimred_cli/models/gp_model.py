@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from dimred_cli.errors import DimredError
+from dimred_cli.fitting.atlas import Atlas
 from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.fitting.run import Fit
@@ -38,6 +39,7 @@ class GPModel(Model):
     sketch: Sketch
     encoder: Encoder | None = None
     saved_bases: list[Params] | None = None
+    atlas: Atlas | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"record": self.record, "state": self.state()}
@@ -253,22 +255,14 @@ class GPModel(Model):
                 ).sum(-1)
         return self._with_empty_rows(np.sqrt(variance) / self.units)
 
-    def training_error(self) -> float:
-        """The mean squared error at the fitted positions."""
-        width, side, scaling = len(self.record.columns), self.fit.data.side, self.layout.scaling
-        squares, count = np.zeros(self.raw.shape[1]), np.zeros(self.raw.shape[1])
-        full = with_observed(self.positions, side.inputs).mean
-        for view, predictor, block in zip(
-            self.layout.views, self.predictors, self.fit.data.blocks, strict=True
-        ):
-            for rows in row_blocks(len(full), len(view.columns), cells=1 << 22):
-                error = predictor.predict(full[rows])[0] - block.values[rows]
-                if block.gaps is not None:
-                    error = np.where(block.gaps[rows], 0, error)
-                squares[view.index] += np.einsum("nd,nd->d", error, error, dtype=float)
-            count[view.index] = len(full) - (0 if block.gaps is None else block.gaps.sum(0))
-        squares, total = (squares * scaling.varies)[:width], count[:width].sum()
-        return float(squares @ scaling.scale[:width] ** 2 / total)
+    def reconstructed_cells(self) -> np.ndarray:
+        """The standardized training rows, as predicted at their fitted positions."""
+        full = with_observed(self.positions, self.fit.data.side.inputs).mean
+        cells = np.empty(self.raw.shape, self.fit.data.blocks[0].values.dtype)
+        for view, predictor in zip(self.layout.views, self.predictors, strict=True):
+            for rows in row_blocks(*cells.shape, cells=1 << 22):
+                cells[rows, view.index] = predictor.predict(full[rows])[0]
+        return cells
 
     def parameters(self) -> dict[str, Any]:
         return gp_summary.parameters(self)

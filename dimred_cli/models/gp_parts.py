@@ -7,12 +7,11 @@ import numpy as np
 from dimred_cli.errors import DimredError
 from dimred_cli.fitting.encoder import start_weights
 from dimred_cli.fitting.projection import Projection
-from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.arrays import Params, aligned_empty
 from dimred_cli.gp.dynamics import Autoregressive, Time
 from dimred_cli.gp.expression import Kernel, parse_kernel
 from dimred_cli.gp.kernels import start_params
 from dimred_cli.gp.latents import Encoded, Gaussians, Points
-from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import Data, Structure, with_observed
 from dimred_cli.gp.priors import Discriminative, Normal, Prior
 from dimred_cli.gp.solvers.base import Block, Inputs, Solver
@@ -22,6 +21,7 @@ from dimred_cli.gp.solvers.inducing import JITTER, Inducing
 from dimred_cli.gp.solvers.neighbors import Neighbors
 from dimred_cli.models.gp_choices import MOST_OUTPUT_CELLS
 from dimred_cli.models.gp_layout import TARGETS, Layout
+from dimred_cli.models.scaling import row_blocks
 from dimred_cli.models.settings import BAYESIAN_METHODS, Settings
 
 LARGE_CELLS = 2_000_000  # from here the standardized cells are kept in float32
@@ -32,7 +32,10 @@ LEAST_FIRST_NOISE = 0.01
 
 
 def standardize(layout: Layout, raw: np.ndarray) -> np.ndarray:
-    return layout.scaling.apply(raw, np.float32 if raw.size >= LARGE_CELLS else np.float64)
+    cells = aligned_empty(raw.shape, np.float32 if raw.size >= LARGE_CELLS else np.float64)
+    for rows in row_blocks(*raw.shape):
+        cells[rows] = layout.scaling.apply(raw[rows])
+    return cells
 
 
 @dataclass(frozen=True)
@@ -110,12 +113,6 @@ def build_structure(settings: Settings, blocks: tuple[Block, ...], jitter: float
     )
 
 
-def nearest_variance(values: np.ndarray) -> float:
-    """Half the squared distance between close rows, per cell: the noise, and a little of the signal."""
-    sample = values[np.random.default_rng(0).permutation(len(values))[:1000]]
-    return float(((sample - sample[Index(sample).others(1)[:, 0]]) ** 2).mean(dtype=float) / 2)
-
-
 def _spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """``count`` of the points, each drawn by its squared distance from those before (k-means++)."""
     chosen, squared = [], np.ones(len(points))
@@ -129,15 +126,14 @@ def _spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.
 def view_params(
     settings: Settings,
     solver: Solver,
-    values: np.ndarray,
+    block: Block,
     inputs: np.ndarray,
     unit: float,
     rng: np.random.Generator,
 ) -> Params:
-    noise, signal = (
-        float(np.clip(nearest_variance(values), LEAST_FIRST_NOISE, 0.5)),
-        float(np.einsum("nd,nd->", values, values, dtype=float) / values.size),
-    )
+    values = block.values
+    noise = float(np.clip(block.nearest_variance, LEAST_FIRST_NOISE, 0.5))
+    signal = float(np.einsum("nd,nd->", values, values, dtype=float) / values.size)
     dims, ard = inputs.shape[1], bool(settings.ard)
     if isinstance(solver, Coregional):
         count, rank = settings.processes or 1, settings.rank or 1
@@ -187,7 +183,7 @@ def first_params(
             {
                 "mean": own,
                 "spread": np.full(own.shape, START_SPREAD),
-                "map": view_params(settings, solver, own, above, 1.0, rng),
+                "map": view_params(settings, solver, Block(own), above, 1.0, rng),
             }
             for solver, above, own in zip(structure.latent.layers, starts, hidden, strict=False)
         ]
@@ -195,7 +191,7 @@ def first_params(
     inputs = with_observed(Inputs(starts[-1]), data.side.inputs).mean
     views = []
     for view, solver, block in zip(layout.views, structure.views, data.blocks, strict=True):
-        views.append(view_params(settings, solver, block.values, inputs, view.unit, rng))
+        views.append(view_params(settings, solver, block, inputs, view.unit, rng))
         if view.name == TARGETS and any(layout.targets.values()):
             views[-1]["noise"] = np.array(CLASS_NOISE)
     return {

@@ -80,26 +80,21 @@ class Placer:
     def _by_components(self) -> Index:
         return Index(self.model.sketch.apply(self.fit.data.blocks[0].values).astype(np.float32))
 
-    def _nearest_rows(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """Complete rows of a wide table are compared by their principal components."""
-        found, queries = (
-            np.empty((len(cells), min(STARTS, len(self.points))), int),
-            np.hstack([cells * self.weights, inputs]),
+    def _nearest_rows(self, cells: np.ndarray, inputs: np.ndarray, complete: bool) -> np.ndarray:
+        """(rows, starts): the training rows at whose positions to start."""
+        if complete and self.model.atlas:
+            return self.model.atlas.nearest(cells)[:, None]
+        if (
+            complete
+            and cells.shape[1] > 2 * COMPONENTS
+            and len(self.fit.data.blocks) == 1
+            and not inputs.size
+        ):
+            return self._by_components.nearest(self.model.sketch.apply(cells), STARTS)
+        queries = np.hstack([cells * self.weights, inputs])
+        return self._by_cells.nearest(
+            np.nan_to_num(queries), STARTS, None if complete else ~np.isnan(queries)
         )
-        wide = cells.shape[1] > 2 * COMPONENTS and len(self.fit.data.blocks) == 1 and not inputs.size
-        whole = ~np.isnan(cells).any(1)
-        if whole.any():
-            index, own = (
-                (self._by_components, self.model.sketch.apply(cells[whole]))
-                if wide
-                else (self._by_cells, queries[whole])
-            )
-            found[whole] = index.nearest(own, STARTS)
-        if not whole.all():
-            found[~whole] = self._by_cells.nearest(
-                np.nan_to_num(queries[~whole]), STARTS, ~np.isnan(queries[~whole])
-            )
-        return found
 
     def roots(self, points: np.ndarray, cells: np.ndarray, inputs: np.ndarray | None) -> np.ndarray:
         """Square roots of Laplace covariances. No row is less certain than the map is wide."""
@@ -151,15 +146,21 @@ class Placer:
         return ~np.isnan(cells[:, :width]).all(1)
 
     def alone(self, cells: np.ndarray, inputs: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
-        """Each row by its own cells; and, if they came for free, the log densities of the rows that have any."""
+        """Each row by its own cells; and their log densities, if those came for free."""
         model, seen, observed = self.model, self._has_data(cells), _or_empty(inputs, len(cells))
-        points, log_density = np.full((len(cells), self.points.shape[1]), np.nan), None
-        if model.encoder and seen.any():
+        points, log_density = np.full((len(cells), self.points.shape[1]), np.nan), np.full(len(cells), np.nan)
+        if not (points.size and seen.any()):
+            return points, None
+        if model.encoder:
             features = model.encoder.features(model.sketch.apply(cells[seen]))
             points[seen] = self.fit.structure.positions(self.fit.params, Side(features=features)).mean
-        elif points.size and seen.any():
-            starts = self.points[self._nearest_rows(cells[seen], observed[seen])]
-            points[seen], log_density = self.embedder.place(starts, cells[seen], observed[seen])
+            return points, None
+        gaps = np.isnan(cells).any(1)
+        for rows, complete in ((~gaps, True), (gaps & seen, False)):
+            if rows.any():
+                own = cells[rows], observed[rows]
+                starts = self.points[self._nearest_rows(*own, complete)]
+                points[rows], log_density[rows] = self.embedder.place(starts, *own)
         return points, log_density
 
     def place(
@@ -173,17 +174,13 @@ class Placer:
             if isinstance(prior, Dynamics) and len(rows):
                 points, log_density = self._in_sequence(prior, rows, side, points, cells), None
 
-        densities = roots = None
-        if density:
-            densities = np.full(len(rows), np.nan)
+        roots = None
+        if density and log_density is None:
+            log_density = np.full(len(rows), np.nan)
             if seen.any():
-                densities[seen] = (
-                    self.embedder.log_density(points[seen], cells[seen], inputs[seen])
-                    if log_density is None
-                    else log_density
-                )
+                log_density[seen] = self.embedder.log_density(points[seen], cells[seen], inputs[seen])
         if std:
             roots, placed = np.full((len(rows), dims, dims), np.nan), ~np.isnan(points).any(1)
             if placed.any():
                 roots[placed] = self.roots(points[placed], cells[placed], inputs[placed])
-        return points, densities, roots
+        return points, log_density if density else None, roots

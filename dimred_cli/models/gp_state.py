@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dimred_cli.fitting.atlas import Atlas
 from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.fitting.run import Fit
@@ -42,7 +43,7 @@ def to_state(model: "GPModel") -> dict[str, Any]:
         "sketch": model.sketch.state(),
         "encoder": model.encoder and vars(model.encoder),
         "bases": bases,
-    }
+    } | ({"atlas": model.atlas.state()} if model.atlas else {})
 
 
 def _block(values: np.ndarray, gaps: dict[str, np.ndarray] | None) -> Block:
@@ -72,4 +73,5 @@ def fields_from(settings: Settings, state: dict[str, Any]) -> dict[str, Any]:
         "sketch": sketch,
         "encoder": encoder,
         "saved_bases": state["bases"],
+        "atlas": Atlas.from_state(state["atlas"]) if "atlas" in state else None,
     }

@@ -8,12 +8,12 @@ from sklearn.manifold import Isomap, trustworthiness
 
 from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.projection import Projection
-from dimred_cli.fitting.starts import compute_start, jittered
+from dimred_cli.fitting.starts import Start, compute_start, jittered
 
 
-def start(name, points, dims=2, neighbors=8):
+def start(name, points, dims=2, neighbors=8, torn=False):
     with scope("cpu"):
-        return compute_start(name, points, dims, neighbors, np.random.default_rng(0))
+        return compute_start(Start(name, torn), points, dims, neighbors, np.random.default_rng(0))
 
 
 def roll(count):
@@ -36,13 +36,13 @@ def test_a_large_roll_is_unrolled(name):
 def test_tearing_opens_a_cylinder_that_isomap_flattens():
     angle, height = np.mgrid[0 : 2 * np.pi : 31j, 0:2:8j][:, :-1].reshape(2, -1)
     points = np.column_stack([np.cos(angle), np.sin(angle), height])
-    kept = {name: trustworthiness(points, start(name, points)) for name in ("isomap", "torn")}
-    assert kept["torn"] > 0.99 > kept["isomap"]
+    whole, torn = (trustworthiness(points, start("isomap", points, torn=torn)) for torn in (False, True))
+    assert torn > 0.99 > whole
 
 
 def test_tearing_keeps_repeated_rows_joined():
     points = np.random.default_rng(0).standard_normal((2, 6)).repeat(30, 0)
-    assert np.isfinite(start("torn", points)).all()
+    assert np.isfinite(start("isomap", points, torn=True)).all()
 
 
 def test_tsne_keeps_neighbors_that_pca_loses():

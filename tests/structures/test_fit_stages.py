@@ -1,5 +1,7 @@
 """The stages that only some tables reach: growth, torn starts, Newton steps, hidden layers and calibrated fills."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -34,6 +36,22 @@ def test_a_large_table_grows_from_a_sample(options, fit, table, sheet, holed, mo
     assert model.record.positions.shape == model.record.start.shape == (60, 2)
     (left_at_the_nearest,) = errors
     assert model.record.mse / sheet[0].var(0).mean() < left_at_the_nearest / 2
+
+
+@pytest.mark.parametrize("dims", [2, 4])
+def test_one_start_from_the_atlas_places_rows_as_well_as_five(dims, fit, table, holed, monkeypatch):
+    rng = np.random.default_rng(0)
+    values = waves(rng, rng.uniform(-1, 1, (760, 2)), 6, noise=0.05, frequency=2)
+    monkeypatch.setattr(growth, "LARGE", 500)
+    model = fit(table(values[:700]), dims=dims, max_iters=36)
+    new = table(np.vstack([values[700:750], holed(values[750:], 0.3)]))
+    errors = [
+        np.nanmean((own.round_trip(new)[1].mean - new.values) ** 2)
+        for own in (model, replace(model, atlas=None))
+    ]
+    assert model.atlas is not None and errors[0] < 1.1 * errors[1]
+    for row in (0, 59):
+        assert_allclose(model.embed(new.take([row])).position, model.embed(new).position[[row]], atol=1e-6)
 
 
 def test_an_isomap_fit_opens_a_cylinder(fit, table):

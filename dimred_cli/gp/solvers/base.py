@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
+import jax
 import numpy as np
 
-from dimred_cli.gp.arrays import FLOAT32_NOISE, Array, Params
+from dimred_cli.gp.arrays import FLOAT32_NOISE, Array, Params, on_cpu
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.kernels import AMPLITUDES, latent_units
+from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.predictors import Predictor
 
 
@@ -28,6 +30,7 @@ class Block:
     values: np.ndarray  # (rows, columns)
     gaps: np.ndarray | None = None  # (rows, columns)
     gap_variance: np.ndarray | None = None  # (rows,)
+    _sent: dict[tuple, Array] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def spread(self) -> np.ndarray:
@@ -50,6 +53,23 @@ class Block:
         wide = self.values.astype(float)
         variances, vectors = np.linalg.eigh(wide @ wide.T)
         return vectors * np.sqrt(variances.clip(0))
+
+    @cached_property
+    def nearest_variance(self) -> float:
+        """Half the squared distance between close rows, per cell: the noise, and a little of the signal."""
+        sample = self.values[np.random.default_rng(0).permutation(len(self.values))[:1000]]
+        return float(((sample - sample[Index(sample).others(1)[:, 0]]) ** 2).mean(dtype=float) / 2)
+
+    def on_device(self, dtype: np.dtype, factored: bool = False) -> Array:
+        """``values`` or ``factor``, sent to the current device once."""
+        array = self.factor if factored else self.values
+        key = (array is self.values, dtype, on_cpu())
+        if key not in self._sent:
+            self._sent[key] = jax.device_put(array.astype(dtype, copy=False))
+        return self._sent[key]
+
+    def __reduce__(self) -> tuple:
+        return Block, (self.values, self.gaps, self.gap_variance)  # for a worker, without what is cached
 
     def take(self, rows: np.ndarray) -> "Block":
         gaps, variance = (None if array is None else array[rows] for array in (self.gaps, self.gap_variance))

@@ -123,7 +123,7 @@ class Neighbors(Solver):
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         sets = stack_chunks(self._sets(params, inputs.mean, rng), batch(CHUNK), fill=-1).astype(np.int32)
-        values = block.factor.astype(working_dtype(params), copy=False)
+        values = block.on_device(working_dtype(params), factored=True)
         return {"sets": sets, "grams": set_grams(values, block.spread, sets)}
 
     def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
@@ -143,5 +143,5 @@ class Neighbors(Solver):
         return Precision(lambda values: root.T @ (root @ values), (root * root).sum(0))
 
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Local:
-        values = block.values.astype(working_dtype(params), copy=False)
-        return Local(self.kernel, params, inputs.mean, values, self.units(params, inputs.mean.shape[1]))
+        units = self.units(params, inputs.mean.shape[1])
+        return Local(self.kernel, params, inputs.mean, block.on_device(working_dtype(params)), units)
