@@ -69,4 +69,5 @@ class Atlas:
 
     @classmethod
     def from_state(cls, state: Params) -> Self:
-        return cls(**state | {"projection": Projection(**state["projection"])})
+        arrays = {name: value for name, value in state.items() if name != "projection"}
+        return cls(Projection(**state["projection"]), **arrays)

@@ -260,7 +260,7 @@ class GPModel(Model):
         full = with_observed(self.positions, self.fit.data.side.inputs).mean
         cells = np.empty(self.raw.shape, self.fit.data.blocks[0].values.dtype)
         for view, predictor in zip(self.layout.views, self.predictors, strict=True):
-            for rows in row_blocks(*cells.shape, cells=1 << 22):
+            for rows in row_blocks(len(cells), cells.shape[1], cells=1 << 22):
                 cells[rows, view.index] = predictor.predict(full[rows])[0]
         return cells
 
