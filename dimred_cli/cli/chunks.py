@@ -26,7 +26,7 @@ def stream(
     say: Say,
 ) -> None:
     applied = Applied(model, device_for([model], given), bool(given.get("std")), bool(given.get("fill")))
-    chunks = table.chunks(expected) if model.places_rows_alone else iter([table.matched(expected)])
+    chunks = table.chunks(expected, whole=not model.places_rows_alone)
     output = as_file(given.get("output"))
     # A bar would tear the rows that go to the same terminal, or to a pipeline that ends there.
     wants_bar = not given.get("quiet") and (

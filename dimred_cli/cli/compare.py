@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dimred_cli.cli.flags import FORMAT, STRUCTURE
+from dimred_cli.cli.flags import STRUCTURE, TRAINING_ROWS
 from dimred_cli.cli.grid import REPEATABLE
 from dimred_cli.cli.options import takes
 
@@ -24,7 +24,7 @@ Paths = Annotated[
         "Start": "neighbors restarts seed",
         "Fitting": "engine solver inducing optimizer max_iters time_limit",
         "Structure": STRUCTURE,
-        "Data": f"keep columns exclude center {FORMAT} source",
+        "Data": TRAINING_ROWS,
         "Output and running": "output json csv quiet config device jobs scheduler",
     },
     repeated=REPEATABLE,

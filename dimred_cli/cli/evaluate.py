@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from dimred_cli.cli.flags import NEW_ROWS, RUNNING
+from dimred_cli.cli.flags import RUNNING, SCORED_ROWS
 from dimred_cli.cli.options import DataPath, ModelPath, refuse, takes
 from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format
 from dimred_cli.models.settings import LINEAR_METHODS
 from dimred_cli.monitor import Monitor
 
 
-@takes({"Common options": "json csv output exact_likelihood", "Data": NEW_ROWS, "Running": RUNNING})
+@takes({"Common options": "json csv output exact_likelihood", "Data": SCORED_ROWS, "Running": RUNNING})
 def evaluate(model_path: ModelPath, path: DataPath = None, **given: Any) -> None:
     """
     Score a model on rows.

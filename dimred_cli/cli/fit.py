@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from dimred_cli.cli.flags import FORMAT, STRUCTURE
+from dimred_cli.cli.flags import STRUCTURE, TRAINING_ROWS
 from dimred_cli.cli.options import DataPath, Given, settings_from, takes
 from dimred_cli.cli.signals import INTERRUPTED, stopping_gently
 from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format, tell
@@ -32,7 +32,7 @@ DEFAULT_OUTPUT = "model.joblib"
         "Start": "init neighbors restarts seed",
         "Fitting": "engine solver inducing optimizer max_iters time_limit resume",
         "Structure": STRUCTURE,
-        "Data": f"keep columns exclude center {FORMAT} source",
+        "Data": TRAINING_ROWS,
         "Output and running": "json csv quiet config device jobs scheduler",
     },
     help={

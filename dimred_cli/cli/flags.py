@@ -80,6 +80,7 @@ FLAGS: dict[str, Flag] = {
     "delimiter": Flag(str, "CHAR", "What separates the cells (default: detected).", "-d"),
     "decimal": Flag(str, "CHAR", "The decimal mark (default: detected)."),
     "header": _switch("Whether the first line names the columns (default: detected).", either=True),
+    "use_last_row": _switch("Read the last row as data even if it looks like totals."),
     "na": Flag(str, "TEXT", "Another way that the file writes a gap; repeat it for more.", many=True),
     "encoding": Flag(str, "NAME", "The text encoding (default UTF-8)."),
     "sheet": Flag(str, "NAME", "The sheet of a workbook (default: the first)."),
@@ -112,4 +113,6 @@ STRUCTURE = (
 )
 FORMAT = "sample transpose delimiter decimal header na encoding sheet"
 NEW_ROWS = f"label keep columns exclude {FORMAT} seed"
+SCORED_ROWS = f"{NEW_ROWS} use_last_row"
+TRAINING_ROWS = f"keep columns exclude center {FORMAT} use_last_row source"
 RUNNING = "device jobs scheduler config quiet"

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dimred_cli.cli.flags import FLAGS, NEW_ROWS
+from dimred_cli.cli.flags import FLAGS, SCORED_ROWS
 from dimred_cli.cli.options import Given, refuse, takes
 from dimred_cli.cli.streams import Say, check_outputs, notes
 from dimred_cli.errors import UsageError
@@ -22,7 +22,7 @@ def _option(flag: str, metavar: str | None, help: str, **limits: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"{help} For {kinds}." if kinds else help, **limits)
 
 
-@takes({"Data": NEW_ROWS, "Running": "device quiet"})
+@takes({"Data": SCORED_ROWS, "Running": "device quiet"})
 def plot(
     kind: Annotated[
         str, typer.Argument(metavar="KIND", help="See above.", autocompletion=lambda: list(KINDS))
@@ -125,7 +125,7 @@ def _split(kind: str, paths: list[str], given: Given, say: Say) -> tuple[list[st
     if not data and kind in KINDS_WITH_DATA and _rows_on_stdin(kind, say):
         data = "-"
     if not data:
-        refuse(given, NEW_ROWS.split(), "applies to DATA, and this plot reads no table")
+        refuse(given, SCORED_ROWS.split(), "applies to DATA, and this plot reads no table")
     return list(dict.fromkeys(models)), data or None
 
 

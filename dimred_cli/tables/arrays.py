@@ -76,17 +76,21 @@ class ParquetSource(ArraySource):
         with _damaged("Parquet"):
             part = self.frame.slice(rows[0], rows[-1] - rows[0] + 1).collect()[rows - rows[0]]
 
+        def series(place: int) -> Any:
+            return part.to_series(place).alias("cells")  # polars takes a name such as ^x$ for a pattern
+
         def spelled(place: int) -> np.ndarray:
-            column = part.to_series(place)
+            column = series(place)
             if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
                 return np.array(["" if cell is None else str(cell) for cell in column.to_list()], object)
             return column.cast(pl.String).fill_null("").to_numpy()
 
         values = np.empty((len(rows), len(numeric)), order="F")
         for column, place in enumerate(numeric):
-            typed = place not in self.shown.carried
-            found = part.to_series(place).cast(pl.Float64) if typed else self.notation.numbers(spelled(place))
-            values[:, column] = found
+            if place in self.shown.carried:
+                values[:, column] = self.notation.numbers(spelled(place))
+            else:
+                values[:, column] = series(place).cast(pl.Float64)
         return values, [spelled(place) for place in text]
 
 

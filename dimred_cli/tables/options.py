@@ -17,6 +17,7 @@ class ReadOptions:
     delimiter: str | None = None
     decimal: str | None = None
     header: bool | None = None
+    use_last_row: bool = False
     na: tuple[str, ...] = ()
     encoding: str | None = None
     sheet: str | None = None

@@ -14,18 +14,18 @@ from dimred_cli.errors import DimredError
 from dimred_cli.files import PathLike
 from dimred_cli.tables.formats import open_source, reading
 from dimred_cli.tables.memory import free_memory
+from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.roles import Columns, Roles
 from dimred_cli.tables.rows import Rows, draw_sample
 from dimred_cli.tables.source import Block, Skipped, count_of, listed, shorten
-
-__all__ = ["Expected", "Table", "open_table"]
+from dimred_cli.tables.totals import Totals, find_totals
 
 WHOLE_BLOCK = 2**23  # bytes parsed at once when the whole table is wanted
 STREAM_BLOCK = 2**21
 CHECKED_FROM = 2**26  # bytes: a smaller matrix is not worth asking the system about
 STRAY_NUMBERS = 0.1  # a column of names may hold this share of numbers, such as the film "1917"
-DATE_NAMES = ("date", "datetime", "timestamp")  # a spreadsheet may save these as counts of days
+_NUMBER_WITH_SIGN = re.compile(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*")  # such as 5% or $20
 
 
 def open_table(path: PathLike | None, options: ReadOptions, say: Callable[[str], None]) -> "Table":
@@ -62,46 +62,63 @@ class Table:
             roles = self._columns.for_fitting()
             sure = {name: place for name, place in roles.modeled.items() if name not in roles.unsure}
             first_pass = Roles(sure, roles.carried | roles.unsure, roles.label)
-            rows = self._settle(self._gather(list(self._blocks(WHOLE_BLOCK, False)), first_pass), roles)
+            blocks = self._without_totals(list(self._blocks(WHOLE_BLOCK, keep_empty=False)), roles)
+            rows = self._settle(self._gather(blocks, first_pass), roles)
             if not rows.columns:
                 raise DimredError(
                     f"no numeric column to model among {listed(self.header)}; check --delimiter and --decimal"
                     if self._options.columns is None and self._options.exclude is None
                     else "--columns and --exclude leave no numeric column to model"
                 )
-        self._note_totals(rows)
-        if self._options.columns is None and (dates := [n for n in rows.columns if n.lower() in DATE_NAMES]):
-            self._say(f"{dates[0]} holds numbers, so it is modeled; --keep {dates[0]} carries it instead")
         if rows.carried:
             names = [f"{name} (the label)" if name == rows.label else name for name in rows.carried]
             self._say(f"carried, not modeled: {listed(names, 12)}")
         return rows
 
     def matched(self, expected: Expected) -> Rows:
-        """Every row, with the columns that a model expects."""
+        """Every row, with the columns that a model expects, to be scored or drawn."""
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            rows = self._gather(list(self._blocks(WHOLE_BLOCK, True)), roles)
-        self._note_totals(rows)
-        return rows
+            blocks = self._without_totals(list(self._blocks(WHOLE_BLOCK, keep_empty=True)), roles)
+            return self._gather(blocks, roles)
 
-    def chunks(self, expected: Expected, size: int | None = None) -> Iterator[Rows]:
-        """As ``matched``, in bounded memory: at most ``size`` rows, or a million cells, at a time."""
-        size = size or max(1, min(2**16, 2**20 // max(len(expected.columns), 1)))
-        for rows in [self.matched(expected)] if self._options.sample is not None else self._stream(expected):
-            for start in range(0, len(rows), size):
-                yield rows.take(slice(start, start + size))
-
-    def _stream(self, expected: Expected) -> Iterator[Rows]:
+    def chunks(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
+        """
+        Rows that each get a row of output, totals included. They come a million cells at a time, in bounded
+        memory, unless the ``whole`` table is wanted as one chunk.
+        """
+        step = max(1, min(2**16, 2**20 // max(len(expected.columns), 1)))
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            for block in self._blocks(STREAM_BLOCK, True):
-                yield (rows := self._gather([block], roles))
-        self._note_totals(rows)
+            blocks = self._blocks(STREAM_BLOCK, keep_empty=True)
+            at_once = whole or self._options.sample is not None
+            for group in [list(blocks)] if at_once else ([block] for block in blocks):
+                last = group[-1]
+                rows = self._gather(group, roles)
+                size = len(rows) if whole else step
+                for start in range(0, len(rows), size):
+                    yield rows.take(slice(start, start + size))
+        if totals := self._totals([last], roles):
+            self._say(f"{self._unit} {totals.lines[0]} looks like totals, and gets its row of output too")
 
-    def _note_totals(self, rows: Rows) -> None:
-        if _ends_in_totals(rows) and rows.lines is not None:
-            self._say(f"{self._unit} {rows.lines[-1]} looks like a row of totals, and is used as any other")
+    def _totals(self, blocks: Sequence[Block], roles: Roles) -> Totals | None:
+        return find_totals(blocks, list(roles.present.values()), len(self.header))
+
+    def _without_totals(self, blocks: list[Block], roles: Roles) -> list[Block]:
+        totals = None if self._options.use_last_row else self._totals(blocks, roles)
+        if totals is None:
+            return blocks
+        if totals.doubt:
+            raise DimredError(
+                f"{self._unit} {totals.lines[0]} {totals.doubt}; "
+                "remove it if it holds totals, or read it as data with --use-last-row"
+            )
+        self._say(
+            f"left out {self._unit} {listed(totals.lines.tolist())} as totals of the rows above "
+            "(--use-last-row reads it as data)"
+        )
+        kept = (block.take(np.flatnonzero(~np.isin(block.lines, totals.lines))) for block in blocks)
+        return [block for block in kept if len(block)]
 
     def _match(self, expected: Expected) -> Roles:
         notation = self._source.notation
@@ -143,18 +160,13 @@ class Table:
         """Parse each block straight into its place and let it go, so that the table is never held twice."""
         if self._options.sample is not None:
             blocks[:] = self._sampled(blocks, self._options.sample)
-        names = [name for name, place in roles.modeled.items() if place is not None]
-        numeric = [place for place in roles.modeled.values() if place is not None]
-        whole = len(numeric) == len(roles.modeled)
-        into = slice(None) if whole else [place is not None for place in roles.modeled.values()]
+        names, numeric = list(roles.present), list(roles.present.values())
         lines = np.concatenate([block.lines for block in blocks])
-        shape = (len(lines), len(roles.modeled))
-        if (needed := 8 * shape[0] * shape[1]) >= CHECKED_FROM and needed > (free := free_memory()):
-            raise DimredError(
-                f"{shape[0]:,} rows × {shape[1]:,} columns need {needed / 1e9:.2f} GB of memory and "
-                f"{free / 1e9:.2f} GB is free; use --sample or --columns"
-            )
-        values = np.empty(shape) if whole else np.full(shape, np.nan)
+        values = _allocate(len(lines), len(roles.modeled))
+        into: slice | list[bool] = slice(None)
+        if len(names) < len(roles.modeled):
+            values[:] = np.nan
+            into = [place is not None for place in roles.modeled.values()]
         carried = {name: np.empty(len(lines), object) for name in roles.carried}
         start = 0
         while blocks:
@@ -164,7 +176,8 @@ class Table:
                 row, column = np.argwhere(np.isinf(numbers))[0]
                 cell = block.take(np.array([row])).parse([], [numeric[column]])[1][0][0]
                 raise self._bad_cell(block.lines[row], names[column], cell)
-            rows = slice(start, start := start + len(block))
+            rows = slice(start, start + len(block))
+            start = rows.stop
             values[rows, into] = numbers
             for cells, text in zip(carried.values(), texts, strict=True):
                 cells[rows] = text
@@ -187,23 +200,23 @@ class Table:
         carried, late, empty = dict(rows.carried), {}, []
         for name, place in roles.unsure.items():
             cells = carried[name]
-            counts = Counter(cells.tolist())
-            words = [cell for cell in counts if rows.notation.is_text(cell)]
-            text = sum(counts[word] for word in words)
-            numbers = sum(count for cell, count in counts.items() if rows.notation.is_number(cell))
+            words, numbers = _census(cells, rows.notation)
             asked_for = self._options.columns is not None and name in roles.modeled
-            if text and numbers <= STRAY_NUMBERS * (text + numbers) and not asked_for:
-                if all(re.fullmatch(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*", word) for word in words):
-                    self._say(f"{shorten(name)} is read as text because of cells such as {shorten(words[0])}")
+            if words and numbers <= STRAY_NUMBERS * (words.total() + numbers) and not asked_for:
+                if all(map(_NUMBER_WITH_SIGN.fullmatch, words)):
+                    example = shorten(next(iter(words)))
+                    self._say(f"{shorten(name)} is read as text because of cells such as {example}")
                 continue
             del carried[name]
             if name not in roles.modeled:
                 continue
-            if not text and not numbers:
-                empty += [name] if self._columns.layout.names[place] or not self.named else []
+            if not words and not numbers:
+                if self._columns.layout.names[place] or not self.named:  # else a sheet's spare column
+                    empty.append(name)
                 continue
             late[name] = rows.notation.numbers(cells)
-            for row in np.flatnonzero(np.isinf(late[name]))[:1]:
+            if (bad := np.isinf(late[name])).any():
+                row = bad.argmax()
                 raise self._bad_cell(rows.lines[row], name, cells[row])
         if empty:
             self._say(f"left out {count_of(len(empty), 'empty column')}: {listed(empty)}")
@@ -231,15 +244,25 @@ class Table:
             if notation.is_text(cell) and replace(notation, decimal=mark, grouped=True).is_number(cell):
                 advice = f"check --decimal (read with {notation.decimal!r}), {advice}"
                 break
-        if line == self._columns.layout.start + 1 and len(self._columns.layout.text) == len(self.header) > 1:
+        layout = self._columns.layout
+        all_text = len(self.header) > 1 and len(layout.text) == len(self.header)
+        if all_text and line == layout.start + 1:
             advice = f"remove the {self._unit} if it holds units or more names, {advice}"
         return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; {advice}")
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _ends_in_totals(rows: Rows) -> bool:
-    """By its name, or by being the sum of the rows above."""
-    names = {cells[-1].strip().lower() for cells in rows.carried.values() if cells[-1] not in cells[:-1]}
-    some = rows.values[:, :: max(1, len(rows.columns) // 4)]
-    adds_up = len(rows) > 4 and some[-1].any() and np.allclose(np.nansum(some[:-1], 0), some[-1], 1e-4, 0)
-    return bool(adds_up or names & {"total", "totals", "grand total", "sum", "mean", "average"})
+def _allocate(rows: int, columns: int) -> np.ndarray:
+    needed = 8 * rows * columns
+    if needed >= CHECKED_FROM and needed > (free := free_memory()):
+        raise DimredError(
+            f"{rows:,} rows × {columns:,} columns need {needed / 1e9:.2f} GB of memory and "
+            f"{free / 1e9:.2f} GB is free; use --sample or --columns"
+        )
+    return np.empty((rows, columns))
+
+
+def _census(cells: np.ndarray, notation: Notation) -> tuple[Counter[str], int]:
+    """How often each word occurs in a column, and how many of its cells are numbers."""
+    counts = Counter(cells.tolist())
+    words = Counter({cell: count for cell, count in counts.items() if notation.is_text(cell)})
+    return words, sum(count for cell, count in counts.items() if notation.is_number(cell))

@@ -26,6 +26,11 @@ class Roles:
     label: str | None
     unsure: dict[str, int] = field(default_factory=dict)  # settled once every cell has been seen
 
+    @property
+    def present(self) -> dict[str, int]:
+        """The modeled columns that the source has."""
+        return {name: place for name, place in self.modeled.items() if place is not None}
+
 
 def made_up_name(position: int) -> str:
     return f"column{position + 1}"

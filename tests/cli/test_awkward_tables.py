@@ -122,3 +122,13 @@ def test_a_map_without_a_label_suggests_a_color(dimred, write_csv, train):
     dimred("fit sites.csv --method pca -o sites.joblib")
     assert "--color takes any column, such as site" in dimred("plot latent sites.joblib -o map.png").err
     assert not dimred("plot latent pca.joblib -o map.png").err
+
+
+def test_a_row_of_totals_changes_neither_the_model_nor_its_scores(dimred, train):
+    totals = ",".join(["Total", "", *map(str, train.sum(axis=0))])
+    Path("summed.csv").write_text(f"{Path('train.csv').read_text()}{totals}\n")
+    fitted = dimred("fit summed.csv --method pca --embedding -")
+    assert fitted.out == dimred("embed pca.joblib --training").out and "line 62" in fitted.err
+    assert dimred("evaluate pca.joblib summed.csv").out == dimred("evaluate pca.joblib train.csv").out
+    assert dimred("evaluate pca.joblib summed.csv --use-last-row --json").json()["rows"] == 61
+    assert dimred("embed pca.joblib summed.csv").table()["id"][60] == "Total"

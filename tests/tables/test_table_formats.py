@@ -157,3 +157,9 @@ def test_no_cache_where_none_can_be_made(tmp_path, monkeypatch):
     assert cache_folder("jax") is None
     (tmp_path / "cache").unlink()
     assert cache_folder("jax").is_dir()
+
+
+def test_a_parquet_name_is_not_a_pattern(table, tmp_path):
+    with table_writer(tmp_path / "odd.parquet") as write:
+        write({"^x$": CHUNK["id"], "a": CHUNK["a"]})
+    assert list(table(tmp_path / "odd.parquet").rows().carried["^x$"]) == list(CHUNK["id"])

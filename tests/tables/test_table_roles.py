@@ -167,8 +167,7 @@ def test_chunks_come_before_the_end_is_read(table, monkeypatch):
     text = "label,a,b\n" + "".join(f'"row\n{i}",{i},0\n\n' for i in range(2000)) + "last,oops,0\n"
     seen = []
     with pytest.raises(DimredError, match="line 6002"):
-        for rows in table(text).chunks(MODEL, size=64):
-            assert len(rows) <= 64
+        for rows in table(text).chunks(MODEL):
             seen += zip(rows.labels, rows.values[:, 0], rows.lines, strict=True)
     assert len(seen) > 1800
     assert seen == [(f"row\n{i}", i, 3 * i + 2) for i in range(len(seen))]

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.tables.options import Expected, ReadOptions
+from dimred_cli.tables.options import ReadOptions
 from dimred_cli.tables.read import open_table
 
 CLEAN = "name,größe,重さ,n\nAda,1.5,-20.25,3\nBo,2.5,1e-3,4\nCy,0.125,7,5\nDi,4,8.5,1\n"
@@ -72,9 +72,6 @@ def test_every_form_gives_the_same_rows(table, monkeypatch, form, piped):
         (SAVED["blank lines"], "skipped 4 blank lines, at line 3, 5, 7, 9"),
         (SAVED["empty rows"], "skipped 3 empty rows, at line 4, 7, 8"),
         (CLEAN.partition("\n")[2], "no header: line 1 is read as data"),
-        (CLEAN + "Total,8.125,1,13\n", "line 6 looks like a row of totals"),
-        ("a,b\n1,2\n3,1\n2,2\n4,1\n10,6\n", "line 6 looks like a row of totals"),
-        ("Date,a\n45352,1\n45353,4\n", "Date holds numbers, so it is modeled; --keep Date"),
         ("a,b,c\n1,,2\n3,NA,4\n", "left out 1 empty column: b"),
         ("a,b\n1,5%\n2,7%\n", "b is read as text because of cells such as 5%"),
         ("0,1,2\n.5,.25,.1\n.3,.7,.2\n", "line 1 is read as column names"),
@@ -83,13 +80,6 @@ def test_every_form_gives_the_same_rows(table, monkeypatch, form, piped):
 def test_nothing_happens_in_silence(table, notes, text, note):
     table(text).rows()
     assert any(note in said for said in notes), notes
-
-
-def test_totals_among_new_rows_are_noted(table, notes):
-    text, expected = CLEAN + "Total,8.125,1,13\n", Expected(("größe", "n"))
-    table(text).matched(expected)
-    list(table(text).chunks(expected))
-    assert sum("line 6 looks like a row of totals" in note for note in notes) == 2
 
 
 @pytest.mark.parametrize(
