@@ -1,5 +1,6 @@
 """What each column is for: modeled, carried or left out."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,8 +14,10 @@ from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.source import Layout, count_of, listed
 
 LABEL_NAMES = ("label", "class", "target")
-CARRIED_NAMES = (*LABEL_NAMES, "id")
-_ROW_NAME_HEADINGS = ("", "Unnamed: 0", "__index_level_0__")  # R's, and two from pandas
+_DATE_NAMES = ("date", "datetime", "timestamp")  # these may be saved as numbers: 20240131, or a count of days
+CARRIED_NAMES = (*LABEL_NAMES, "id", *_DATE_NAMES)
+# What pandas calls an index that it has read back from CSV, or has put last in a Parquet file
+_PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 
 @dataclass
@@ -42,8 +45,8 @@ class Columns:
     def __init__(self, layout: Layout, options: ReadOptions) -> None:
         self.layout = layout
         names = [name or made_up_name(i) for i, name in enumerate(layout.names)]
-        self.row_names = layout.named and layout.names[0] in _ROW_NAME_HEADINGS and 0 not in layout.blank
-        if self.row_names and not layout.names[0]:
+        self.row_names = layout.named and not layout.names[0] and 0 not in layout.blank
+        if self.row_names:
             names[0] = next((name for name in ("id", "row") if name not in names), names[0])
         self.repeats: dict[str, str] = {}  # the unique name given to each repeat, and the name it repeats
         taken, seen = set(names), Counter[str]()
@@ -89,8 +92,9 @@ class Columns:
 
     def _carried_by_default(self, name: str) -> bool:
         position = self.position[name]
-        by_format = position in self.layout.carried or (position == 0 and self.row_names)
-        return by_format or name.lower() in CARRIED_NAMES
+        is_index = _PANDAS_INDEX.fullmatch(name) is not None and position not in self.layout.blank
+        names_rows = is_index or (position == 0 and self.row_names)
+        return names_rows or position in self.layout.carried or name.lower() in CARRIED_NAMES
 
     def _refuse_repeats(self, used: Sequence[str]) -> None:
         for name in used:

@@ -171,3 +171,11 @@ def test_chunks_come_before_the_end_is_read(table, monkeypatch):
             seen += zip(rows.labels, rows.values[:, 0], rows.lines, strict=True)
     assert len(seen) > 1800
     assert seen == [(f"row\n{i}", i, 3 * i + 2) for i in range(len(seen))]
+
+
+@pytest.mark.parametrize("name", ["Date", "timestamp", "Unnamed: 0", "Unnamed: 0.1", "__index_level_0__"])
+def test_dates_and_row_numbers_are_carried_wherever_they_stand(table, name):
+    text = f"a,b,{name}\n1,2,45352\n4,3,45353\n"
+    rows = table(text).rows()
+    assert (rows.columns, list(rows.carried[name])) == (("a", "b"), ["45352", "45353"])
+    assert table(text, columns="1-3").rows().columns == ("a", "b", name)
