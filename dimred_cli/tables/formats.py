@@ -103,20 +103,25 @@ def _decoded(stream: Any, encoding: str | None) -> io.TextIOWrapper:
 
 def _read_workbook(file: Path | io.BytesIO, options: ReadOptions) -> TextSource:
     """A sheet has titles and blank rows as text does, so it is read as text."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
-        with CalamineWorkbook.from_filelike(
-            io.BytesIO(file.read_bytes()) if isinstance(file, Path) else file
-        ) as book:
+        # Given a path, calamine would go by the extension, and a misnamed file would fail.
+        content = io.BytesIO(file.read_bytes()) if isinstance(file, Path) else file
+        with CalamineWorkbook.from_filelike(content) as book:
             names = book.sheet_names
-            name = _sheet_name(options.sheet, names)
+            shown = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+            ]
+            name = (shown or names)[0] if options.sheet is None else _sheet_name(options.sheet, names)
             rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise DimredError(f"not a workbook that can be read ({error})") from None
     notes = []
-    if len(names) > 1 and options.sheet is None:
-        notes.append(f"read the first sheet, {name}; --sheet picks another: {listed(names[1:])}")
+    if len(shown) > 1 and options.sheet is None:
+        notes.append(f"read the first sheet, {name}; --sheet picks another: {listed(shown[1:])}")
     decimal = options.decimal or "."
 
     def spell(cell: object) -> object:
@@ -130,9 +135,8 @@ def _read_workbook(file: Path | io.BytesIO, options: ReadOptions) -> TextSource:
     return TextSource(text, options, Dialect("\t"), notes)
 
 
-def _sheet_name(asked: str | None, names: list[str]) -> str:
+def _sheet_name(asked: str, names: list[str]) -> str:
     numbered = {str(number): name for number, name in enumerate(names, 1)}
-    asked = names[0] if asked is None else asked
     if asked not in names and asked not in numbered:
         raise DimredError(f"no sheet {asked!r}; {suggest(asked, names)}")
     return asked if asked in names else numbered[asked]

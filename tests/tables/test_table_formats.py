@@ -163,3 +163,23 @@ def test_a_parquet_name_is_not_a_pattern(table, tmp_path):
     with table_writer(tmp_path / "odd.parquet") as write:
         write({"^x$": CHUNK["id"], "a": CHUNK["a"]})
     assert list(table(tmp_path / "odd.parquet").rows().carried["^x$"]) == list(CHUNK["id"])
+
+
+def test_the_first_sheet_is_the_first_that_shows_cells(table, tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        hidden, picture, shown = (
+            book.add_worksheet("lookup"),
+            book.add_chartsheet(),
+            book.add_worksheet("data"),
+        )
+        hidden.write_column("A1", ["code", 1, 2])
+        shown.write_column("A1", ["mass", 3, 4])
+        shown.activate()
+        hidden.hide()
+        chart = book.add_chart({"type": "line"})
+        chart.add_series({"values": "=data!$A$2:$A$3"})
+        picture.set_chart(chart)
+    assert table(tmp_path / "book.xlsx").rows().columns == ("mass",)
+    assert table(tmp_path / "book.xlsx", sheet="lookup").rows().columns == ("code",)
