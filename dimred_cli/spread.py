@@ -3,6 +3,7 @@
 import pickle
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -29,14 +30,56 @@ def spread(work: Callable[[Shared, Item], Answer], shared: Shared, items: Iterab
     if runs_here():
         yield from (work(shared, item) for item in items)
         return
-    from joblib import Parallel, delayed, effective_n_jobs
+    client = _dask_client()
+    if client is None:
+        yield from _through_joblib(work, shared, items)
+    else:
+        yield from _on_cluster(client, work, shared, items)
 
-    sent = _send(shared)
-    size = None if isinstance(items, list) else 4 * effective_n_jobs(None)
-    remaining = iter(items)
+
+def _ahead(items: Iterable[Item]) -> int:
+    """How many items may be taken before their answers are."""
+    from joblib import effective_n_jobs
+
+    return len(items) if isinstance(items, list) else 4 * max(1, effective_n_jobs(None))
+
+
+def _through_joblib(
+    work: Callable[[Shared, Item], Answer], shared: Shared, items: Iterable[Item]
+) -> Iterator[Answer]:
+    from joblib import Parallel, delayed
+
+    size, remaining = _ahead(items), iter(items)
     with Parallel(return_as="generator", batch_size=1) as parallel:
         while wave := list(islice(remaining, size)):
-            yield from parallel(delayed(partial(_alone, work, item))(sent) for item in wave)
+            answers = parallel(delayed(_alone)(work, item, shared) for item in wave)
+            try:
+                for answer in answers:  # noqa: UP028 (`yield from` would close it before the filter is set)
+                    yield answer
+            finally:
+                # joblib warns of answers left untaken, as they are after a closed pipe or an error.
+                with warnings.catch_warnings(action="ignore"):
+                    answers.close()
+
+
+def _on_cluster(
+    client: Any, work: Callable[[Shared, Item], Answer], shared: Shared, items: Iterable[Item]
+) -> Iterator[Answer]:
+    """Through Dask's own client, since joblib waits forever for a task that the cluster has given up on."""
+
+    def submit(*call: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.submit(*call, pure=False)
+
+    # Scattered data dies with the worker that holds it, whereas the scheduler keeps a task and runs it
+    # again, so the shared data travels inside one.
+    sent = submit(pickle.loads, pickle.dumps(shared))
+    tasks = (submit(partial(_alone, work, item), sent) for item in items)
+    pending = deque(islice(tasks, _ahead(items)))
+    while pending:
+        yield pending.popleft().result()
+        pending.extend(islice(tasks, 1))
 
 
 def _alone(work: Callable[[Shared, Item], Answer], item: Item, shared: Shared) -> Answer:
@@ -50,16 +93,3 @@ def _dask_client() -> Any:
     from joblib.parallel import get_active_backend
 
     return getattr(get_active_backend()[0], "client", None)
-
-
-def _send(shared: Any) -> Any:
-    """
-    To a cluster, once. Scattered data dies with the worker that holds it, whereas the scheduler keeps a
-    task and runs it again, so the data travels inside one.
-    """
-    client = _dask_client()
-    if client is None:
-        return shared
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(pickle.loads, pickle.dumps(shared), pure=False)

@@ -57,15 +57,11 @@ def _cluster(address: str) -> Iterator[None]:
     import asyncio
 
     from joblib import parallel_config
-    from joblib._dask import DaskDistributedBackend
-
-    class Backend(DaskDistributedBackend):
-        def effective_n_jobs(self, n_jobs: int) -> int:
-            # Given a cluster of one thread, joblib would do the work in this process instead.
-            return max(2, super().effective_n_jobs(n_jobs))
 
     try:
         from distributed import CancelledError, Client, KilledWorker
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
     except ImportError:
         raise DimredError(
             "--scheduler needs Dask: run pip install '.[cluster]' in the dimred checkout"
@@ -87,10 +83,14 @@ def _cluster(address: str) -> Iterator[None]:
         except TimeoutError:
             raise DimredError(f"the Dask scheduler at {address} has no workers") from None
         try:
-            with parallel_config(Backend(client=client), n_jobs=-1):
+            with parallel_config("dask", client=client, n_jobs=-1):
                 yield
-        except (CancelledError, KilledWorker) as error:
-            raise DimredError(f"the cluster at {address} failed: {error}") from None
+        except KilledWorker:
+            raise DimredError(
+                f"the workers at {address} kept dying on one task, perhaps for lack of memory"
+            ) from None
+        except (CancelledError, ClosedClientError, CommClosedError):
+            raise DimredError(f"lost the Dask scheduler at {address}") from None
 
 
 async def _greet(address: str) -> None:

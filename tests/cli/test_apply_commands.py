@@ -150,8 +150,10 @@ def test_workers_give_the_same_rows(dimred, long_table):
         )
 
 
-def test_a_closed_pipe_ends_it_silently(long_table):
-    command = [sys.executable, "-m", "dimred_cli", "embed", "pca.joblib", "long.csv"]
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_closed_pipe_ends_it_silently(jobs):
+    Path("long.csv").write_text("a,b,c,d,e\n" + "1,2,3,4,5\n" * 300_000)
+    command = [sys.executable, "-m", "dimred_cli", "embed", "pca.joblib", "long.csv", "--jobs", jobs]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"z1,z2\n"
         process.stdout.close()

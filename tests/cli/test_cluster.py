@@ -3,13 +3,14 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from dimred_cli.cli import workers as placing
+from dimred_cli.errors import DimredError
 from dimred_cli.spread import spread
 from dimred_cli.tables import read
 
@@ -28,23 +29,28 @@ def dask(*arguments):
             process.kill()
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    file = tmp_path_factory.mktemp("cluster") / "scheduler.json"
+@contextmanager
+def running_cluster(folder, size):
+    """Gives the address, the scheduler's process, and each worker's by its id."""
+    file = folder / "scheduler.json"
     worker = ("worker", "--scheduler-file", file, "--nthreads", 1, "--no-nanny")
-    with (
-        dask("scheduler", "--port", 0, "--scheduler-file", file),
-        dask(*worker) as first,
-        dask(*worker) as second,
-    ):
+    with ExitStack() as stack:
+        scheduler = stack.enter_context(dask("scheduler", "--port", 0, "--scheduler-file", file))
+        processes = [stack.enter_context(dask(*worker)) for _ in range(size)]
         deadline = time.monotonic() + 120
         while not file.exists() and time.monotonic() < deadline:
             time.sleep(0.1)
         time.sleep(0.1)
         address = json.loads(file.read_text())["address"]
         with distributed.Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
-        yield address, {first.pid: first, second.pid: second}
+            client.wait_for_workers(size, timeout=120)
+        yield address, scheduler, {process.pid: process for process in processes}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("cluster"), 2) as (address, _, processes):
+        yield address, processes
 
 
 def test_candidates_folds_and_chunks_equal_the_local_ones(dimred, cluster, write_csv, monkeypatch):
@@ -89,3 +95,29 @@ def test_a_silent_scheduler_is_a_clear_error(refused, monkeypatch):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         assert address in refused("embed pca.joblib new.csv -o out.csv --scheduler", address, status=1)
     assert not Path("out.csv").exists()
+
+
+def test_a_task_that_kills_its_workers_is_an_error(tmp_path, monkeypatch):
+    def work(shared, item):
+        import os
+
+        os._exit(1)
+
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    with (
+        running_cluster(tmp_path, 1) as (address, _, _),
+        pytest.raises(DimredError, match="kept dying"),
+        placing.workers({"scheduler": address}),
+    ):
+        list(spread(work, None, [1]))
+
+
+def test_losing_the_scheduler_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(placing, "PATIENCE_SECONDS", 2)
+    with (
+        running_cluster(tmp_path, 1) as (address, scheduler, _),
+        pytest.raises(DimredError, match="lost the Dask scheduler"),
+        placing.workers({"scheduler": address}),
+    ):
+        for _ in spread(lambda shared, item: item, None, iter(range(1000))):
+            scheduler.kill()
