@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +21,11 @@ def _cannot_write(path: PathLike, error: OSError) -> DimredError:
     return DimredError(f"cannot write {path}: {error.strerror or error}")
 
 
+def _draft_beside(target: Path) -> Path:
+    """Not by ``tempfile``, which on Windows tries name after name without end in a forbidden folder."""
+    return target.with_name(f".dimred-{os.urandom(6).hex()}.tmp")
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """``path`` gets everything written in the block, or stays as it was."""
@@ -31,14 +35,15 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
                 yield file
             return
         target = Path(os.path.realpath(path))  # write through a link instead of replacing it
-        draft = target.with_name(f".dimred-{os.urandom(6).hex()}.tmp")
+        draft = _draft_beside(target)
         try:
             with draft.open("xb") as file:
+                # First, so that a private file's rows are never readable. Some file systems have no modes.
+                with suppress(OSError):
+                    shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -61,10 +66,11 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> No
                 raise DimredError(f"cannot write {path}: it is also an input; choose another name")
             if not os.access(target, os.W_OK):
                 raise DimredError(f"cannot write {path}: it is read-only")
-        folder = Path(os.path.realpath(target)).parent
-        if not folder.is_dir():
+        draft = _draft_beside(Path(os.path.realpath(target)))
+        if not draft.parent.is_dir():
             raise DimredError(f"cannot write {path}: there is no folder {target.parent}")
-        tempfile.TemporaryFile(dir=folder).close()
+        draft.touch(exist_ok=False)
+        draft.unlink()
     except OSError as error:
         raise _cannot_write(path, error) from error
 

@@ -1,5 +1,6 @@
 """Reading ``--config FILE.toml``."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -28,8 +29,7 @@ def with_config(given: Given, flags: Mapping[str, Flag]) -> dict[str, Any]:
     """The config's values under the given flags, which also win over each entry of ``models``."""
     path = Path(given["config"])
     try:
-        with path.open("rb") as file:
-            table = tomllib.load(file)
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise DimredError(f"cannot read {path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -37,7 +37,7 @@ def with_config(given: Given, flags: Mapping[str, Flag]) -> dict[str, Any]:
 
     known = {name: flag for name, flag in flags.items() if name != "config"} | {"data": FLAGS["test"]}
     entries = None
-    if "rank_by" in flags:
+    if "rank_by" in flags:  # only compare takes a list of models
         entries = table.pop("models", None)
         known["models"] = _NAME  # only so that a misspelling of it is recognized
     values = _checked(table, known, path)
@@ -96,8 +96,8 @@ def _single(key: str, value: Any, flag: Flag, path: Path) -> Any:
         raise UsageError(f"{path}: {key} takes {kind}, not {value!r}")
     if flag.least is not None and value < flag.least:
         raise UsageError(f"{path}: {key} must be at least {flag.least}, not {value}")
-    if (flag.is_path and value != "-") or (
-        key == "init" and value not in flag.choices and Path(value).suffix
-    ):
-        return str(path.parent / Path(value).expanduser())
+    is_start_file = key == "init" and value not in flag.choices and Path(value).suffix
+    if is_start_file or (flag.is_path and value != "-"):
+        # Path.expanduser would raise where there is no such home folder.
+        return str(path.parent / os.path.expanduser(value))  # noqa: PTH111
     return value

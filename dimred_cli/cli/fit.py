@@ -12,7 +12,7 @@ import typer
 from dimred_cli.cli.flags import STRUCTURE, TRAINING_ROWS
 from dimred_cli.cli.options import DataPath, Given, settings_from, takes
 from dimred_cli.cli.signals import INTERRUPTED, stopping_gently
-from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format, tell
+from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format, shows_color, tell
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.models.rules import check, check_start
 from dimred_cli.models.settings import LINEAR_METHODS, Settings
@@ -137,7 +137,7 @@ def _report(model: "Model", rows: "Rows", output: str, form: str, given: Given) 
         return
     result = with_scores(fitted(model, output), training_scores(model, rows))
     print_result(result | {"parameters": plain(model.parameters())}, form, stream=stream)
-    if form == "table" and stream.isatty() and model.dims and not given.get("quiet"):
+    if form == "table" and shows_color(stream) and model.dims and not given.get("quiet"):
         from dimred_cli.report.terminal_map import draw_map
 
         print(f"\n{draw_map(model)}", file=stream)

@@ -1,6 +1,7 @@
 """The ``dimred`` command: its subcommands, their help, and how failures become exit statuses."""
 
 import gc
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typer.core import TyperCommand
 
 from dimred_cli.cli import compare, data, embed, evaluate, fit, info, plot, reconstruct
 from dimred_cli.cli.signals import INTERRUPTED, aborting
-from dimred_cli.cli.streams import tell
+from dimred_cli.cli.streams import abandon, is_closed_pipe, tell
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.evaluation.failure import one_line
 from dimred_cli.monitor import Monitor
@@ -40,13 +41,10 @@ class Subcommand(TyperCommand):
         try:
             super().invoke(ctx)
             sys.stdout.flush()
-        except BrokenPipeError:
-            _abandon_output()
-
-
-def _abandon_output() -> None:
-    """Python flushes standard output as it exits, and would complain of the same failure again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            if not is_closed_pipe(error):
+                raise
+            abandon(sys.stdout)
 
 
 def _show_version(wanted: bool) -> None:
@@ -79,8 +77,17 @@ def dimred(
     """
 
 
-for module in (fit, embed, reconstruct, evaluate, compare, plot, info, data):
-    app.command(cls=Subcommand)(getattr(module, module.__name__.rpartition(".")[2]))
+for subcommand in (
+    fit.fit,
+    embed.embed,
+    reconstruct.reconstruct,
+    evaluate.evaluate,
+    compare.compare,
+    plot.plot,
+    info.info,
+    data.data,
+):
+    app.command(cls=Subcommand)(subcommand)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -103,6 +110,11 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller, or never opened under pythonw
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    # Without a writable home folder matplotlib makes do with a temporary one, and says so at length.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     # A name that the console cannot encode should not cost the result.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # JAX makes a great many objects as it is imported and as it traces, and next to none are garbage.
@@ -113,5 +125,5 @@ def main() -> None:
         try:
             sys.stdout.flush()
         except OSError:
-            _abandon_output()
+            abandon(sys.stdout)
     sys.exit(status)

@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM."""
 
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -29,8 +30,6 @@ def aborting(monitor: Monitor) -> Iterator[None]:
     with ExitStack() as restore:
 
         def abort(number: int, frame: Any) -> None:
-            import logging
-
             monitor.interrupted = True
             logging.disable()
             restore.callback(logging.disable, logging.NOTSET)

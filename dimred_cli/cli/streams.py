@@ -1,5 +1,6 @@
 """Results go to standard output or ``-o``, and everything else to standard error."""
 
+import errno
 import os
 import shutil
 import sys
@@ -14,8 +15,31 @@ from dimred_cli.report import summary
 Say = Callable[[str], None]
 
 
+def is_closed_pipe(error: OSError) -> bool:
+    """Windows reports a write to one as an invalid argument."""
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return on_windows or isinstance(error, BrokenPipeError)
+
+
+def abandon(stream: TextIO) -> None:
+    """Python flushes the standard streams as it exits, and would complain of the same failure again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def tell(message: str) -> None:
-    print(f"dimred: {summary.printable(message)}", file=sys.stderr)
+    """The work goes on even if nobody reads the notes any more."""
+    try:
+        print(f"dimred: {summary.printable(message)}", file=sys.stderr)
+    except OSError:
+        abandon(sys.stderr)
+
+
+def shows_color(stream: TextIO) -> bool:
+    if not stream.isatty() or os.environ.get("TERM") == "dumb":
+        return False
+    from rich.console import detect_legacy_windows
+
+    return not detect_legacy_windows()  # that console prints the escape codes
 
 
 def notes(given: Given) -> Say:
@@ -68,7 +92,7 @@ def print_result(
     stream = stream or sys.stdout
     terminal = as_file(path) is None and stream.isatty()
     width = shutil.get_terminal_size().columns if terminal else 240
-    color = terminal and os.environ.get("TERM") != "dumb"
+    color = terminal and shows_color(stream)
     if form == "json":
         text = summary.as_json(result)
     elif form == "csv":
@@ -77,10 +101,15 @@ def print_result(
         text = summary.as_ranked_table(summary.comparison_cells(result, result[0]["ranked_by"]), width, color)
     else:
         text = summary.as_table(result, width, color)
+    encoded = text.encode(errors="backslashreplace")
     if file_name := as_file(path):
         from dimred_cli.files import atomic_write
 
         with atomic_write(file_name) as file:
-            file.write(text.encode())
-    else:
+            file.write(encoded)
+    elif form == "table":
         stream.write(text)
+    else:  # programs get UTF-8, as from every other command, whatever the locale
+        stream.flush()
+        stream.buffer.write(encoded)
+        stream.buffer.flush()

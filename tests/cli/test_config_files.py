@@ -94,3 +94,13 @@ def test_the_mnist_experiment(dimred):
         "compare --source . --sample 60 --max-iters 3 --json --config", SAMPLES / "mnist.toml"
     ).json()
     assert len(ranked) == 5 and {result["rows"] for result in ranked} == {500}
+
+
+def test_a_config_saved_with_a_byte_order_mark(dimred):
+    Path("c.toml").write_text('method = "pca"\r\n', encoding="utf-8-sig", newline="")
+    assert dimred("fit train.csv --config c.toml --json").json()["method"] == "pca"
+
+
+def test_a_path_in_a_home_that_does_not_exist_is_one_line(refused):
+    option = config('data = "~nobody-by-this-name/train.csv"')
+    assert "cannot read" in refused(f"fit {option}", status=1)

@@ -135,6 +135,7 @@ def test_a_link_and_the_mode_survive(tmp_path):
     link.symlink_to(real)
     with atomic_write(link) as file:
         file.write(b"new")
+        assert os.fstat(file.fileno()).st_mode & 0o777 == 0o600
     assert (link.is_symlink(), real.read_text(), real.stat().st_mode & 0o777) == (True, "new", 0o600)
 
 
@@ -183,3 +184,14 @@ def test_the_first_sheet_is_the_first_that_shows_cells(table, tmp_path):
         picture.set_chart(chart)
     assert table(tmp_path / "book.xlsx").rows().columns == ("mass",)
     assert table(tmp_path / "book.xlsx", sheet="lookup").rows().columns == ("code",)
+
+
+def test_a_file_system_without_modes_can_be_written(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    (tmp_path / "out").write_text("old")
+    monkeypatch.setattr(os, "chmod", refuse)
+    with atomic_write(tmp_path / "out") as file:
+        file.write(b"new")
+    assert (tmp_path / "out").read_text() == "new"
