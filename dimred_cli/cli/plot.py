@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+import threading
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,8 @@ from dimred_cli.cli.streams import Say, check_outputs, notes
 from dimred_cli.errors import UsageError
 from dimred_cli.report.plots import request
 from dimred_cli.report.plots.request import KINDS, KINDS_WITH_DATA, MOST_MODELS, PlotOptions
+
+PATIENCE_SECONDS = 3
 
 
 def _option(flag: str, metavar: str | None, help: str, **limits: Any) -> Any:
@@ -115,30 +118,37 @@ def _split(kind: str, paths: list[str], given: Given, say: Say) -> tuple[list[st
     """The models, and the table if there is one."""
     from dimred_cli.cli.sources import is_model
 
-    *models, data = paths if len(paths) > 1 and not is_model(paths[-1]) else [*paths, ""]
+    ends_in_table = len(paths) > 1 and not is_model(paths[-1])
+    models, data = (paths[:-1], paths[-1]) if ends_in_table else (paths, None)
     if data and kind not in KINDS_WITH_DATA:
         raise UsageError(
             f"{data} is not a model, and only {' and '.join(KINDS_WITH_DATA)} plots take a table"
         )
     if len(models) > MOST_MODELS:
         raise UsageError(f"one plot holds at most {MOST_MODELS} models, not {len(models)}")
-    if not data and kind in KINDS_WITH_DATA and _rows_on_stdin(kind, say):
+    if not data and kind in KINDS_WITH_DATA and _rows_on_stdin(say):
         data = "-"
     if not data:
         refuse(given, SCORED_ROWS.split(), "applies to DATA, and this plot reads no table")
-    return list(dict.fromkeys(models)), data or None
+    return list(dict.fromkeys(models)), data
 
 
-def _rows_on_stdin(kind: str, say: Say) -> bool:
-    """A map is mostly drawn without DATA, so it must not wait on a pipe that a script merely left open."""
+def _rows_on_stdin(say: Say) -> bool:
+    """DATA is optional, so a terminal or an empty stream means none."""
     try:
         mode = os.fstat(sys.stdin.fileno()).st_mode
     except (AttributeError, OSError, ValueError):  # there is no standard input
         return False
-    if stat.S_ISFIFO(mode) and kind == "latent":
-        say("standard input is a pipe and was not read; name - as DATA to draw its rows")
+    if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)):
         return False
-    return (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)) and bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
+    # A slow producer cannot be told from a pipe that a script merely left open.
+    note = f"waiting for rows on standard input; to draw without any, add < {os.devnull}"
+    reminder = threading.Timer(PATIENCE_SECONDS, say, [note])
+    reminder.start()
+    try:
+        return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
+    finally:
+        reminder.cancel()
 
 
 def _names(paths: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from dimred_cli.cli import streams
+from dimred_cli.cli import main, plot, streams
 
 COMMAND = [sys.executable, "-m", "dimred_cli"]
 posix = pytest.mark.skipif(os.name != "posix", reason="POSIX streams")
@@ -60,3 +60,23 @@ def test_a_plot_needs_no_home_folder():
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "MPL"))}
     run = started("plot latent pca.joblib -o map.png", env=kept | {"HOME": str(home)})
     assert (run.returncode, run.stderr) == (0, b"") and Path("map.png").exists()
+
+
+@pytest.mark.parametrize("has_rows", [True, False])
+def test_a_map_waits_for_the_rows_of_a_pipe_and_says_so(monkeypatch, has_rows):
+    reading, writing = os.pipe()
+    told = []
+
+    def answer_late(note):
+        told.append(note)
+        if len(told) == 1:
+            with os.fdopen(writing, "wb") as pipe:
+                pipe.write(Path("new.csv").read_bytes() if has_rows else b"")
+
+    monkeypatch.setattr(plot, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(streams, "tell", answer_late)
+    with os.fdopen(reading) as pipe:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        assert main.run(["plot", "latent", "pca.joblib", "-o", "map.svg"]) == 0
+    assert "waiting for rows" in told[0]
+    assert ("new rows" in Path("map.svg").read_text(encoding="utf-8")) == has_rows
