@@ -29,9 +29,8 @@ def stream(
     chunks = table.chunks(expected, whole=not model.places_rows_alone)
     output = as_file(given.get("output"))
     # A bar would tear the rows that go to the same terminal, or to a pipeline that ends there.
-    wants_bar = not given.get("quiet") and (
-        output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
-    )
+    into_file = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
+    wants_bar = into_file and not given.get("quiet")
     done = empty = 0
     with (
         workers(given),
@@ -49,8 +48,8 @@ def stream(
 
 
 def write_training(model: Model, path: str | None, std: bool, say: Say) -> None:
-    record = model.record
-    with table_writer(as_file(path), say) as write:
-        write(
-            positions_table(record.carried, record.positions, model.training_std() if std else None).columns
-        )
+    table = positions_table(
+        model.record.carried, model.record.positions, model.training_std() if std else None
+    )
+    with table_writer(path, say) as write:
+        write(table.columns)

@@ -45,14 +45,7 @@ class Contest:
 def hold_contest(paths: list[str], given: Given, arguments: list[str]) -> int:
     """Returns the exit status."""
     say, form = notes(given), result_format(given, given.get("output"))
-    if given.get("rank_by", "mse") not in ranking.SCORES:
-        raise UsageError(
-            f"cannot --rank-by {given['rank_by']!r}; {suggest(given['rank_by'], ranking.SCORES)}"
-        )
-    if "-" in (given.get("save_best"), given.get("report")):
-        raise UsageError("--save-best and --report need a file name")
-    if "report" not in given:
-        refuse(given, ["image_shape"], "applies only to the pictures of --report")
+    _check_options(given)
     shape = parse_image_shape(given.get("image_shape"))
     prepare = _saved if len(paths) > 1 or any(map(is_model, paths)) else _unfitted
     monitor = Monitor()
@@ -94,7 +87,18 @@ def hold_contest(paths: list[str], given: Given, arguments: list[str]) -> int:
             write_report(given["report"], ranked, models, contest.rows, command, key, shape)
     finally:
         print_result(ranked, form, given.get("output"))
-    return INTERRUPTED if interrupted else int(bool(obstacle) or any(result["error"] for result in ranked))
+    if interrupted:
+        return INTERRUPTED
+    return 1 if obstacle or any(result["error"] for result in ranked) else 0
+
+
+def _check_options(given: Given) -> None:
+    if (key := given.get("rank_by", "mse")) not in ranking.SCORES:
+        raise UsageError(f"cannot --rank-by {key!r}; {suggest(key, ranking.SCORES)}")
+    if "-" in (given.get("save_best"), given.get("report")):
+        raise UsageError("--save-best and --report need a file name")
+    if "report" not in given:
+        refuse(given, ["image_shape"], "applies only to the pictures of --report")
 
 
 def _saved(paths: list[str], given: Given, say: Say, monitor: Monitor) -> Contest:
@@ -115,9 +119,8 @@ def _saved(paths: list[str], given: Given, say: Say, monitor: Monitor) -> Contes
                 f"{paths[0]} and {path} cannot be compared: only one models column {min(different)!r}"
             )
     descriptions = [results.fitted(model, path) for path, model in saved.items()]
-    if given.get("rank_by") == "log_likelihood" and (
-        obstacle := ranking.obstacle(descriptions, "log_likelihood")
-    ):
+    obstacle = ranking.obstacle(descriptions, "log_likelihood")
+    if obstacle and given.get("rank_by") == "log_likelihood":
         raise UsageError(f"cannot --rank-by log_likelihood: {obstacle}")
     check_outputs([given.get(name) for name in _OUTPUTS], [*paths, source, given.get("config")])
     device = device_for(models, given)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from dimred_cli.cli.options import takes
-from dimred_cli.cli.streams import as_file, check_outputs, notes
+from dimred_cli.cli.streams import check_outputs, notes
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="cylinder, helix, swiss-roll, digits or mnist.")]
 
@@ -27,4 +27,4 @@ def data(name: Name, **given: Any) -> None:
 
     check_outputs([given.get("output")], [])
     chosen = BuiltIn(name, given.get("split"), given.get("sample"), given.get("seed", 0))
-    write_built_in(chosen, given.get("source"), as_file(given.get("output")), notes(given))
+    write_built_in(chosen, given.get("source"), given.get("output"), notes(given))

@@ -70,8 +70,10 @@ def fit(path: DataPath = None, **given: Any) -> None:
 
     with workers(given):
         with opened(source, {**given, "seed": settings.seed}, say, settings.side_columns) as table:
-            same_roles = resumed and not {"columns", "exclude"} & given.keys()
-            rows = table.matched(expected_by([resumed], given)) if resumed and same_roles else table.rows()
+            if resumed is not None and "columns" not in given and "exclude" not in given:
+                rows = table.matched(expected_by([resumed], given))
+            else:
+                rows = table.rows()
         if not settings.scale and resumed is None:
             advise_on_scale(rows, say)
         monitor = Monitor()

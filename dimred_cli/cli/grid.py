@@ -27,17 +27,15 @@ def candidates(given: Given) -> dict[str, Settings]:
     """By name, each with only the options that its method takes, and no two alike."""
     shared = {name: given[name] for name in SETTINGS if name in given}
     entries = given.get("models") or [{} if _CHOOSING & shared.keys() else {"method": ["pca", "gplvm"]}]
-    asked = [_expand(shared | entry) for entry in entries]
-    for entry, group in zip(entries, asked, strict=True):
+    groups = [(entry, _expand(shared | entry)) for entry in entries]
+    for entry, group in groups:
         _refuse_idle([name for name in entry if name != "name"], group)
-    inheriting = {
-        name: [s for e, g in zip(entries, asked, strict=True) if name not in e for s in g] for name in shared
-    }
-    for name, group in inheriting.items():
-        _refuse_idle([name], group)
+    for name in shared:
+        inheriting = [settings for entry, group in groups if name not in entry for settings in group]
+        _refuse_idle([name], inheriting)
 
     titles: dict[Settings, str | None] = {}
-    for entry, group in zip(entries, asked, strict=True):
+    for entry, group in groups:
         for settings in group:
             titles.setdefault(applicable(settings), entry.get("name"))
     return dict(zip(_distinct(_names(titles), " #"), titles, strict=True))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from dimred_cli.cli.flags import FLAGS, Flag
-from dimred_cli.errors import UsageError
+from dimred_cli.errors import UsageError, suggest
 from dimred_cli.models.rules import flag as dashed
 from dimred_cli.models.settings import Settings
 
@@ -95,6 +95,13 @@ def _whole(text: str, wanted: str) -> int:
         return int(text)
     except ValueError:
         raise UsageError(f"{wanted}, not {text!r}") from None
+
+
+def check_choice(given: Given, name: str) -> None:
+    """For a flag that is no setting of a model, whose rules check their own."""
+    choices = FLAGS[name].choices
+    if name in given and given[name] not in choices:
+        raise UsageError(f"unknown {dashed(name)} {given[name]!r}; {suggest(given[name], choices)}")
 
 
 def refuse(given: Given, names: Collection[str], reason: str) -> None:

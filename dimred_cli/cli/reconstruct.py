@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dimred_cli.cli.flags import FLAGS, NEW_ROWS, RUNNING
-from dimred_cli.cli.options import Given, ModelPath, refuse, takes
+from dimred_cli.cli.flags import NEW_ROWS, RUNNING
+from dimred_cli.cli.options import Given, ModelPath, check_choice, refuse, takes
 from dimred_cli.cli.streams import check_outputs, notes
-from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.errors import DimredError, UsageError
 
 if TYPE_CHECKING:
     from dimred_cli.models.base import Model
@@ -38,8 +38,7 @@ def reconstruct(model_path: ModelPath, table: TablePath = None, **given: Any) ->
     from dimred_cli.evaluation.apply import decode_rows, latent_names, round_trip_rows
     from dimred_cli.models.file import load_model
 
-    if given.get("from", "data") not in FLAGS["from"].choices:
-        raise UsageError(f"unknown --from {given['from']!r}; {suggest(given['from'], FLAGS['from'].choices)}")
+    check_choice(given, "from")
     say, model = notes(given), load_model(model_path)
     source = data_source(table, given)
     check_outputs([given.get("output")], [model_path, source])
@@ -57,18 +56,13 @@ def reconstruct(model_path: ModelPath, table: TablePath = None, **given: Any) ->
 
 def _is_latent(table: "Table", model: "Model", names: tuple[str, ...], given: Given) -> bool:
     """By ``--from``, else by the header, else by the width."""
-    from dimred_cli.tables.columns import resolve_columns
-    from dimred_cli.tables.roles import CARRIED_NAMES
-
     record, asked = model.record, given.get("from")
     if asked == "data":
         return False
     header = set(table.header) if table.named else set()
-    coordinates = {name for name in header if re.fullmatch(r"z\d+", name)} - (
-        record.carried.keys() - set(names)
-    )
+    merely_carried = record.carried.keys() - set(names)
+    coordinates = {name for name in header if re.fullmatch(r"z\d+", name)} - merely_carried
     present = header & set(record.columns)
-    whole = present == set(record.columns)
     if coordinates and coordinates != set(names) and (asked or not present):
         raise DimredError(
             f"expected {len(names)} latent columns ({', '.join(names)}) "
@@ -77,21 +71,15 @@ def _is_latent(table: "Table", model: "Model", names: tuple[str, ...], given: Gi
     if asked:
         return True
     if names and coordinates == set(names):
-        latent, data = True, whole
+        latent, data = True, present == set(record.columns)
     elif present:
         return False
     elif not names:
         return table.named and record.named  # a regression needs its inputs alone
     else:
-        specs = [*given.get("keep", ()), given.get("label"), given.get("exclude")]
-        aside = {name for spec in specs if spec for name in resolve_columns(spec, table.header)}
-        aside |= header & record.carried.keys()
-        free = [name for name in table.header if name not in aside and name.lower() not in CARRIED_NAMES]
-        width = len(resolve_columns(given["columns"], table.header) if "columns" in given else free)
-        latent, data = (
-            width == len(names),
-            width == len(record.columns) and not (table.named and record.named),
-        )
+        width = _width(table, model, given)
+        latent = width == len(names)
+        data = width == len(record.columns) and not (table.named and record.named)
         if not latent and width < len(record.columns):
             raise DimredError(
                 f"expected {len(names)} latent columns or the model's {len(record.columns)} data columns, "
@@ -102,3 +90,17 @@ def _is_latent(table: "Table", model: "Model", names: tuple[str, ...], given: Gi
             "this table could hold latent rows or data rows; say which with --from latent or --from data"
         )
     return latent
+
+
+def _width(table: "Table", model: "Model", given: Given) -> int:
+    """How many columns are neither carried nor left out."""
+    from dimred_cli.tables.columns import resolve_columns
+    from dimred_cli.tables.roles import CARRIED_NAMES
+
+    specs = [*given.get("keep", ()), given.get("label"), given.get("exclude")]
+    aside = {name for spec in specs if spec for name in resolve_columns(spec, table.header)}
+    if "columns" in given:
+        return len(resolve_columns(given["columns"], table.header))
+    if table.named:
+        aside |= model.record.carried.keys()
+    return sum(name not in aside and name.lower() not in CARRIED_NAMES for name in table.header)

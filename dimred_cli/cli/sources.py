@@ -1,6 +1,5 @@
 """Opening the tables and models that a command line or a config names."""
 
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,12 +9,13 @@ from typing import Any
 
 from dimred_cli.cli.config import BuiltIn
 from dimred_cli.cli.options import Given
-from dimred_cli.cli.streams import Say, as_file
+from dimred_cli.cli.streams import Say
 from dimred_cli.errors import UsageError
 from dimred_cli.evaluation.metrics import dominant_column
 from dimred_cli.models.base import Model
 from dimred_cli.models.file import MAGIC
 from dimred_cli.tables.columns import resolve_columns
+from dimred_cli.tables.formats import check_standard_input
 from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.read import Table, open_table
 from dimred_cli.tables.rows import Rows
@@ -26,11 +26,10 @@ Source = str | BuiltIn
 def data_source(path: str | None, given: Given) -> Source:
     """The argument, else the config's ``data``, else standard input."""
     source = path or given.get("data") or "-"
-    if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
-        raise UsageError("no data: name a table, or pipe one in")
-    if "source" in given and not any(
-        isinstance(s, BuiltIn) and s.name == "mnist" for s in (source, given.get("test"))
-    ):
+    if source == "-":
+        check_standard_input()
+    built_in = [table.name for table in (source, given.get("test")) if isinstance(table, BuiltIn)]
+    if "source" in given and "mnist" not in built_in:
         raise UsageError("--source applies only where the config names the built-in mnist data")
     return source
 
@@ -46,7 +45,7 @@ def read_options(given: Given, side: Sequence[str] = ()) -> ReadOptions:
 def opened(source: Source, given: Given, say: Say, side: Sequence[str] = ()) -> Iterator[Table]:
     options = read_options(given, side)
     if isinstance(source, str):
-        yield open_table(as_file(source), options, say)
+        yield open_table(source, options, say)
         return
     # Through a file, so that every column option means what it does for any other table.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

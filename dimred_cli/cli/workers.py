@@ -6,10 +6,10 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from dimred_cli.cli.options import Given, refuse
-from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.cli.options import Given, check_choice, refuse
+from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.models.base import Model
-from dimred_cli.models.settings import CHOICES, LINEAR_METHODS
+from dimred_cli.models.settings import LINEAR_METHODS
 
 PATIENCE_SECONDS = 5
 
@@ -103,9 +103,8 @@ async def _greet(address: str) -> None:
 
 def device_for(models: Sequence[Model], given: Given) -> str | None:
     """The checked ``--device`` for applying saved models."""
+    check_choice(given, "device")
     device = given.get("device")
-    if device is not None and device not in CHOICES["device"]:
-        raise UsageError(f"unknown --device {device!r}; {suggest(device, CHOICES['device'])}")
     if all(model.record.settings.method in LINEAR_METHODS for model in models):
         if device == "gpu":
             raise UsageError(f"--device gpu does not apply to a {models[0].record.settings.method} model")

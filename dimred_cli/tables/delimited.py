@@ -20,6 +20,7 @@ from dimred_cli.tables.options import ReadOptions
 from dimred_cli.tables.source import Block, Layout, Skipped, Source, count_of, shorten
 
 _LONGEST_CELL = 2**24
+_HEAD_ROWS, _FEWEST_HEAD_ROWS, _HEAD_CHARACTERS, _MOST_COMMENTS = 120, 8, 300_000, 10_000
 
 
 def _set_aside(cells: list[str], cell: str) -> int:
@@ -45,11 +46,13 @@ class TextBlock(Block):
 
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
         # NumPy's own integers and floats are quickest. Gaps and decimal commas need the table's notation.
-        readings: list[tuple[type, Any]] = [(np.int32, None), (float, None), (float, self.notation.value)]
-        for kind, convert in readings[2 if self.notation.decimal == "," else 0 :]:
-            with suppress(ValueError):
-                return self._load(numeric, text, kind, convert)
-        return self._evened()._load(numeric, text, *readings[-1])
+        if self.notation.decimal == ".":
+            for kind in (np.int32, float):
+                with suppress(ValueError):
+                    return self._load(numeric, text, kind, None)
+        with suppress(ValueError):
+            return self._load(numeric, text, float, self.notation.value)
+        return self._evened()._load(numeric, text, float, self.notation.value)
 
     def _load(
         self, numeric: Sequence[int], text: Sequence[int], kind: type, convert: Any
@@ -88,7 +91,9 @@ class TextBlock(Block):
         for index, row in enumerate(rows):
             if len(row) == self.width:
                 continue
-            if "".join(row[self.width if len(row) > self.width else 0 :]).strip():
+            # Spare cells may be empty, and so may a short line.
+            must_be_empty = row[self.width :] if len(row) > self.width else row
+            if "".join(must_be_empty).strip():
                 raise DimredError(
                     f"line {self.lines[index]} has {count_of(len(row), 'cell')} where the table has "
                     f"{self.width} ({shorten(self.records[index].strip())}); mend it, or check --delimiter"
@@ -120,8 +125,7 @@ class TextSource(Source):
 
     def layout(self, known: Sequence[str] = ()) -> Layout:
         layout = self._head.layout(self._options.header, known)
-        layout = replace(layout, repeats_allowed=self.transposed)
-        return replace(layout, notes=(*self._notes, *layout.notes))
+        return replace(layout, repeats_allowed=self.transposed, notes=(*self._notes, *layout.notes))
 
     def blocks(self, layout: Layout, size: int) -> Iterator[TextBlock]:
         records, lines = (part[layout.start :] for part in self._first)
@@ -154,7 +158,9 @@ class TextSource(Source):
         names = [np.array([layout.names], object)] if layout.named else []
         for cells in chain(names, (block.cells() for block in blocks if len(block))):
             for piece, column in zip(pieces, cells.T.tolist(), strict=True):
-                piece.write("\t" * bool(piece.tell()))
+                # Each piece is one line of the result, which the next block continues over its line ending.
+                if piece.tell():
+                    piece.write("\t")
                 csv.writer(piece, delimiter="\t").writerow(column)
                 piece.seek(piece.tell() - len("\r\n"))
         stream = io.StringIO("".join(piece.getvalue() for piece in pieces), newline="")
@@ -168,11 +174,16 @@ class TextSource(Source):
         return self.dialect.delimiter == SPACES or self.dialect.delimiter not in record
 
     def _first_lines(self) -> list[str]:
-        lines, size, count = [], 0, 0
-        while count < 120 and (size < 300_000 or count < 8) and (line := self._stream.readline()):
+        """Enough to work out the layout from: fewer if they are long, and comments do not count."""
+        lines: list[str] = []
+        size = rows = 0
+        while line := self._stream.readline():
             lines.append(line)
             size += len(line)
-            count += not (line.isspace() or line.startswith("#")) or len(lines) > 10_000
+            if not (line.isspace() or line.startswith("#")) or len(lines) > _MOST_COMMENTS:
+                rows += 1
+            if rows >= _HEAD_ROWS or (size >= _HEAD_CHARACTERS and rows >= _FEWEST_HEAD_ROWS):
+                break
         return lines
 
     def _records(self, lines: list[str]) -> tuple[list[str], np.ndarray]:

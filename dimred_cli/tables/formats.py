@@ -82,11 +82,15 @@ def open_source(path: PathLike | None, options: ReadOptions, files: ExitStack) -
     return source.turned() if options.transpose else source
 
 
-def _standard_input(files: ExitStack) -> io.BufferedReader:
+def check_standard_input() -> None:
     if sys.stdin is not None and sys.stdin.closed:
         raise UsageError("standard input can hold only one table; name a file for the other")
     if sys.stdin is None or sys.stdin.isatty():
-        raise UsageError("no table given: name a file, or pipe one in")
+        raise UsageError("no data: name a table, or pipe one in")
+
+
+def _standard_input(files: ExitStack) -> io.BufferedReader:
+    check_standard_input()
     stream: Any = sys.stdin.buffer
     return stream if hasattr(stream, "peek") else files.enter_context(io.BufferedReader(stream))
 

@@ -48,7 +48,7 @@ class Head:
             first = first[1:]  # as NumPy writes a header
         below = self._regular(top + 1)
         short = len(first) == self.width - 1 and any(cells[-1].strip() for cells in below)
-        names = [""] * short + first  # R gives its row names no heading
+        names = ["", *first] if short else first  # R gives its row names no heading
         named = self._is_header(names, below) if header is None else header
         if named is False:
             return self._without_header(top, asked=header is False)
@@ -115,14 +115,16 @@ class Head:
         for index, cells in enumerate(self.rows):
             filled, numbers = _filled(cells), sum(map(self.notation.is_number, cells[:LOOKED_AT]))
             comment = cells[0].startswith("#")
-            beyond = _filled(cells[self.width :]) - (cells[0] == "#")
-            fits = len(cells) >= self.width - (header is not False) and beyond <= 0
-            enough = 2 * numbers >= len(self.numeric) if fits else numbers == filled > 1
-            if enough and numbers > self._words(cells) and not (comment and self._words(cells)):
+            # NumPy starts a header with a cell of its own, "#", and R's header is one name short.
+            beyond = _filled(cells[self.width :]) - (1 if cells[0] == "#" else 0)
+            fits = beyond <= 0 and len(cells) >= (self.width if header is False else self.width - 1)
+            enough = 2 * numbers >= len(self.numeric) if fits else 1 < numbers == filled
+            if enough and numbers > self._words(cells) and not (comment and self._words(cells)):  # a row
                 end = index
                 break
-            breaks += not filled
-            lone = filled == 1 < len(cells) and self.notation.is_text(cells[0])  # a title padded by a sheet
+            if not filled:
+                breaks += 1
+            lone = filled == 1 and len(cells) > 1 and self.notation.is_text(cells[0])  # a padded title
             if fits and filled and not lone and not (comment and header is False):
                 names = sum(map(self.notation.is_text, cells[:LOOKED_AT]))
                 # The most names win. Then a line that is no comment, then the one after a blank line.
@@ -138,8 +140,13 @@ class Head:
             return True
         if not at:  # with no numbers below, any text makes a header
             return not self.numeric and any(map(self.notation.is_text, first))
+        return self._numbers_are_names(first, below, at)
 
-        # Years, wavelengths and a data frame's 0, 1, 2 are names that look like numbers.
+    def _numbers_are_names(
+        self, first: Sequence[str], below: Sequence[list[str]], at: list[int]
+    ) -> bool | None:
+        """Years, wavelengths and a data frame's 0, 1, 2 form a series ``at`` these places, and rows do not."""
+        words = self._words(first)
         top = self.notation.numbers(first[i] for i in at)
         rest = self.notation.numbers(cells[i] for cells in below for i in at).reshape(-1, len(at))
         top, rest = (np.where(np.isinf(part), np.nan, part) for part in (top, rest))
@@ -147,7 +154,8 @@ class Head:
         ordered = len(at) > 1 and bool((steps > 0).all() or (steps < 0).all())
         even = ordered and bool(np.ptp(steps) == 0)
         if words:
-            return (ordered and self.numeric[words:] == at and (whole or len(at) >= 5)) or None
+            after_the_words = self.numeric[words:] == at
+            return True if ordered and after_the_words and (whole or len(at) >= 5) else None
         if not len(rest):
             return False
         counts = bool((top == np.arange(len(at))).all())
@@ -157,7 +165,7 @@ class Head:
             return False
         fractions_below = whole and np.mean(rest % 1 > 0) > 0.5
         if counts and (fractions_below or len(at) >= 5):
-            return len(at) > 2 or None
+            return True if len(at) > 2 else None
         apart = len(rest) >= 3 and ((top > rest).all(0) | (top < rest).all(0)).all()
         series = len(at) >= 8 or (even and len(at) >= 3)
         return None if series and (fractions_below or apart or (even and len(at) >= 8)) else False

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import math
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -152,6 +153,6 @@ def _idx(name: str, data: bytes, dims: int) -> np.ndarray:
     """IDX: two zero bytes, 8 for unsigned bytes, the number of axes, each axis's length, then the values."""
     start = 4 + 4 * dims
     shape = [int.from_bytes(data[at : at + 4], "big") for at in range(4, start, 4)]
-    if data[:4] != bytes([0, 0, 8, dims]) or not 0 < len(data) - start == np.prod(shape, dtype=float):
+    if data[:4] != bytes([0, 0, 8, dims]) or 0 in shape or len(data) != start + math.prod(shape):
         raise DimredError(f"{name} is damaged, or is not an IDX file")
     return np.frombuffer(data, np.uint8, offset=start).reshape(shape)

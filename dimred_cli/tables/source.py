@@ -77,7 +77,7 @@ class Skipped:
         self.first = (self.first + lines[:5].tolist())[:5]
 
     def notes(self, noun: str, unit: str) -> list[str]:
-        places = listed(self.first) + ", …" * (self.count > len(self.first))
+        places = listed(self.first) + (", …" if self.count > len(self.first) else "")
         return [f"skipped {count_of(self.count, noun)}, at {unit} {places}"] if self.count else []
 
 

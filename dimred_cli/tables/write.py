@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -53,9 +54,8 @@ def table_writer(path: PathLike | None, say: Callable[[str], None] = lambda note
     writer = formats.get(suffix, partial(_delimited, delimiter="\t" if suffix in (".tsv", ".tab") else ","))
     with ExitStack() as stack:
         file: Any = stack.enter_context(atomic_write(path))
-        if (
-            str(path).lower().endswith(".gz")
-        ):  # with no name or time inside, the same table gives the same bytes
+        if str(path).lower().endswith(".gz"):
+            # With no name or time inside, the same table gives the same bytes.
             file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0))
         yield stack.enter_context(writer(file))
 
@@ -78,6 +78,7 @@ def _frame(chunk: Chunk, empty_as_null: bool = False) -> Any:
 
 
 def _cells(chunk: Chunk) -> Iterator[tuple]:
+    """Row by row, with ``None`` for NaN, which alone differs from itself."""
     columns = ([None if cell != cell else cell for cell in column.tolist()] for column in chunk.values())
     return zip(*columns, strict=True)
 
@@ -99,7 +100,7 @@ def _delimited(file: BinaryIO, delimiter: str) -> Iterator[Write]:
         if not large:
             writer.writerows(_cells(chunk))
         data = io.BytesIO()
-        data.write("".join(f"{line[:-2]}\n" for line in lines).encode())
+        data.write("".join(line.removesuffix("\r\n") + "\n" for line in lines).encode())
         if large:
             _frame(chunk, empty_as_null=True).write_csv(data, include_header=False, separator=delimiter)
         file.write(data.getbuffer())
@@ -121,7 +122,8 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
         parts.append(Path(folder, f"{len(parts)}.arrow"))
         _frame(chunk).write_ipc(parts[-1])
 
-    with tempfile.TemporaryDirectory() as folder:
+    # Windows cannot delete a part while polars still has it mapped.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try:
             yield write
             (pl.scan_ipc(parts, glob=False).rename(names) if parts else pl.LazyFrame()).sink_parquet(file)
@@ -137,11 +139,12 @@ def _workbook(file: BinaryIO) -> Iterator[Write]:
 
     def write(chunk: Chunk) -> None:
         nonlocal count
-        for row in [*([] if count else [tuple(chunk)]), *_cells(chunk)]:
+        header = [] if count else [tuple(chunk)]
+        for row in chain(header, _cells(chunk)):
             for column, cell in enumerate(row):
                 # Typed calls, so that text such as "=1+1" never becomes a formula.
                 put = sheet.write_string if isinstance(cell, str) else sheet.write_number
-                if cell not in (None, "") and put(count, column, cell):
+                if cell not in (None, "") and put(count, column, cell) != 0:  # its way to refuse
                     raise DimredError(
                         "a worksheet holds 1,048,576 rows, 16,384 columns and 32,767 characters a cell; "
                         "write .csv or .parquet instead"
