@@ -49,9 +49,23 @@ def reconstruct(model_path: ModelPath, table: TablePath = None, **given: Any) ->
             return
         refuse(given, ["fill"], "fills the gaps of data rows, and this table holds latent rows")
         latent = replace(
-            expected, columns=names, named=set(names) <= set(rows.header), optional=(), header=(), na=()
+            expected,
+            columns=names,
+            named=set(names) <= _spelled_header(rows, model),
+            optional=(),
+            header=(),
+            na=(),
         )
         stream(decode_rows, model, rows, latent, given, say)
+
+
+def _spelled_header(table: "Table", model: "Model") -> set[str]:
+    """The table's names, in the model's letter case."""
+    from dimred_cli.evaluation.apply import latent_names
+    from dimred_cli.tables.roles import respelled
+
+    known = {*model.record.header, *model.record.columns, *latent_names(model.dims)}
+    return set(respelled(table.header, known).values())
 
 
 def _is_latent(table: "Table", model: "Model", names: tuple[str, ...], given: Given) -> bool:
@@ -59,7 +73,7 @@ def _is_latent(table: "Table", model: "Model", names: tuple[str, ...], given: Gi
     record, asked = model.record, given.get("from")
     if asked == "data":
         return False
-    header = set(table.header) if table.named else set()
+    header = _spelled_header(table, model) if table.named else set()
     merely_carried = record.carried.keys() - set(names)
     coordinates = {name for name in header if re.fullmatch(r"z\d+", name)} - merely_carried
     present = header & set(record.columns)

@@ -62,8 +62,7 @@ class Table:
             roles = self._columns.for_fitting()
             sure = {name: place for name, place in roles.modeled.items() if name not in roles.unsure}
             first_pass = Roles(sure, roles.carried | roles.unsure, roles.label)
-            blocks = self._without_totals(list(self._blocks(WHOLE_BLOCK, keep_empty=False)), roles)
-            rows = self._settle(self._gather(blocks, first_pass), roles)
+            rows = self._settle(self._gather(self._data_blocks(roles), first_pass), roles)
             if not rows.columns:
                 raise DimredError(
                     f"no numeric column to model among {listed(self.header)}; check --delimiter and --decimal"
@@ -79,8 +78,7 @@ class Table:
         """Every row, with the columns that a model expects, to be scored or drawn."""
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            blocks = self._without_totals(list(self._blocks(WHOLE_BLOCK, keep_empty=True)), roles)
-            return self._gather(blocks, roles)
+            return self._gather(self._data_blocks(roles), roles)
 
     def chunks(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
         """
@@ -104,7 +102,9 @@ class Table:
     def _totals(self, blocks: Sequence[Block], roles: Roles) -> Totals | None:
         return find_totals(blocks, list(roles.present.values()), len(self.header))
 
-    def _without_totals(self, blocks: list[Block], roles: Roles) -> list[Block]:
+    def _data_blocks(self, roles: Roles) -> list[Block]:
+        """The whole table, without its empty rows and its totals."""
+        blocks = list(self._blocks(WHOLE_BLOCK, keep_empty=False))
         totals = None if self._options.use_last_row else self._totals(blocks, roles)
         if totals is None:
             return blocks
@@ -128,8 +128,13 @@ class Table:
         self._columns = Columns(self._source.layout(expected.columns), self._options)
         self._begin()
         roles = self._columns.for_new_rows(expected)
-        if (self.named or expected.named) and not set(expected.columns) & set(self.header):
-            self._say(f"columns are matched by position to the model's: {listed(expected.columns)}")
+        read_as = {self.header[place]: name for name, place in roles.present.items()}
+        differing = [found for found, name in read_as.items() if found != name]
+        if differing and (self.named or expected.named):
+            if all(found.casefold() == read_as[found].casefold() for found in differing):
+                self._say(f"matched to the model's columns in another letter case: {listed(differing)}")
+            else:
+                self._say(f"columns are matched by position to the model's: {listed(expected.columns)}")
         return roles
 
     def _begin(self) -> None:
@@ -142,7 +147,7 @@ class Table:
             self._say(f"numbered the repeated names: {listed(list(self._columns.repeats))}")
 
     def _blocks(self, size: int, keep_empty: bool) -> Iterator[Block]:
-        """New rows keep their empty rows, so that output lines up with input, unless they pad a sheet."""
+        """``keep_empty`` lets output line up with input, but empty rows that pad a sheet still go."""
         layout, found, skipped = self._columns.layout, False, Skipped()
         for block in self._source.blocks(layout, size):
             if (layout.padded or not keep_empty) and (empty := block.empty()).any():

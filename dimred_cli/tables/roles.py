@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -37,6 +37,15 @@ class Roles:
 
 def made_up_name(position: int) -> str:
     return f"column{position + 1}"
+
+
+def respelled(header: Sequence[str], known: Collection[str]) -> dict[str, str]:
+    """Each name of ``header`` as ``known`` spells it, where letter case alone differs and no other could be meant."""
+    absent, strange = set(known).difference(header), set(header).difference(known)
+    meant = {name.casefold(): name for name in absent}
+    counts = Counter(name.casefold() for name in (*absent, *strange))
+    pairs = {name for name in strange if name.casefold() in meant and counts[name.casefold()] == 2}
+    return {name: meant[name.casefold()] if name in pairs else name for name in header}
 
 
 class Columns:
@@ -122,11 +131,13 @@ class Columns:
         layout, wanted = self.layout, set(expected.columns)
         spare = {i for i in layout.blank if layout.named and not layout.names[i]}
         present = [name for name in present if self.position[name] not in spare]
-        if layout.named and (expected.named or wanted <= set(present)):
-            self._refuse_repeats([name for name in present if self.repeats.get(name) in wanted])
-            self._refuse_missing(expected, present)
+        renamed = respelled(present, {*expected.columns, *expected.carried, *expected.header})
+        if layout.named and (expected.named or wanted <= set(renamed.values())):
+            self._refuse_repeats(
+                [name for name in present if renamed.get(self.repeats.get(name, "")) in wanted]
+            )
+            self._refuse_missing(expected, list(renamed.values()))
             self._refuse_other_choice(expected)
-            renamed = {name: name for name in present}
         else:
             renamed = self._by_position(expected, present, carried, chosen)
         place = {new: self.position[old] for old, new in renamed.items()}
@@ -155,8 +166,7 @@ class Columns:
             missing -= {name for block in expected.optional if missing >= set(block) for name in block}
         if lacking := [name for name in expected.columns if name in missing]:
             spare = set(present).difference(expected.columns, expected.carried)
-            near = [name for name in spare if name.casefold() == lacking[0].casefold()]
-            near = near or get_close_matches(lacking[0], spare, n=1)
+            near = get_close_matches(lacking[0], spare, n=1)
             raise DimredError(
                 f"the table lacks {count_of(len(lacking), 'column')} of the model's: {listed(lacking)} "
                 f"(expected {listed(expected.columns)}; found {listed(present)})"

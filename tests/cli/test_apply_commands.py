@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dimred_cli.cli.workers import workers
+from dimred_cli.spread import spread
 from dimred_cli.tables import read
 
 COLUMNS = tuple("abcde")
@@ -41,7 +43,8 @@ def test_columns_match_by_name_in_any_order_or_by_position(dimred, write_csv, ne
     expected = dimred("embed pca.joblib new.csv").numbers("z1", "z2")
     write_csv("turned.csv", new[:, ::-1], "edcba")
     np.savetxt("bare.csv", new, delimiter=",")
-    for table in ("turned.csv", "bare.csv"):
+    write_csv("capitals.csv", new[:, ::-1], "EDCBA")
+    for table in ("turned.csv", "bare.csv", "capitals.csv"):
         np.testing.assert_allclose(dimred("embed pca.joblib", table).numbers("z1", "z2"), expected)
 
 
@@ -59,7 +62,9 @@ def test_gaps_are_filled_and_an_empty_row_stays_empty(dimred, write_csv, model, 
     assert dimred(f"evaluate {model} gappy.csv --json").json()["rows"] == 3
 
 
-@pytest.mark.parametrize("table", ["z2,z1\n-1,0.5\n", "0.5,-1\n", "u,v\n0.5,-1\n", "id,u,v\n7,0.5,-1\n"])
+@pytest.mark.parametrize(
+    "table", ["z2,z1\n-1,0.5\n", "Name,Z2,Z1\nx,-1,0.5\n", "0.5,-1\n", "u,v\n0.5,-1\n", "id,u,v\n7,0.5,-1\n"]
+)
 def test_latent_rows_are_known_by_header_or_width(dimred, table):
     expected = dimred("reconstruct pca.joblib", stdin="z1,z2\n0.5,-1\n").numbers(*COLUMNS)
     assert (dimred("reconstruct pca.joblib", stdin=table).numbers(*COLUMNS) == expected).all()
@@ -150,10 +155,16 @@ def test_workers_give_the_same_rows(dimred, long_table):
         )
 
 
-@pytest.mark.parametrize("jobs", ["1", "2"])
-def test_a_closed_pipe_ends_it_silently(jobs):
-    Path("long.csv").write_text("a,b,c,d,e\n" + "1,2,3,4,5\n" * 300_000)
-    command = [sys.executable, "-m", "dimred_cli", "embed", "pca.joblib", "long.csv", "--jobs", jobs]
+def test_answers_left_with_the_workers_draw_no_warning(recwarn):
+    with workers({"jobs": 2}):
+        answers = spread(pow, 2, [1, 2, 3, 4])
+        assert next(answers) == 2
+        answers.close()
+    assert not [warning for warning in recwarn if "tasks" in str(warning.message)]
+
+
+def test_a_closed_pipe_ends_it_silently(long_table):
+    command = [sys.executable, "-m", "dimred_cli", "embed", "pca.joblib", "long.csv"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"z1,z2\n"
         process.stdout.close()

@@ -41,7 +41,7 @@ def test_round_trip(name, records, with_polars):
         with write.table_writer(path) as put:
             for part in (slice(0, 2), slice(2, None)):
                 put({"label": labels[part], "^x.*$": values[part, 0], 'y, "m"': values[part, 1]})
-        rows = open_table(path, ReadOptions(), print).matched(Expected(("^x.*$", 'y, "m"')))
+        (rows,) = open_table(path, ReadOptions(), print).chunks(Expected(("^x.*$", 'y, "m"')), whole=True)
     assert_array_equal(rows.values, values)
     assert list(rows.carried["label"]) == list(labels)
 

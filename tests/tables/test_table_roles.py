@@ -129,7 +129,7 @@ def test_new_rows_are_matched(table, text, expected, options, carried, label):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("a,B\n1,2\n", {}, r"lacks 1 column of the model's: b \(expected a, b; found a, B\); is 'B'"),
+        ("a,b_\n1,2\n", {}, r"lacks 1 column of the model's: b \(expected a, b; found a, b_\); is 'b_'"),
         ("4,3,2,1\n", {}, "expected 2 numeric columns .* found 4"),
         ("a,b,b\n1,2,3\n", {}, "both called 'b'"),
         ("a,b\n1,x\n", {}, "line 2, column 'b': 'x'"),
@@ -157,9 +157,23 @@ def test_rows_with_nothing_to_model(table):
 
 
 def test_new_rows_keep_their_empty_rows_unless_they_pad_a_sheet(table):
-    assert len(table("a,b\n,\n1,2\nNA,\n,\n,\n").matched(MODEL)) == 5
-    assert len(table("a,b,,\n1,2,,\n,,,\n,,,\n").matched(MODEL)) == 1
-    assert len(table("a\n1\n\n2\n\n").matched(Expected(("a",)))) == 3
+    assert sum(map(len, table("a,b\n,\n1,2\nNA,\n,\n,\n").chunks(MODEL))) == 5
+    assert sum(map(len, table("a,b,,\n1,2,,\n,,,\n,,,\n").chunks(MODEL))) == 1
+    assert sum(map(len, table("a\n1\n\n2\n\n").chunks(Expected(("a",))))) == 3
+
+
+def test_empty_rows_are_not_among_the_rows_to_score(table):
+    assert table("a,b\n,\n1,2\n,\n").matched(MODEL).values.tolist() == [[1, 2]]
+
+
+def test_letter_case_is_overlooked_where_one_column_can_be_meant(table, notes):
+    rows = table("B,LABEL,A\n2,x,1\n").matched(MODEL)
+    assert (rows.values.tolist(), list(rows.labels)) == ([[1, 2]], ["x"])
+    assert notes == ["matched to the model's columns in another letter case: A, B"]
+    assert table("A,a,b\n9,1,2\n").matched(MODEL).values.tolist() == [[1, 2]]
+    for text, model in [("Ab,AB\n1,2\n", Expected(("ab",))), ("A\n1\n", Expected(("a",), header=("A", "a")))]:
+        with pytest.raises(DimredError, match="lacks 1 column"):
+            table(text).matched(model)
 
 
 def test_chunks_come_before_the_end_is_read(table, monkeypatch):
