@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from dimred_cli.cli.flags import FORMAT, STRUCTURE
+from dimred_cli.cli.flags import STRUCTURE, TRAINING_ROWS
 from dimred_cli.cli.options import DataPath, Given, settings_from, takes
 from dimred_cli.cli.signals import INTERRUPTED, stopping_gently
-from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format, tell
+from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format, shows_color, tell
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.models.rules import check, check_start
 from dimred_cli.models.settings import LINEAR_METHODS, Settings
@@ -32,7 +32,7 @@ DEFAULT_OUTPUT = "model.joblib"
         "Start": "init neighbors restarts seed",
         "Fitting": "engine solver inducing optimizer max_iters time_limit resume",
         "Structure": STRUCTURE,
-        "Data": f"keep columns exclude center {FORMAT} source",
+        "Data": TRAINING_ROWS,
         "Output and running": "json csv quiet config device jobs scheduler",
     },
     help={
@@ -70,8 +70,10 @@ def fit(path: DataPath = None, **given: Any) -> None:
 
     with workers(given):
         with opened(source, {**given, "seed": settings.seed}, say, settings.side_columns) as table:
-            same_roles = resumed and not {"columns", "exclude"} & given.keys()
-            rows = table.matched(expected_by([resumed], given)) if resumed and same_roles else table.rows()
+            if resumed is not None and "columns" not in given and "exclude" not in given:
+                rows = table.matched(expected_by([resumed], given))
+            else:
+                rows = table.rows()
         if not settings.scale and resumed is None:
             advise_on_scale(rows, say)
         monitor = Monitor()
@@ -137,7 +139,7 @@ def _report(model: "Model", rows: "Rows", output: str, form: str, given: Given) 
         return
     result = with_scores(fitted(model, output), training_scores(model, rows))
     print_result(result | {"parameters": plain(model.parameters())}, form, stream=stream)
-    if form == "table" and stream.isatty() and model.dims and not given.get("quiet"):
+    if form == "table" and shows_color(stream) and model.dims and not given.get("quiet"):
         from dimred_cli.report.terminal_map import draw_map
 
         print(f"\n{draw_map(model)}", file=stream)

@@ -6,10 +6,10 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from dimred_cli.cli.options import Given, refuse
-from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.cli.options import Given, check_choice, refuse
+from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.models.base import Model
-from dimred_cli.models.settings import CHOICES, LINEAR_METHODS
+from dimred_cli.models.settings import LINEAR_METHODS
 
 PATIENCE_SECONDS = 5
 
@@ -57,15 +57,11 @@ def _cluster(address: str) -> Iterator[None]:
     import asyncio
 
     from joblib import parallel_config
-    from joblib._dask import DaskDistributedBackend
-
-    class Backend(DaskDistributedBackend):
-        def effective_n_jobs(self, n_jobs: int) -> int:
-            # Given a cluster of one thread, joblib would do the work in this process instead.
-            return max(2, super().effective_n_jobs(n_jobs))
 
     try:
         from distributed import CancelledError, Client, KilledWorker
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
     except ImportError:
         raise DimredError(
             "--scheduler needs Dask: run pip install '.[cluster]' in the dimred checkout"
@@ -87,10 +83,14 @@ def _cluster(address: str) -> Iterator[None]:
         except TimeoutError:
             raise DimredError(f"the Dask scheduler at {address} has no workers") from None
         try:
-            with parallel_config(Backend(client=client), n_jobs=-1):
+            with parallel_config("dask", client=client, n_jobs=-1):
                 yield
-        except (CancelledError, KilledWorker) as error:
-            raise DimredError(f"the cluster at {address} failed: {error}") from None
+        except KilledWorker:
+            raise DimredError(
+                f"the workers at {address} kept dying on one task, perhaps for lack of memory"
+            ) from None
+        except (CancelledError, ClosedClientError, CommClosedError):
+            raise DimredError(f"lost the Dask scheduler at {address}") from None
 
 
 async def _greet(address: str) -> None:
@@ -103,9 +103,8 @@ async def _greet(address: str) -> None:
 
 def device_for(models: Sequence[Model], given: Given) -> str | None:
     """The checked ``--device`` for applying saved models."""
+    check_choice(given, "device")
     device = given.get("device")
-    if device is not None and device not in CHOICES["device"]:
-        raise UsageError(f"unknown --device {device!r}; {suggest(device, CHOICES['device'])}")
     if all(model.record.settings.method in LINEAR_METHODS for model in models):
         if device == "gpu":
             raise UsageError(f"--device gpu does not apply to a {models[0].record.settings.method} model")

@@ -1,7 +1,8 @@
 """What each column is for: modeled, carried or left out."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -13,8 +14,10 @@ from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.source import Layout, count_of, listed
 
 LABEL_NAMES = ("label", "class", "target")
-CARRIED_NAMES = (*LABEL_NAMES, "id")
-_ROW_NAME_HEADINGS = ("", "Unnamed: 0", "__index_level_0__")  # R's, and two from pandas
+_DATE_NAMES = ("date", "datetime", "timestamp")  # these may be saved as numbers: 20240131, or a count of days
+CARRIED_NAMES = (*LABEL_NAMES, "id", *_DATE_NAMES)
+# What pandas calls an index that it has read back from CSV, or has put last in a Parquet file
+_PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 
 @dataclass
@@ -26,9 +29,23 @@ class Roles:
     label: str | None
     unsure: dict[str, int] = field(default_factory=dict)  # settled once every cell has been seen
 
+    @property
+    def present(self) -> dict[str, int]:
+        """The modeled columns that the source has."""
+        return {name: place for name, place in self.modeled.items() if place is not None}
+
 
 def made_up_name(position: int) -> str:
     return f"column{position + 1}"
+
+
+def respelled(header: Sequence[str], known: Collection[str]) -> dict[str, str]:
+    """Each name of ``header`` as ``known`` spells it, where letter case alone differs and no other could be meant."""
+    absent, strange = set(known).difference(header), set(header).difference(known)
+    meant = {name.casefold(): name for name in absent}
+    counts = Counter(name.casefold() for name in (*absent, *strange))
+    pairs = {name for name in strange if name.casefold() in meant and counts[name.casefold()] == 2}
+    return {name: meant[name.casefold()] if name in pairs else name for name in header}
 
 
 class Columns:
@@ -37,8 +54,8 @@ class Columns:
     def __init__(self, layout: Layout, options: ReadOptions) -> None:
         self.layout = layout
         names = [name or made_up_name(i) for i, name in enumerate(layout.names)]
-        self.row_names = layout.named and layout.names[0] in _ROW_NAME_HEADINGS and 0 not in layout.blank
-        if self.row_names and not layout.names[0]:
+        self.row_names = layout.named and not layout.names[0] and 0 not in layout.blank
+        if self.row_names:
             names[0] = next((name for name in ("id", "row") if name not in names), names[0])
         self.repeats: dict[str, str] = {}  # the unique name given to each repeat, and the name it repeats
         taken, seen = set(names), Counter[str]()
@@ -84,8 +101,9 @@ class Columns:
 
     def _carried_by_default(self, name: str) -> bool:
         position = self.position[name]
-        by_format = position in self.layout.carried or (position == 0 and self.row_names)
-        return by_format or name.lower() in CARRIED_NAMES
+        is_index = _PANDAS_INDEX.fullmatch(name) is not None and position not in self.layout.blank
+        names_rows = is_index or (position == 0 and self.row_names)
+        return names_rows or position in self.layout.carried or name.lower() in CARRIED_NAMES
 
     def _refuse_repeats(self, used: Sequence[str]) -> None:
         for name in used:
@@ -113,11 +131,13 @@ class Columns:
         layout, wanted = self.layout, set(expected.columns)
         spare = {i for i in layout.blank if layout.named and not layout.names[i]}
         present = [name for name in present if self.position[name] not in spare]
-        if layout.named and (expected.named or wanted <= set(present)):
-            self._refuse_repeats([name for name in present if self.repeats.get(name) in wanted])
-            self._refuse_missing(expected, present)
+        renamed = respelled(present, {*expected.columns, *expected.carried, *expected.header})
+        if layout.named and (expected.named or wanted <= set(renamed.values())):
+            self._refuse_repeats(
+                [name for name in present if renamed.get(self.repeats.get(name, "")) in wanted]
+            )
+            self._refuse_missing(expected, list(renamed.values()))
             self._refuse_other_choice(expected)
-            renamed = {name: name for name in present}
         else:
             renamed = self._by_position(expected, present, carried, chosen)
         place = {new: self.position[old] for old, new in renamed.items()}
@@ -146,8 +166,7 @@ class Columns:
             missing -= {name for block in expected.optional if missing >= set(block) for name in block}
         if lacking := [name for name in expected.columns if name in missing]:
             spare = set(present).difference(expected.columns, expected.carried)
-            near = [name for name in spare if name.casefold() == lacking[0].casefold()]
-            near = near or get_close_matches(lacking[0], spare, n=1)
+            near = get_close_matches(lacking[0], spare, n=1)
             raise DimredError(
                 f"the table lacks {count_of(len(lacking), 'column')} of the model's: {listed(lacking)} "
                 f"(expected {listed(expected.columns)}; found {listed(present)})"

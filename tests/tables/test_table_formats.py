@@ -135,6 +135,7 @@ def test_a_link_and_the_mode_survive(tmp_path):
     link.symlink_to(real)
     with atomic_write(link) as file:
         file.write(b"new")
+        assert os.fstat(file.fileno()).st_mode & 0o777 == 0o600
     assert (link.is_symlink(), real.read_text(), real.stat().st_mode & 0o777) == (True, "new", 0o600)
 
 
@@ -157,3 +158,40 @@ def test_no_cache_where_none_can_be_made(tmp_path, monkeypatch):
     assert cache_folder("jax") is None
     (tmp_path / "cache").unlink()
     assert cache_folder("jax").is_dir()
+
+
+def test_a_parquet_name_is_not_a_pattern(table, tmp_path):
+    with table_writer(tmp_path / "odd.parquet") as write:
+        write({"^x$": CHUNK["id"], "a": CHUNK["a"]})
+    assert list(table(tmp_path / "odd.parquet").rows().carried["^x$"]) == list(CHUNK["id"])
+
+
+def test_the_first_sheet_is_the_first_that_shows_cells(table, tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        hidden, picture, shown = (
+            book.add_worksheet("lookup"),
+            book.add_chartsheet(),
+            book.add_worksheet("data"),
+        )
+        hidden.write_column("A1", ["code", 1, 2])
+        shown.write_column("A1", ["mass", 3, 4])
+        shown.activate()
+        hidden.hide()
+        chart = book.add_chart({"type": "line"})
+        chart.add_series({"values": "=data!$A$2:$A$3"})
+        picture.set_chart(chart)
+    assert table(tmp_path / "book.xlsx").rows().columns == ("mass",)
+    assert table(tmp_path / "book.xlsx", sheet="lookup").rows().columns == ("code",)
+
+
+def test_a_file_system_without_modes_can_be_written(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    (tmp_path / "out").write_text("old")
+    monkeypatch.setattr(os, "chmod", refuse)
+    with atomic_write(tmp_path / "out") as file:
+        file.write(b"new")
+    assert (tmp_path / "out").read_text() == "new"
