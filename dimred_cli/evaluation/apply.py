@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.models.base import Model, Prediction
+from dimred_cli.models.base import Model, Prediction, latent_names
 from dimred_cli.models.filling import filled
 from dimred_cli.tables.rows import Rows
 
@@ -38,10 +38,6 @@ class Output:
     replaced: list[str]
     rows: int
     empty: int
-
-
-def latent_names(dims: int) -> tuple[str, ...]:
-    return tuple(f"z{i + 1}" for i in range(dims))
 
 
 def blind(model: Model, rows: Rows) -> Rows:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dimred_cli.evaluation.apply import latent_names
 from dimred_cli.evaluation.scores import Scores
-from dimred_cli.models.base import Model
+from dimred_cli.models.base import Model, latent_names
 from dimred_cli.models.settings import Settings
 
 DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device")

@@ -11,6 +11,10 @@ from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.rows import Rows
 
 
+def latent_names(dims: int) -> tuple[str, ...]:
+    return tuple(f"z{i + 1}" for i in range(dims))
+
+
 @dataclass(frozen=True)
 class Placement:
     """Rows on the map. A row with nothing observed is NaN throughout."""

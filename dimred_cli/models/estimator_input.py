@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from numbers import Number
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,23 +17,35 @@ from dimred_cli.tables.roles import CARRIED_NAMES, LABEL_NAMES, made_up_name
 from dimred_cli.tables.rows import Rows
 from dimred_cli.tables.source import listed
 
+UNTYPED = (nw.Object, nw.Unknown)  # only their cells say what they hold; a sparse column is Unknown
+MISSING = ("None", "nan", "<NA>", "NaT")  # how Python, NumPy and pandas print a missing value
+
 
 class Input:
     """A two-dimensional array or a data frame, read by column name. ``named`` if the names are its own."""
 
     def __init__(self, data: Any, estimator: Any, least_rows: int = 1) -> None:
-        self._checks = {"ensure_all_finite": "allow-nan", "estimator": estimator, "input_name": "X"}
-        self._checks["ensure_min_samples"] = least_rows
-        if nw.dependencies.is_into_dataframe(data):
-            self._frame: Any = nw.from_native(data, eager_only=True)
-            self._length, names = len(self._frame), self._frame.columns
+        self._checked = partial(
+            check_array,
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=least_rows,
+            estimator=estimator,
+            input_name="X",
+        )
+        self._is_frame = nw.dependencies.is_into_dataframe(data)
+        if self._is_frame:
+            self._table: Any = nw.from_native(data, eager_only=True)
+            names = self._table.columns
         else:
-            self._frame, self._array = None, check_array(data, dtype=None, **self._checks)
-            self._length, names = len(self._array), range(self._array.shape[1])
+            given = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else data
+            self._table = self._checked(given, dtype=None)
+            names = range(self._table.shape[1])
         self.named = all(isinstance(name, str) for name in names)
-        self.call(names if self.named else map(made_up_name, range(len(names))))
+        if not self.named and any(isinstance(name, str) for name in names):
+            raise DimredError("the column names must all be text, or none; use X.rename(columns=str)")
+        self._rename(names if self.named else map(made_up_name, range(len(names))))
 
-    def call(self, names: Iterable[str]) -> None:
+    def _rename(self, names: Iterable[str]) -> None:
         self.header = tuple(names)
         self._position = {name: i for i, name in enumerate(self.header)}
 
@@ -39,35 +53,36 @@ class Input:
         """A frame's columns that hold something other than numbers. An array has none."""
 
         def is_text(place: int, dtype: Any) -> bool:
-            if dtype == nw.Object:
-                return any(isinstance(cell, str) for cell in self._frame[:, place])
+            if dtype in UNTYPED:
+                cells = self._table[:, place].drop_nulls().to_list()
+                return not all(issubclass(kind, Number | np.bool_) for kind in set(map(type, cells)))
             return not dtype.is_numeric() and dtype != nw.Boolean
 
-        dtypes = [] if self._frame is None else self._frame.schema.dtypes()
+        dtypes = self._table.schema.dtypes() if self._is_frame else []
         return {self.header[place] for place, dtype in enumerate(dtypes) if is_text(place, dtype)}
 
     def rows(self, columns: Sequence[str], carried: Iterable[str]) -> Rows:
         """Columns that are absent become gaps."""
         present = [name in self._position for name in columns]
-        places = [self._position[name] for name in columns if name in self._position]
-        table = self._array if self._frame is None else self._frame
-        if places != list(range(len(self.header))):
-            table = table[:, places]
-        values = np.empty((self._length, 0))
-        if places:
-            native = nw.to_native(table, pass_through=True)
-            values = check_array(native, dtype=np.float64, order="C", **self._checks)
+        values = self._numbers([self._position[name] for name in columns if name in self._position])
         if not all(present):
-            given, values = values, np.full((self._length, len(columns)), np.nan)
+            given, values = values, np.full((len(values), len(columns)), np.nan)
             values[:, present] = given
-        text = {name: self._text(self._position[name]) for name in carried if name in self._position}
+        text = {name: self._text(name) for name in carried if name in self._position}
         return Rows(values, tuple(columns), text, header=self.header, named=self.named)
 
-    def _text(self, place: int) -> np.ndarray:
-        if self._frame is None:
-            return as_text(self._array[:, place])
-        column = self._frame[:, place]
-        return np.where(column.is_null().to_numpy(), "", as_text(column.to_list()))
+    def _numbers(self, places: list[int]) -> np.ndarray:
+        if not places:
+            return np.empty((len(self._table), 0))
+        table = self._table if places == list(range(len(self.header))) else self._table[:, places]
+        if self._is_frame and any(dtype in UNTYPED for dtype in table.schema.dtypes()):
+            # scikit-learn reads pandas' NA only in a typed column.
+            table = np.where(table.select(nw.all().is_null()).to_numpy(), np.nan, table.to_numpy())
+        return self._checked(nw.to_native(table, pass_through=True), dtype=np.float64, order="C")
+
+    def _text(self, name: str) -> np.ndarray:
+        column = self._table[:, self._position[name]]
+        return as_text(column.to_list() if self._is_frame else column)
 
     def for_fitting(self, side: Sequence[str]) -> Rows:
         """The commands' rule: model the numbers, and carry text, labels, ids and the ``side`` columns."""
@@ -84,10 +99,10 @@ class Input:
 
     def _refuse_stray_text(self, name: str) -> None:
         """One cell such as ``n.d.`` makes a whole column text, and carrying it would lose a measurement."""
-        column = self._frame[:, self._position[name]]
-        if column.dtype not in (nw.String, nw.Object):
+        if self._table[:, self._position[name]].dtype not in (nw.String, nw.Object):
             return
-        numbers = Notation().numbers(cells := self._text(self._position[name]))
+        cells = self._text(name)
+        numbers = Notation().numbers(cells)  # infinite for text
         if np.isfinite(numbers).sum() > np.isinf(numbers).sum():
             example = cells[np.isinf(numbers).argmax()]
             raise DimredError(
@@ -96,20 +111,21 @@ class Input:
             )
 
     def match(
-        self, trained: Sequence[str], named: bool, layouts: Iterable[Sequence[str]], owner: str
+        self, trained: Sequence[str], named: bool, layouts: Sequence[Sequence[str]], owner: str
     ) -> None:
         """Names are matched in any order. Where either side has none, the width picks one of ``layouts``."""
         if self.named and (named or set(trained) <= set(self.header)):
             return
-        for names in (layouts := list(layouts)):
+        for names in layouts:
             if len(names) == len(self.header):
-                self.call(names)
+                self._rename(names)
                 return
         raise DimredError(
             f"X has {len(self.header)} features, but {owner} is expecting {len(layouts[0])} features as input"
         )
 
     def require(self, columns: Sequence[str], optional: Iterable[Sequence[str]] = ()) -> None:
+        """Any of the ``optional`` blocks may be absent as a whole, as long as some column is there."""
         missing = set(columns) - set(self.header)
         if missing != set(columns):
             missing -= {name for block in optional if missing >= set(block) for name in block}
@@ -122,16 +138,17 @@ def as_text(cells: Any) -> np.ndarray:
     """As a CSV would hold them, so that the label 3.0 from Python matches the label 3 in a file."""
 
     def spell(cell: Any) -> str:
-        if isinstance(cell, float) and not np.isinf(cell):
-            return "" if np.isnan(cell) else repr(float(cell)).removesuffix(".0")
-        return "" if cell is None else str(cell)
+        if isinstance(cell, str):
+            return str(cell)
+        text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+        return "" if text in MISSING else text
 
     return np.array([spell(cell) for cell in np.asarray(cells, dtype=object).tolist()], dtype=object)
 
 
 def with_labels(rows: Rows, y: Any) -> Rows:
     """``y`` wins over a column that is called like a label."""
-    labels = None if y is None else np.asarray(y)
+    labels = None if y is None else np.asarray(y, dtype=object)
     if labels is None or labels.shape[1:] not in ((), (1,)):
         return replace(rows, label=next((name for name in rows.carried if name.lower() in LABEL_NAMES), None))
     check_consistent_length(rows.values, labels)

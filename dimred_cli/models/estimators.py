@@ -12,11 +12,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.models.base import Model
+from dimred_cli.models.base import Model, latent_names
 from dimred_cli.models.estimator_input import Input, with_labels
+from dimred_cli.models.estimator_options import as_settings
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.filling import filled
 from dimred_cli.models.fit import fit_model
+from dimred_cli.models.interrupts import interruptible
 from dimred_cli.models.settings import LINEAR_METHODS, STARTS, Settings
 from dimred_cli.tables.rows import Rows
 
@@ -33,29 +35,27 @@ class _Reducer(TransformerMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any, settings: Settings, resume: Model | None) -> Self:
         given = Input(X, self, least_rows=2)
         rows = given.for_fitting(settings.side_columns)
+        # scikit-learn's contract asks for these words, where the commands speak of columns.
         if len(given.header) == 1 and not settings.variance and (settings.dims or 2) not in (1, "auto"):
             raise DimredError("X has 1 feature(s), so dims must be 1")
-        model = fit_model(with_labels(rows, y), settings, resume=resume)
+        with interruptible() as monitor:
+            model = fit_model(with_labels(rows, y), settings, monitor, resume)
         return self._adopt(model, given.header, rows.columns)
 
     def _settings(self) -> Settings:
-        options = {name: _plain(value) for name, value in self.get_params().items()}
-        if (options["method"] in LINEAR_METHODS) != isinstance(self, PCA):
+        settings = as_settings(self.get_params())
+        if (settings.method in LINEAR_METHODS) != isinstance(self, PCA):
             raise UsageError(
-                f"{type(self).__name__} has no method {options['method']!r}: "
+                f"{type(self).__name__} has no method {settings.method!r}: "
                 "PCA takes pca, ppca and dual-ppca, and GPLVM takes gplvm, bgplvm and deep"
             )
-        for name in {"target", "time", "sequence", "inputs"} & options.keys():
-            options[name] = _joined(options[name])
-        if isinstance(view := options.get("view"), Mapping):
-            options["view"] = tuple(f"{name}={_joined(columns)}" for name, columns in view.items())
-        return Settings(**options)
+        return settings
 
     def _adopt(self, model: Model, header: Sequence[str], numeric: Sequence[str]) -> Self:
         """``numeric`` also has the columns that the model left out for being empty."""
         self.model_, self._header, self._numeric = model, tuple(header), tuple(numeric)
         self.n_features_in_ = len(header)
-        self.__dict__.pop("feature_names_in_", None)
+        vars(self).pop("feature_names_in_", None)
         if model.record.named:
             self.feature_names_in_ = np.array(header, dtype=object)
         self.embedding_, self.columns_ = model.record.positions, self._numeric
@@ -83,7 +83,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
         columns, hidden = model.record.columns, model.target_columns
         needed = {*self._numeric, *model.side_columns}
         # Without names, the input may also leave out the carried columns, and then the targets.
-        kept = ({*self._header}, needed, needed - {*hidden})
+        kept = (set(self._header), needed, needed - set(hidden))
         layouts = [[name for name in self._header if name in names] for names in kept]
         given.match(columns, model.record.named, layouts, type(self).__name__)
         given.require(columns, model.optional_columns)
@@ -99,9 +99,9 @@ class _Reducer(TransformerMixin, BaseEstimator):
         """Positions as rows of ``columns_``, in the data's units. Observed inputs follow the positions."""
         names, given = self.get_feature_names_out().tolist(), Input(X, self)
         side = [name for name in self.model_.side_columns if name not in self.model_.target_columns]
-        given.match(
-            [*names, *side], set(names) <= set(given.header), [names, names + side], "inverse_transform"
-        )
+        by_name = not set(names).isdisjoint(given.header)
+        given.match(names + side, by_name, [names, names + side], "inverse_transform")
+        given.require(names)
         prediction = self.model_.reconstruct(given.rows(names, side), std=return_std)
         return self._widened(prediction.mean, prediction.std)
 
@@ -151,7 +151,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
                 raise ValueError("input_features is not equal to feature_names_in_")
             if len(input_features) != self.n_features_in_:
                 raise ValueError(f"input_features should have length equal to {self.n_features_in_}")
-        return np.array([f"z{q + 1}" for q in range(self.model_.dims)], dtype=object)
+        return np.array(latent_names(self.model_.dims), dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -254,23 +254,3 @@ def load(path: str | os.PathLike[str]) -> PCA | GPLVM:
     """A fitted estimator from a model file, whichever of ``save`` and ``dimred fit`` wrote it."""
     model = load_model(path)
     return PCA._around(model) if model.record.settings.method in LINEAR_METHODS else GPLVM._around(model)
-
-
-def _plain(value: Any) -> Any:
-    """Grids hand over NumPy scalars and lists, where settings hold Python's numbers and tuples."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, np.generic):
-        return value.item()
-    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
-
-
-def _joined(columns: Any) -> str | None:
-    if columns is None or isinstance(columns, str):
-        return columns
-    names = list(columns) if np.iterable(columns) else [columns]
-    if not all(isinstance(name, str) for name in names):
-        raise UsageError(
-            f"give columns by name, or as text such as '2-13' that counts from 1, not {columns!r}"
-        )
-    return ",".join(names)

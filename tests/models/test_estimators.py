@@ -1,6 +1,8 @@
 """The Python interface, as scikit-learn and its users hold it."""
 
+import logging
 import pickle
+import signal
 import subprocess
 import sys
 
@@ -169,3 +171,76 @@ def test_dates_serve_as_times():
     options = {"init": "pca", "max_iters": 5, "time": "when"}
     dated, counted = (GPLVM(**options).fit(FRAME.assign(when=when)) for when in (dates, np.arange(60)))
     np.testing.assert_allclose(dated.embedding_, counted.embedding_, atol=1e-6)
+
+
+def test_ctrl_c_inside_a_lapack_call_is_a_keyboard_interrupt(monkeypatch, caplog):
+    from scipy.linalg import lapack
+
+    usual, find = signal.getsignal(signal.SIGINT), lapack.get_lapack_funcs
+
+    def interrupted(names, *arguments):
+        if "potri" in names:
+            signal.raise_signal(signal.SIGINT)
+        return find(names, *arguments)
+
+    monkeypatch.setattr(lapack, "get_lapack_funcs", interrupted)
+    estimator = GPLVM(init="pca", max_iters=30)
+    with pytest.raises(KeyboardInterrupt):
+        estimator.fit(VALUES)
+    assert not hasattr(estimator, "model_")
+    assert not caplog.records
+    assert signal.getsignal(signal.SIGINT) is usual
+    assert logging.getLogger().isEnabledFor(logging.ERROR)
+
+
+def test_columns_that_a_frame_holds_in_unusual_types():
+    days = pd.date_range("2024-01-01", periods=60).date
+    table = FRAME.astype({"a": pd.SparseDtype(float, 0), "b": object}).assign(day=days)
+    table.loc[100, "b"] = pd.NA
+    expected = VALUES.copy()
+    expected[0, 1] = np.nan
+    pca = PCA().fit(table)
+    assert pca.columns_ == tuple("abcdef")
+    np.testing.assert_allclose(pca.embedding_, PCA().fit(expected).embedding_)
+
+
+def test_masked_cells_are_gaps():
+    masked = np.ma.masked_greater(np.where(VALUES > 4, 1e9, VALUES), 1e8)
+    np.testing.assert_allclose(PCA().fit(masked).embedding_, PCA().fit(masked.filled(np.nan)).embedding_)
+
+
+def test_a_missing_label_is_no_class():
+    labels = pd.Series(["x", None, "y"] * 20, dtype="string")
+    for y in (labels, labels.to_frame(), pl.Series(["x", None, "y"] * 20), ["x", np.nan, "y"] * 20):
+        assert PCA().fit(VALUES, y).model_.record.labels[:3].tolist() == ["x", "", "y"]
+
+
+def test_names_that_are_only_partly_text_are_refused():
+    with pytest.raises(DimredError, match="all be text"):
+        PCA().fit(FRAME.rename(columns={"a": 0, "b": "id"}))
+
+
+def test_named_positions_are_not_read_by_place():
+    with pytest.raises(DimredError, match="lacks z1"):
+        PCA().fit(VALUES).inverse_transform(pd.DataFrame({"z2": [1.0], "z3": [0.0]}))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale": "no"},
+        {"center": None},
+        {"seed": None},
+        {"method": None},
+        {"time_limit": "5"},
+        {"kernel": 3},
+        {"init": VALUES[:, :2]},
+        {"dims": np.arange(2)},
+        {"method": "deep", "layers": 3},
+        {"view": [1, 2]},
+    ],
+)
+def test_an_option_of_the_wrong_type_is_refused_by_name(options):
+    with pytest.raises(UsageError, match=list(options)[-1]) as raised:
+        GPLVM(**options).fit(VALUES)
+    assert "\n" not in str(raised.value)

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimred_cli.errors import DimredError, suggest
-from dimred_cli.evaluation.apply import latent_names
-from dimred_cli.models.base import Model
+from dimred_cli.models.base import Model, latent_names
 from dimred_cli.tables.columns import resolve_columns
 from dimred_cli.tables.rows import Rows
 
