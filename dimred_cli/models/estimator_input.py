@@ -37,7 +37,7 @@ class Input:
             self._table: Any = nw.from_native(data, eager_only=True)
             names = self._table.columns
         else:
-            given = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else data
+            given = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data
             self._table = self._checked(given, dtype=None)
             names = range(self._table.shape[1])
         self.named = all(isinstance(name, str) for name in names)

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import joblib
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 from dimred_cli.errors import DimredError
-from dimred_cli.models import file
+from dimred_cli.models import file, file_content
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.linear import fit_linear
 from dimred_cli.models.settings import Settings
@@ -56,7 +57,7 @@ def test_large_arrays_are_narrowed_without_loss(last, size):
     values = np.arange(300 * 256.0).reshape(300, 256) % 256
     values[-1, -1] = last
     buffers = []
-    decoded = file._decode(json.loads(json.dumps(file._encode([values], buffers))), buffers)[0]
+    decoded = file_content.decode(json.loads(json.dumps(file_content.encode([values], buffers))), buffers)[0]
     assert len(buffers[0]) == values.size * size
     np.testing.assert_array_equal(decoded, values, strict=True)
 
@@ -80,6 +81,18 @@ def test_truncation_is_noticed_anywhere(path):
     for length in [*range(64, len(whole), 97), len(whole) - 1]:
         path.write_bytes(whole[:length])
         assert "truncated" in refusal(path)
+
+
+def test_damage_that_reads_as_a_huge_memo_index_takes_no_memory(path):
+    """Shorten "format" by one flipped bit, and its "r" becomes this instruction."""
+    whole = path.read_bytes()
+    path.write_bytes(whole.replace(b"\x06format", b"\x02fo" + pickle.LONG_BINPUT + b"\x00\x00\xff\x00", 1))
+    tracemalloc.start()
+    try:
+        refusal(path)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_changed_number_is_noticed(model, path):
