@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +18,11 @@ from dimred_cli.models.gpy_models import build_gpy, effective_view, read_gpy
 DEFAULT_STEPS = 1000  # GPy's own default
 OPTIMIZERS = {"lbfgsb": "lbfgsb", "scg": "scg", "tnc": "fmin_tnc"}
 STALLED = 1e-9  # nats per cell that a fresh start of the optimizer must gain
+FAILED_STEP = (np.linalg.LinAlgError, ValueError, ZeroDivisionError)  # paramz raises these after ten in a row
 
 
 class _StopError(Exception):
-    pass
+    """GPy's optimizers have no callback that could stop them."""
 
 
 class _Watch:
@@ -30,6 +30,7 @@ class _Watch:
 
     def __init__(self, run: Run, cells: int, start: np.ndarray) -> None:
         self.run, self.cells, self.best, self.lowest = run, cells, start, math.inf
+        self.failures = 0
         self._last: tuple[np.ndarray, float, np.ndarray] | None = None
 
     def evaluate(self, function: Callable, vector: np.ndarray) -> tuple[float, np.ndarray]:
@@ -38,6 +39,7 @@ class _Watch:
             value = np.asarray(value).item()
             if not (np.isfinite(value) and np.isfinite(gradient).all()):
                 value, gradient = math.inf, np.nan_to_num(gradient)
+                self.failures += 1
             self._last = vector.copy(), value, gradient.copy()
             if value < self.lowest:
                 self.best, self.lowest = vector.copy(), value
@@ -59,6 +61,25 @@ class _Watch:
         return optimizer
 
 
+def _climb(model: Any, watch: _Watch) -> None:
+    """The optimizers also end at a point that cannot be factored, so an end counts only if it repeats."""
+    run = watch.run
+    while not run.stopped:
+        before, first_step, watch.failures = watch.lowest, len(run.trace), 0
+        try:
+            # The GP classes' override adds nothing here, but prints to standard output on Ctrl-C.
+            GPy.core.Model.optimize(model, watch.optimizer(), start=watch.best.copy())
+            blocked = watch.failures > (len(run.trace) - first_step) // 4
+        except _StopError:
+            return
+        except FAILED_STEP:
+            blocked = True
+        if not before - watch.lowest > STALLED * watch.cells:
+            if blocked:  # it is rounding that ended the climb, not the top
+                run.reason = "max-iters"
+            return
+
+
 def optimize(fit: Fit, run: Run) -> Fit:
     if run.stopped:
         return fit
@@ -77,14 +98,8 @@ def optimize(fit: Fit, run: Run) -> Fit:
         )
         if fit.structure.priors and not fit.structure.is_variational:
             model.X.set_prior(GPy.priors.Gaussian(0, 1), warning=False)
-        watch, before = _Watch(run, fit.cells, model.optimizer_array.copy()), math.inf
-        # The optimizers also end at a point that cannot be factored, so an end counts only if it repeats.
-        while not run.stopped:
-            with suppress(_StopError, np.linalg.LinAlgError):
-                model.optimize(watch.optimizer(), start=watch.best.copy())
-            if not before - watch.lowest > STALLED * fit.cells:
-                break
-            before = watch.lowest
+        watch = _Watch(run, fit.cells, model.optimizer_array.copy())
+        _climb(model, watch)
         if watch.lowest == math.inf:
             raise DimredError(
                 "GPy's likelihood is not finite at these kernel parameters; try other start values"

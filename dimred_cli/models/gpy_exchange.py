@@ -17,6 +17,7 @@ from dimred_cli.fitting.gaps import refill
 from dimred_cli.fitting.run import Fit
 from dimred_cli.fitting.schedule import evaluate
 from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.kernels import rescale
 from dimred_cli.models.gp_choices import check_exact_size, resolve
 from dimred_cli.models.gp_fit import assemble
@@ -32,9 +33,15 @@ from dimred_cli.tables.rows import Rows
 
 MODELS = (GPy.models.GPLVM, GPy.models.SparseGPLVM, GPy.models.BayesianGPLVM, BayesianGPLVMMiniBatch)
 IMPORTED = "gpy"  # stands for the start, which GPy does not record
+OTHER_CONVERGED = (
+    "",
+    "tnc return code 0",
+    "tnc return code 1",
+    "tnc return code 2",
+)  # BFGS's and TNC's words
 
 
-def _times(kernel: Any, view: Params, factor: float) -> Params:
+def _times(kernel: Kernel, view: Params, factor: float) -> Params:
     """The parameters for data whose variance is ``factor`` times as large."""
     return view | {"kernel": rescale(kernel, view["kernel"], factor), "noise": view["noise"] * factor}
 
@@ -83,7 +90,10 @@ def _check_importable(model: Any) -> None:
 
 
 def _converged(model: Any) -> bool:
-    return any(str(run.status).lower().startswith("converged") for run in model.optimization_runs[-1:])
+    if not model.optimization_runs:
+        return False
+    status = str(model.optimization_runs[-1].status).lower()
+    return status.startswith("converged") or status in OTHER_CONVERGED
 
 
 def gpy_rows(model: Any, columns: Sequence[str] | None, offset: Any) -> Rows:
@@ -100,24 +110,30 @@ def gpy_rows(model: Any, columns: Sequence[str] | None, offset: Any) -> Rows:
     )
 
 
-def from_gpy(model: Any, rows: Rows, offset: Any) -> GPModel:
-    kernel = kernel_from_gpy(model.kern, model.input_dim)
-    latent, view, normalizer = read_gpy(model)[0], effective_view(model), model.normalizer
-    origin = np.zeros(len(rows.columns)) + np.asarray(offset) + (normalizer.mean if normalizer else 0)
+def _settings(model: Any, kernel: Kernel, view: Params, bayesian: bool, center: bool) -> Settings:
+    """The options that would have fitted this GPy model."""
     priors = [(type(p), vars(p).get("mu"), vars(p).get("sigma")) for p in model.X.priors.properties()]
-    settings = Settings(
-        method="bgplvm" if "spread" in latent else "gplvm",
+    per_dimension = any(values.size > 1 for leaf in view["kernel"] for values in leaf.values())
+    return Settings(
+        method="bgplvm" if bayesian else "gplvm",
         dims=model.input_dim,
         kernel=str(kernel),
-        ard=model.input_dim == 1 or any(a.size > 1 for leaf in view["kernel"] for a in leaf.values()),
+        ard=per_dimension or model.input_dim == 1,
         prior="normal" if priors == [(GPy.priors.Gaussian, 0, 1)] else None,
         init=IMPORTED,
         engine="gpy",
         solver="inducing" if "inducing" in view else "exact",
         inducing=len(view["inducing"]) if "inducing" in view else None,
-        center=bool(origin.any()),
-        scale=normalizer is not None,
+        center=center,
+        scale=model.normalizer is not None,
     )
+
+
+def from_gpy(model: Any, rows: Rows, offset: Any) -> GPModel:
+    kernel = kernel_from_gpy(model.kern, model.input_dim)
+    latent, view, normalizer = read_gpy(model)[0], effective_view(model), model.normalizer
+    origin = np.zeros(len(rows.columns)) + np.asarray(offset) + (normalizer.mean if normalizer else 0)
+    settings = _settings(model, kernel, view, bayesian="spread" in latent, center=bool(origin.any()))
     job, random = Job(rows, resolve(settings, *rows.values.shape)), np.random.default_rng(0)
     unit = job.layout.views[0].unit
     scale = np.ones(len(origin)) * unit * (normalizer.std if normalizer else 1)
@@ -131,15 +147,16 @@ def from_gpy(model: Any, rows: Rows, offset: Any) -> GPModel:
             "priors": [{} for _ in structure.priors],
         }
         fit = Fit(structure, params, refill(structure, params, job.data, random))
-        # With gaps, or a kernel whose expectations GPy only approximates, its bound is not ours.
-        differs = fit.data.blocks[0].gaps is not None or structure.views[0].is_random
-        theirs = np.asarray(model.log_likelihood()).item()
-        imported = assemble(
-            job, fit, evaluate(fit, random)[1] if differs else theirs + fit.cells * np.log(unit)
-        )
+        reported = np.asarray(model.log_likelihood()).item()
+        theirs = reported + fit.cells * np.log(unit)  # of our standardized cells
+        # The minibatch class may have gaps, score a few columns at a time or reweigh its prior, and GPy
+        # only approximates the expectations of most kernels. Its bound is then not ours.
+        doubtful = isinstance(model, BayesianGPLVMMiniBatch) or structure.views[0].is_random
+        ours = evaluate(fit, random)[1] if doubtful else theirs
+        imported = assemble(job, fit, ours)
     record = imported.record
-    if differs:
-        record.notes.append(f"the bound was computed anew; GPy's was {theirs:.6g}")
+    if not np.isclose(ours, theirs):
+        record.notes.append(f"the bound was computed anew; GPy's was {reported:.6g}")
     record.header, record.start = rows.header, latent["mean"]
     record.stopped = "converged" if _converged(model) else "max-iters"
     record.versions = {package: version(package) for package in ("dimred", "GPy")}

@@ -29,9 +29,8 @@ NAMES = {made: name for name, made in CLASSES.items()} | {kern.ExpQuad: "rbf", k
 def kernel_to_gpy(kernel: Kernel, params: list[Params], dims: int) -> Any:
     def build(node: Kernel, remaining: Iterator[Params]) -> Any:
         if isinstance(node, Combination):
-            return (kern.Add if node.operator == "+" else kern.Prod)(
-                [build(p, remaining) for p in node.parts]
-            )
+            parts = [build(part, remaining) for part in node.parts]
+            return kern.Add(parts) if node.operator == "+" else kern.Prod(parts)
         own: Params = {name: np.array(value, float) for name, value in next(remaining).items()}
         ard = {name: own[name].size > 1 for name in PER_DIMENSION if name in own}
         if node.name == "periodic":
@@ -63,9 +62,8 @@ def read_params(kernel: Any, what: str = "values") -> list[Params]:
     """Leaf by leaf, a GPy kernel's ``values`` or its ``gradient``."""
     if isinstance(kernel, kern.Add | kern.Prod):
         return [leaf for part in kernel.parts for leaf in read_params(part, what)]
-    return [
-        {
-            name: np.array(getattr(getattr(kernel, name), what)).reshape(-1 if name in PER_DIMENSION else ())
-            for name in PARAMETERS[NAMES[type(kernel)]]
-        }
-    ]
+    leaf = {}
+    for name in PARAMETERS[NAMES[type(kernel)]]:
+        numbers = np.array(getattr(getattr(kernel, name), what))
+        leaf[name] = numbers.reshape(-1 if name in PER_DIMENSION else ())
+    return [leaf]

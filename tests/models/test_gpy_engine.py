@@ -1,8 +1,11 @@
 """Fitting with GPy, and carrying fitted models to it and from it."""
 
+import itertools
+
 import GPy
 import numpy as np
 import pytest
+from GPy.models.bayesian_gplvm_minibatch import BayesianGPLVMMiniBatch
 
 from dimred_cli import GPLVM, load
 from dimred_cli.errors import DimredError
@@ -133,3 +136,49 @@ def test_what_gpy_cannot_do_is_refused():
     ]:
         with pytest.raises(DimredError, match=message):
             GPLVM.from_gpy(model)
+
+
+@pytest.mark.parametrize("optimizer", ["lbfgsb", "scg", "tnc", "org-bfgs"])
+def test_convergence_is_read_from_each_of_gpys_optimizers(optimizer):
+    def stopped(steps):
+        values = (VALUES - VALUES.mean(axis=0)) / 30
+        theirs = GPy.models.GPLVM(values, 2, X=SHEET.copy(), kernel=GPy.kern.Linear(2))
+        theirs.optimize(optimizer, max_iters=steps)
+        return GPLVM.from_gpy(theirs).stopped_
+
+    assert (stopped(2), stopped(5000)) == ("max-iters", "converged")
+
+
+def test_a_minibatch_model_brings_the_bound_of_all_its_columns():
+    given = {"X": SHEET, "X_variance": np.full(SHEET.shape, 0.1), "Z": SHEET[:8]}
+    whole = BayesianGPLVMMiniBatch(VALUES / 100, 2, **given)
+    batched = BayesianGPLVMMiniBatch(VALUES / 100, 2, stochastic=True, batchsize=2, **given)
+    assert GPLVM.from_gpy(batched).log_likelihood_ == pytest.approx(likelihood(whole))
+    assert not any("anew" in note for note in GPLVM.from_gpy(whole).notes_)
+
+
+def test_an_abort_prints_nothing(capfd):
+    def abort(stage, fraction):
+        if fraction:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit_model(ROWS, Settings(**gpy()), Monitor(abort))
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("failure", [ValueError, ZeroDivisionError])
+def test_a_run_of_failed_steps_keeps_the_best_so_far(failure, monkeypatch):
+    """paramz puts up with these a few times in a row, and then lets them through."""
+    objective, calls = GPy.models.GPLVM.objective_function, itertools.count()
+
+    def failing(model):
+        if next(calls) >= 15:
+            model._fail_count = model._allowed_failures
+            raise failure
+        return objective(model)
+
+    monkeypatch.setattr(GPy.models.GPLVM, "objective_function", failing)
+    record = fit_model(ROWS, Settings(**gpy())).record
+    assert record.stopped != "converged"
+    assert record.log_likelihood == pytest.approx(record.trace[:, 1].max(), rel=1e-5)
