@@ -46,14 +46,26 @@ def blind(model: Model, rows: Rows) -> Rows:
     return replace(rows, label=None, carried={k: v for k, v in rows.carried.items() if k in visible})
 
 
+def in_order_of(model: Model, rows: Rows) -> Rows:
+    """``rows`` with the columns that ``model`` has, in its order."""
+    columns = model.record.columns
+    if columns == rows.columns:
+        return rows
+    place = {name: index for index, name in enumerate(rows.columns)}
+    return replace(rows, values=rows.values[:, [place[name] for name in columns]], columns=columns)
+
+
+def _first(rows: Rows, mask: np.ndarray) -> str:
+    return "a row" if rows.lines is None else f"line {rows.lines[mask.argmax()]}"
+
+
 def require_finite(rows: Rows, *results: np.ndarray | None) -> None:
     """Only a row with nothing observed may come back as NaN."""
     observed = ~np.isnan(rows.values).all(axis=1)
     for result in results:
         if result is not None and (bad := observed & ~np.isfinite(result).all(axis=1)).any():
-            where = "a row" if rows.lines is None else f"line {rows.lines[bad.argmax()]}"
             raise DimredError(
-                f"the model gives no finite result for {where}; check its values and their units"
+                f"the model gives no finite result for {_first(rows, bad)}; check its values and their units"
             )
 
 
@@ -72,8 +84,7 @@ def embed_rows(applied: Applied, rows: Rows) -> Output:
 def decode_rows(applied: Applied, latent: Rows) -> Output:
     gaps = np.isnan(latent.values)
     if (partial := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
-        where = "a row" if latent.lines is None else f"line {latent.lines[partial.argmax()]}"
-        raise DimredError(f"{where} has only some of its coordinates")
+        raise DimredError(f"{_first(latent, partial)} has only some of its coordinates")
     carried = {name: cells for name, cells in latent.carried.items() if not re.fullmatch(r"z\d+_std", name)}
     prediction = applied.ready().reconstruct(latent, std=applied.std)
     return _data_table(applied.model, replace(latent, carried=carried), prediction)

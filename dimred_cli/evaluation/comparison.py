@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dimred_cli.evaluation import results
-from dimred_cli.evaluation.apply import Applied
+from dimred_cli.evaluation.apply import Applied, in_order_of
 from dimred_cli.evaluation.failure import one_line
 from dimred_cli.evaluation.scores import Scores, pooled, score
 from dimred_cli.models import fit
@@ -72,15 +72,17 @@ def fit_and_score(plan: Plan, candidates: dict[str, Settings], monitor: Monitor)
         )
     else:
         monitor.report("computing the starts")
-        plan = replace(
-            plan, starts={r: fit.prepare_starts(plan.training(r), candidates.values()) for r in rounds}
-        )
+        starts = {round_: fit.prepare_starts(plan.training(round_), candidates.values()) for round_ in rounds}
         monitor.report("fitting", 0)
-        answers = spread(_run, plan, tasks)
+        answers = spread(_run, replace(plan, starts=starts), tasks)
     for done, _ in enumerate(candidates, 1):
-        outcome = _merged([next(answers) for _ in rounds if not monitor.interrupted])
+        outcomes = []
+        for _ in rounds:
+            outcomes.append(next(answers))
+            if monitor.interrupted:  # JAX can disguise an interrupt as one candidate's failure
+                return
         monitor.report("fitting", done / len(candidates))
-        yield outcome
+        yield _merged(outcomes)
     next(answers, None)  # lets joblib see that every answer was taken
 
 
@@ -92,9 +94,8 @@ def _run(plan: Plan, task: tuple[str, Settings, int], monitor: Monitor | None = 
     name, settings, round_ = task
 
     def attempt() -> Outcome:
-        model = fit.fit_model(
-            plan.training(round_), settings, monitor, starts=plan.starts.setdefault(round_, {})
-        )
+        starts = plan.starts.setdefault(round_, {})
+        model = fit.fit_model(plan.training(round_), settings, monitor, starts=starts)
         rows = plan.scored(round_)
         scores = None if rows is None else score(Applied(model), in_order_of(model, rows), plan.seed, monitor)
         kept = model if plan.keeps_models and round_ == len(plan.held) - 1 else None
@@ -113,9 +114,8 @@ def _merged(rounds: list[Outcome]) -> Outcome:
     for key in ("log_likelihood", "fit_seconds"):
         values = [outcome.result[key] for outcome in scored]
         result[key] = None if None in values else fmean(values)
-    result["stopped"] = next(
-        (o.result["stopped"] for o in scored if o.result["stopped"] != "converged"), "converged"
-    )
+    cut_short = [outcome.result["stopped"] for outcome in scored if outcome.result["stopped"] != "converged"]
+    result["stopped"] = cut_short[0] if cut_short else "converged"
     scores = pooled([outcome.scores for outcome in scored if outcome.scores])
     return Outcome(result, scores, rounds[-1].model, notes=rounds[-1].notes)
 
@@ -132,15 +132,6 @@ def _score_one(shared: tuple[Rows, int], named: tuple[str, Applied]) -> Outcome:
     (rows, seed), (name, applied) = shared, named
     result = results.fitted(applied.model, name)
     return _guarded(lambda: Outcome(result, score(applied, in_order_of(applied.model, rows), seed)), result)
-
-
-def in_order_of(model: Model, rows: Rows) -> Rows:
-    """``rows`` with the columns that ``model`` has, in its order."""
-    columns = model.record.columns
-    if columns == rows.columns:
-        return rows
-    place = {name: index for index, name in enumerate(rows.columns)}
-    return replace(rows, values=rows.values[:, [place[name] for name in columns]], columns=columns)
 
 
 def gather(

@@ -9,6 +9,12 @@ HIDDEN_SHARE = 0.2
 TRUST_NEIGHBORS = 5
 TRUST_ROWS = 1000
 
+# The work that scoring labels may take, beyond which rows are sampled.
+MOST_NEIGHBORS = 1_200_000
+MOST_PAIRS = 25_000_000
+MOST_LEFT_OUT = 100_000
+LEAST_SAMPLE = 500
+
 
 class Estimate(NamedTuple):
     mean: float
@@ -29,12 +35,14 @@ def average(totals: np.ndarray, counts: np.ndarray | None = None) -> Estimate | 
 
 
 def sample(size: int, most: int, seed: int) -> np.ndarray:
-    return np.arange(size) if size <= most else np.sort(np.random.default_rng(seed).choice(size, most, False))
+    if size <= most:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(seed).choice(size, most, replace=False))
 
 
 def hidden_cells(values: np.ndarray, columns: tuple[str, ...], seed: int) -> np.ndarray:
     """A fifth of the observed cells, never a whole row, and the same ones in any column order."""
-    draws = np.random.default_rng(seed).random(values.shape, np.float32)[:, np.argsort(np.argsort(columns))]
+    draws = np.random.default_rng(seed).random(values.shape, np.float32)[:, _ranks(np.array(columns))]
     observed = ~np.isnan(values)
     hidden = observed & (draws < HIDDEN_SHARE)
     hidden[(hidden == observed).all(axis=1)] = False
@@ -70,28 +78,40 @@ def label_agreement(
     index = Index(positions)
 
     def agreeing(count: int, most: int) -> Estimate | None:
-        chosen = sample(size, most if dims <= TREE_DIMS else min(most, max(500, 25_000_000 // size)), seed)
+        if dims > TREE_DIMS:  # with no tree, every chosen row is compared with every row
+            most = min(most, max(LEAST_SAMPLE, MOST_PAIRS // size))
+        chosen = sample(size, most, seed)
         found = index.nearest(positions[chosen], count + 1)
         others = found != chosen[:, None]
         others[others.all(axis=1), -1] = False  # among coincident rows, a row may miss its own list
         return average(((labels[found] == labels[chosen, None]) & others).sum(axis=1) / count)
 
     count = min(max(5, size // 100), size - 1)
-    scores = {"purity": agreeing(count, max(500, 1_200_000 // count))}
+    scores = {"purity": agreeing(count, max(LEAST_SAMPLE, MOST_NEIGHBORS // count))}
     if leave_one_out:
-        scores["neighbor_accuracy"] = agreeing(1, 100_000)
+        scores["neighbor_accuracy"] = agreeing(1, MOST_LEFT_OUT)
     return scores
 
 
 def trustworthiness(values: np.ndarray, positions: np.ndarray) -> Estimate | None:
-    """One minus a penalty for map neighbors that rank far off in the data. A gap is its column's mean."""
+    """
+    One minus a penalty for map neighbors that rank far off in the data. A gap is its column's mean.
+    scikit-learn's function gives the mean alone, and ranking needs each row's term for the standard error.
+    """
     size, count = len(values), TRUST_NEIGHBORS
     if size <= 2 * count:
         return None
-    in_data = _squared_distances(values)
+    # Tied rows take successive ranks. Giving them all the best one would flatter any map of discrete data.
+    ranks = 1 + _ranks(_squared_distances(values))
     neighbors = np.argpartition(_squared_distances(positions), count, axis=1)[:, :count]
-    ranks = 1 + (in_data[:, None, :] < np.take_along_axis(in_data, neighbors, 1)[:, :, None]).sum(axis=2)
-    return average(1 - 2 * np.maximum(ranks - count, 0).sum(axis=1) / (count * (2 * size - 3 * count - 1)))
+    penalties = np.maximum(np.take_along_axis(ranks, neighbors, axis=1) - count, 0).sum(axis=1)
+    worst = count * (2 * size - 3 * count - 1) / 2
+    return average(1 - penalties / worst)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's place in the sorted order of the last axis, from 0."""
+    return values.argsort().argsort()
 
 
 def _squared_distances(points: np.ndarray) -> np.ndarray:

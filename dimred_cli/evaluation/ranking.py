@@ -5,6 +5,9 @@ from typing import Any
 
 Result = Mapping[str, Any]
 
+# The keys that say what was fitted.
+DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device")
+
 # A score times its sign is lower for the better model.
 SCORES = {
     "mse": 1,

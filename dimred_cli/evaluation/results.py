@@ -6,22 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from dimred_cli.evaluation.ranking import DESCRIPTION
 from dimred_cli.evaluation.scores import Scores
 from dimred_cli.models.base import Model, latent_names
 from dimred_cli.models.settings import Settings
 
-DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device")
 KEYS = (
     *("name", *DESCRIPTION, "rows", "columns", "scored_on", "training_rows", "mse"),
-    *(
-        "log_likelihood",
-        "log_likelihood_kind",
-        "test_log_likelihood",
-        "hidden_mse",
-        "target_mse",
-        "target_accuracy",
-    ),
-    *("neighbor_accuracy", "purity", "trustworthiness", "fit_seconds", "stopped"),
+    *("log_likelihood", "log_likelihood_kind", "test_log_likelihood", "hidden_mse"),
+    *("target_mse", "target_accuracy", "neighbor_accuracy", "purity", "trustworthiness"),
+    *("fit_seconds", "stopped"),
 )
 USED_SHARE = 0.1  # a view uses a dimension that has this share of its most relevant one's spread
 
@@ -33,14 +27,16 @@ def described(name: str, settings: Settings) -> dict[str, Any]:
 def fitted(model: Model, name: str) -> dict[str, Any]:
     """What is known of a model without scoring it."""
     record = model.record
-    return plain(
-        described(name, record.settings)
-        | {
-            key: getattr(record, key)
-            for key in ("log_likelihood", "log_likelihood_kind", "fit_seconds", "stopped")
-        }
-        | {"dims": model.dims, "columns": len(record.columns), "training_rows": len(record.positions)}
-    )
+    known = {
+        "dims": model.dims,
+        "columns": len(record.columns),
+        "training_rows": len(record.positions),
+        "log_likelihood": record.log_likelihood,
+        "log_likelihood_kind": record.log_likelihood_kind,
+        "fit_seconds": record.fit_seconds,
+        "stopped": record.stopped,
+    }
+    return plain(described(name, record.settings) | known)
 
 
 def with_scores(result: dict[str, Any], scores: Scores, scored_on: str = "test") -> dict[str, Any]:
@@ -52,21 +48,34 @@ def with_scores(result: dict[str, Any], scores: Scores, scored_on: str = "test")
 def details(model: Model, name: str) -> dict[str, Any]:
     record = model.record
     relevance = model.relevance() if model.dims else {}
-    size = len(record.positions)
-    return plain(
-        fitted(model, name)
-        | {"rows": size, "scored_on": "training", "mse": record.mse}
-        | {"column_names": record.columns, "carried": list(record.carried), "label": record.label}
-        | {"holds_training_rows": model.training_values is not None, "settings": asdict(record.settings)}
-        | {"parameters": model.parameters()}
-        | {"relevance": relevance, **_sharing(relevance), "notes": record.notes, "versions": record.versions}
-    )
+    more = {
+        "rows": len(record.positions),
+        "scored_on": "training",
+        "mse": record.mse,
+        "column_names": record.columns,
+        "carried": list(record.carried),
+        "label": record.label,
+        "holds_training_rows": model.training_values is not None,
+        "settings": asdict(record.settings),
+        "parameters": model.parameters(),
+        "relevance": relevance,
+        **_sharing(relevance),
+        "notes": record.notes,
+        "versions": record.versions,
+    }
+    return plain(fitted(model, name) | more)
+
+
+def relevance_shares(relevance: dict[str, np.ndarray]) -> np.ndarray:
+    """(views, dims): each dimension's relevance over that of the view's most relevant one."""
+    spread = np.array(list(relevance.values()), float)
+    return spread / np.maximum(spread.max(axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def _sharing(relevance: dict[str, np.ndarray]) -> dict[str, Any]:
     if len(relevance) < 2:
         return {"shared_dimensions": None, "private_dimensions": None}
-    used = np.array([spread > USED_SHARE * spread.max() for spread in relevance.values()])
+    used = relevance_shares(relevance) > USED_SHARE
     names, users = np.array(latent_names(used.shape[1])), used.sum(axis=0)
     private = {view: names[own & (users == 1)] for view, own in zip(relevance, used, strict=True)}
     return {"shared_dimensions": names[users > 1], "private_dimensions": private}

@@ -124,7 +124,8 @@ def is_quantity(rows: Rows, label: str | None) -> bool:
         return False
     distinct = np.unique(values)
     seldom, many = 2 * len(distinct) > len(values), len(distinct) > MOST_LEVELS
-    return bool((seldom or many) if (distinct % 1).any() else (seldom and many))
+    has_fractions = (distinct % 1).any()
+    return (seldom or many) if has_fractions else (seldom and many)
 
 
 def _labeled(rows: Rows, label: str | None, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -145,15 +146,17 @@ def _purity(model: Model, seed: int, leave_one_out: bool) -> dict[str, Estimate 
     positions, labels = _labeled_training(model, model.record.label)
     if len(labels) < 2:
         return {}
-    codes: dict[str, int] = {}
-    classes = np.array([codes.setdefault(label, len(codes)) for label in labels])
+    classes = np.unique(labels, return_inverse=True)[1]
     return metrics.label_agreement(positions, classes, seed, leave_one_out)
 
 
 def _neighbor_accuracy(model: Model, rows: Rows, positions: np.ndarray) -> Estimate | None:
-    known = _labeled_training(model, rows.label if rows.label in model.record.carried else model.record.label)
-    new = _labeled(rows, rows.label, positions)
-    return average(metrics.neighbor_hits(*known, *new)) if len(known[1]) and len(new[1]) else None
+    label = rows.label if rows.label in model.record.carried else model.record.label
+    known, known_labels = _labeled_training(model, label)
+    new, new_labels = _labeled(rows, rows.label, positions)
+    if not (len(known) and len(new)):
+        return None
+    return average(metrics.neighbor_hits(known, known_labels, new, new_labels))
 
 
 def _trustworthiness(rows: Rows, positions: np.ndarray, seed: int) -> Estimate | None:
@@ -164,17 +167,14 @@ def _trustworthiness(rows: Rows, positions: np.ndarray, seed: int) -> Estimate |
 
 def _mostly_training_rows(model: Model, rows: Rows, positions: np.ndarray) -> bool:
     """By a fingerprint of each row: its values where the model holds them, else its position."""
-    known = model.training_values
-    known, new = (model.record.positions, positions) if known is None else (known, rows.values)
+    known, new = model.training_values, rows.values
+    if known is None:
+        known, new = model.record.positions, positions
     mix = np.random.default_rng(0).random(known.shape[1:]) + 1
     seen, prints = np.sort(_fingerprints(known, mix)), _fingerprints(new, mix)
     tolerance = 1e-9 * (seen[-1] - seen[0])
-    return bool(
-        (
-            np.searchsorted(seen, prints + tolerance, "right") > np.searchsorted(seen, prints - tolerance)
-        ).mean()
-        > 0.5
-    )
+    matches = np.searchsorted(seen, prints + tolerance, "right") - np.searchsorted(seen, prints - tolerance)
+    return bool(np.mean(matches > 0) > 0.5)
 
 
 def _fingerprints(values: np.ndarray, mix: np.ndarray) -> np.ndarray:

@@ -10,11 +10,8 @@ HELD_OUT_SHARE = 0.2
 
 def _groups(rows: Rows, sequence: str | None, least: int, seed: int) -> np.ndarray:
     """For each row, the place of its sequence (or of itself) in a random order."""
-    groups = (
-        np.arange(len(rows))
-        if sequence is None
-        else np.unique(rows.carried[sequence], return_inverse=True)[1]
-    )
+    names = np.arange(len(rows)) if sequence is None else rows.carried[sequence]
+    groups = np.unique(names, return_inverse=True)[1]
     count = groups.max(initial=-1) + 1
     if count < least:
         what = "rows" if sequence is None else f"sequences in column {sequence!r}"

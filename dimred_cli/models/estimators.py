@@ -55,7 +55,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
         """``numeric`` also has the columns that the model left out for being empty."""
         self.model_, self._header, self._numeric = model, tuple(header), tuple(numeric)
         self.n_features_in_ = len(header)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.record.named:
             self.feature_names_in_ = np.array(header, dtype=object)
         self.embedding_, self.columns_ = model.record.positions, self._numeric

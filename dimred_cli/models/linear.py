@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from dataclasses import replace
 from functools import cache
-from itertools import count
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from dimred_cli.models.linear_spectrum import Spectrum, decompose, dims_by_evide
 from dimred_cli.models.scaling import Scaling, row_blocks
 from dimred_cli.models.settings import Settings
 from dimred_cli.tables.rows import Rows
-
-__all__ = ["LinearModel", "fit_linear"]
 
 MOST_AUTO_DIMS_WITH_GAPS = 50  # a step of EM costs cells × dims²
 ROUGH = 1e-5  # EM's tolerance while the number of dimensions is being chosen
@@ -34,7 +31,7 @@ def fit_linear(rows: Rows, settings: Settings) -> LinearModel:
             f"{wanted} dimensions need at least {wanted} rows, and there are {len(rows)}; lower --dims"
         )
 
-    gaps = int(np.count_nonzero(np.isnan(values))) if np.isnan(values.sum()) else 0
+    gaps = int(np.count_nonzero(np.isnan(values)))
     notes, converged = [], True
     if gaps:
         found = _fit_with_gaps(values, scaling, settings, wanted)
@@ -49,11 +46,8 @@ def fit_linear(rows: Rows, settings: Settings) -> LinearModel:
         else:
             dims = wanted or dims_by_evidence(spectrum.variances, len(rows), int(scaling.varies.sum()))
     if wanted is None:
-        reason = (
-            "by the evidence"
-            if settings.variance is None
-            else f"to explain {100 * settings.variance:g}% of the variance"
-        )
+        share = settings.variance
+        reason = "by the evidence" if share is None else f"to explain {100 * share:g}% of the variance"
         notes.append(f"chose {dims} dimension{'s' * (dims > 1)} {reason}")
     if (rank := int(np.count_nonzero(spectrum.variances[:dims]))) < dims:
         notes.append(f"the data vary in only {rank} of the {dims} dimensions; the others are zero")
@@ -93,9 +87,8 @@ def _fit_with_gaps(values: np.ndarray, scaling: Scaling, settings: Settings, dim
     if settings.variance is not None:
         # Means in the gaps flatten the spectrum, so the number that they suggest is a ceiling.
         ceiling = dims_for_variance(start.variances, settings.variance)
-        return fit(
-            min(ceiling, dims_for_variance(_spectrum(fit(ceiling, ROUGH)).variances, settings.variance))
-        )
+        variances = _spectrum(fit(ceiling, ROUGH)).variances
+        return fit(min(ceiling, dims_for_variance(variances, settings.variance)))
 
     @cache
     def evidence(dims: int) -> float:  # by the Bayesian information criterion
@@ -107,7 +100,10 @@ def _fit_with_gaps(values: np.ndarray, scaling: Scaling, settings: Settings, dim
         return dims >= most or evidence(dims + 1) <= evidence(dims)
 
     most = min(MOST_AUTO_DIMS_WITH_GAPS, int(scaling.varies.sum()) - 1, rows - 2)
-    ceiling = next(2**power for power in count() if enough(2**power))
+    # Every trial is a fit, so double until there are enough, and then bisect.
+    ceiling = 1
+    while not enough(ceiling):
+        ceiling *= 2
     return fit(bisect_left(range(ceiling), True, lo=ceiling // 2 + 1, key=enough))
 
 
@@ -120,12 +116,14 @@ def _subspace(spectrum: Spectrum, dims: int, rows: int, method: str, gaps: bool)
     variances, axes, residual = spectrum.variances[:dims], spectrum.axes[:dims], spectrum.beyond(dims)
     columns = axes.shape[1]
     # As in scikit-learn, each axis points the way of its largest entry. Rounding keeps row order out of ties.
-    axes = axes * np.sign(axes[np.arange(dims), np.abs(axes).round(9).argmax(axis=1)])[:, None]
+    largest = np.abs(axes).round(9).argmax(axis=1, keepdims=True)
+    axes = axes * np.sign(np.take_along_axis(axes, largest, axis=1))
     noise = residual / (columns - dims) if residual else 0.0
     varies = variances > 0
     divisor = np.where(varies, variances, 1.0)
     defined = noise > 0 or (dims == columns and varies.all())
-    cell_noise, density_noise, leverage = noise, noise if defined else None, np.zeros(dims)
+    density_noise = noise if defined else None
+    cell_noise, leverage = noise, np.zeros(dims)
 
     if method == "pca":
         encode, decode, spread = varies.astype(float), np.ones(dims), np.sqrt(variances)
@@ -167,9 +165,8 @@ def _score(model: LinearModel, rows: Rows, gaps: int) -> None:
         # Each column is a draw from probabilistic PCA over the rows, with the positions as its loadings.
         columns = infer(model.scaling.apply(values).T, record.positions, space.cell_noise)
         jacobian = model.scaling.log_jacobian(np.sum(~np.isnan(values), axis=0))
-        record.log_likelihood, record.log_likelihood_kind = (
-            float(columns.log_density.sum() + jacobian),
-            "exact",
-        )
+        record.log_likelihood = float(columns.log_density.sum() + jacobian)
+        record.log_likelihood_kind = "exact"
     else:
-        record.log_likelihood, record.log_likelihood_kind = float(placement.log_density.sum()), "marginal"
+        record.log_likelihood = float(placement.log_density.sum())
+        record.log_likelihood_kind = "marginal"

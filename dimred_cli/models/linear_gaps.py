@@ -76,7 +76,7 @@ def maximize(values: np.ndarray, start: Estimate, center: bool, tolerance: float
 def _step(values: np.ndarray, old: Estimate, center: bool, cells: int) -> Estimate:
     """A last latent coordinate of 1 carries the means."""
     (rows, columns), dims = values.shape, old.loadings.shape[1]
-    size = dims + center
+    size = dims + 1 if center else dims
     moments, overall = np.zeros((columns, size * size)), np.zeros((size, size))
     cross, squares, likelihood = np.zeros((columns, size)), 0.0, 0.0
     current = np.column_stack([old.loadings, np.zeros(columns)])[:, :size]

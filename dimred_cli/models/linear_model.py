@@ -1,7 +1,7 @@
 """A fitted PCA, probabilistic PCA or dual probabilistic PCA. Applying one needs NumPy alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -75,12 +75,12 @@ class LinearModel(Model):
         return placement, self._predict(placement.position, doubt)
 
     def _predict(self, position: np.ndarray, doubt: np.ndarray | float | None) -> Prediction:
+        """``doubt`` is the variance that the positions add to each cell; ``None`` asks for no error bars."""
         mean = self.scaling.restore(position @ self._decoder)
         if doubt is None:
             return Prediction(mean)
-        return Prediction(
-            mean, self.scaling.restore_std(np.sqrt(self.subspace.cell_variance(position) + doubt))
-        )
+        variance = self.subspace.cell_variance(position) + doubt
+        return Prediction(mean, self.scaling.restore_std(np.sqrt(variance)))
 
     def _apply(self, values: np.ndarray, std: bool, decode: bool) -> tuple[Placement, np.ndarray | None]:
         """Also, with ``decode``, the variance that each position's uncertainty adds to each cell."""
@@ -125,11 +125,9 @@ class LinearModel(Model):
             marginal = -np.nansum(terms, axis=1) / 2
         elif space.density_noise and space.density_noise != space.noise:
             marginal = infer(scaled, *space.gaussian(space.density_noise)).log_density
-        return (
-            marginal + self.scaling.log_jacobian(~np.isnan(scaled))
-            if self.record.settings.scale
-            else marginal
-        )
+        if self.record.settings.scale:
+            return marginal + self.scaling.log_jacobian(~np.isnan(scaled))
+        return marginal
 
     def training_std(self) -> np.ndarray:
         positions = self.record.positions
@@ -155,8 +153,11 @@ class LinearModel(Model):
         return self.record.log_likelihood if self.record.log_likelihood_kind == "exact" else None
 
     def state(self) -> dict[str, Any]:
-        subspace = {field.name: getattr(self.subspace, field.name) for field in fields(Subspace)}
-        return {"scaling": self.scaling.state(), "subspace": subspace, "position_std": self.position_std}
+        return {
+            "scaling": self.scaling.state(),
+            "subspace": vars(self.subspace),
+            "position_std": self.position_std,
+        }
 
     @classmethod
     def from_state(cls, record: Record, state: dict[str, Any]) -> Self:

@@ -53,9 +53,8 @@ def _leading(scaled: np.ndarray, dims: int) -> Spectrum:
     variances = fitted.singular_values_**2 / (len(scaled) - 1)
     total = np.einsum("ij,ij->", scaled, scaled) / (len(scaled) - 1)
     rest, precision = total - variances.sum(), total * len(scaled) * EPS
-    return Spectrum(
-        np.where(variances > precision, variances, 0.0), fitted.components_, rest * (rest > precision)
-    )
+    variances[variances <= precision] = 0.0
+    return Spectrum(variances, fitted.components_, rest if rest > precision else 0.0)
 
 
 def _by_products(values: np.ndarray, scaling: Scaling, dims: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +83,7 @@ def dims_for_variance(variances: np.ndarray, share: float) -> int:
     return int(np.searchsorted(cumulative, share * cumulative[-1] * (1 - 4 * EPS))) + 1
 
 
-def dims_by_evidence(variances: np.ndarray, rows: float, columns: int) -> int:
+def dims_by_evidence(variances: np.ndarray, rows: int, columns: int) -> int:
     """
     Minka's Laplace approximation to the evidence of probabilistic PCA (2000), as in scikit-learn's
     ``n_components="mle"``, but in quadratic time, and for wide tables too, where rows and columns swap roles.

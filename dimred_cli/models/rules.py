@@ -1,7 +1,7 @@
 """Which options apply to which model, and which cannot go together. No heavy imports: this runs before any work."""
 
 import math
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from dimred_cli.models.settings import CHOICES, LINEAR_METHODS, STARTS, Settings
 MOST_DIMS = 100
 MOST_INDUCING = 2000
 MOST_PARTS = 20
-STRUCTURE = {"back_constraint", "discriminative", "target", "view", "time", "sequence", "dynamics", "layers"}
-STRUCTURE |= {"outputs", "rank", "processes", "inputs"}
+STRUCTURE = (
+    *("back_constraint", "discriminative", "target", "view", "time", "sequence", "dynamics", "layers"),
+    *("outputs", "rank", "processes", "inputs"),
+)
 EVERYWHERE = ("method", "dims", "seed", "device", "center", "scale")
 LEAST = {"neighbors": 1, "restarts": 1, "seed": 0, "inducing": 1, "max_iters": 0, "rank": 1, "processes": 1}
 
@@ -64,15 +66,23 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _given(settings: Settings) -> dict[str, Any]:
+    return {name: value for name, value in vars(settings).items() if value is not None}
+
+
 def _parts(settings: Settings) -> set[str]:
     """The choices made, as ``CLASHES`` spells them."""
-    given = {name: value for name, value in vars(settings).items() if value is not None}
+    given = _given(settings)
     if given.get("outputs") == "independent":
         del given["outputs"]
     parts = {flag(name) for name in given} | {f"{flag(name)} {value}" for name, value in given.items()}
-    parts |= {"--dynamics"} if settings.time or settings.sequence else set()
-    parts |= {"--solver inducing"} if settings.inducing else set()
-    return parts | ({"--no-ard"} if settings.ard is False else set())
+    if settings.time or settings.sequence:
+        parts.add("--dynamics")
+    if settings.inducing:
+        parts.add("--solver inducing")
+    if settings.ard is False:
+        parts.add("--no-ard")
+    return parts
 
 
 def _why_not(settings: Settings, name: str) -> str | None:
@@ -81,25 +91,30 @@ def _why_not(settings: Settings, name: str) -> str | None:
         return None if name in (*EVERYWHERE, "variance") else f"to --method {settings.method}"
     if settings.engine == "gpy" and name in STRUCTURE and getattr(settings, name) != "independent":
         return "to --engine gpy"
-    reasons = {
-        "variance": "to a GPLVM; use --dims auto",
-        "neighbors": settings.init not in ("isomap", "spectral")
-        and "without --init isomap or --init spectral",
-        "inducing": settings.solver in ("exact", "neighbors") and f"to --solver {settings.solver}",
-        "layers": settings.method != "deep" and "without --method deep",
-        "rank": settings.outputs not in ("icm", "lmc") and "without --outputs icm or lmc",
-        "processes": settings.outputs not in ("slfm", "lmc") and "without --outputs slfm or lmc",
-        "init": settings.dims == 0 and "to --dims 0",
-    }
-    return reasons.get(name) or None
+    match name:
+        case "variance":
+            return "to a GPLVM; use --dims auto"
+        case "neighbors" if settings.init not in ("isomap", "spectral"):
+            return "without --init isomap or --init spectral"
+        case "inducing" if settings.solver in ("exact", "neighbors"):
+            return f"to --solver {settings.solver}"
+        case "layers" if settings.method != "deep":
+            return "without --method deep"
+        case "rank" if settings.outputs not in ("icm", "lmc"):
+            return "without --outputs icm or lmc"
+        case "processes" if settings.outputs not in ("slfm", "lmc"):
+            return "without --outputs slfm or lmc"
+        case "init" if settings.dims == 0:
+            return "to --dims 0"
+    return None
 
 
 def _inapplicable(settings: Settings) -> dict[str, str]:
-    given = (field.name for field in fields(settings) if getattr(settings, field.name) is not None)
-    return {name: reason for name in given if (reason := _why_not(settings, name))}
+    return {name: reason for name in _given(settings) if (reason := _why_not(settings, name))}
 
 
 def applicable(settings: Settings) -> Settings:
+    """``settings`` without the options that its model cannot take."""
     cleared: dict[str, Any] = dict.fromkeys(_inapplicable(settings))
     return replace(settings, **cleared)
 
@@ -130,9 +145,9 @@ def _check_values(settings: Settings) -> None:
         settings.layers and all(_is_whole(size, 1) for size in settings.layers)
     ):
         raise UsageError("--layers must be whole numbers, at least 1, such as 5,2")
-    for name in ("rank", "processes", "layers"):
-        value = getattr(settings, name) or 0
-        if (len(value) if isinstance(value, tuple) else value) > MOST_PARTS:
+    counts = {"rank": settings.rank, "processes": settings.processes, "layers": len(settings.layers or ())}
+    for name, count in counts.items():
+        if (count or 0) > MOST_PARTS:
             raise UsageError(f"{flag(name)} is past the limit of {MOST_PARTS}")
     if (settings.inducing or 0) > MOST_INDUCING:
         raise UsageError(f"--inducing {settings.inducing} is past the limit of {MOST_INDUCING}")

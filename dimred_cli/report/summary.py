@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dimred_cli.evaluation.ranking import SCORES, best_value, likelihoods_compare
+from dimred_cli.evaluation.ranking import DESCRIPTION, SCORES, best_value, likelihoods_compare
 
 Result = Mapping[str, Any]
 
-_DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device")
 _SCORED_ON = {
     "training": "training rows, which the model has seen",
     "test": "test rows",
@@ -58,7 +57,7 @@ def comparison_cells(results: Sequence[Result], rank_by: str) -> Cells:
     scores = [key for key in SCORES if key != rank_by and values(key)]
     if "log_likelihood" in scores:
         scores.insert(scores.index("log_likelihood") + 1, "log_likelihood_kind")
-    context = (*_DESCRIPTION, "stopped")
+    context = (*DESCRIPTION, "stopped")
     keys = ["name", rank_by, *(["standard_error"] if values("standard_error") else []), *scores]
     keys += [key for key in (*context, "scored_on") if len(values(key)) > 1]
     best = {key: best_value(done, key) for key in keys if key in SCORES and len(done) > 1}
@@ -152,6 +151,7 @@ def as_table(result: Result, width: int, color: bool) -> str:
     table.add_column(overflow="fold")
     for name, text in lines:
         table.add_row(Text(name), Text(text))
+    # A matrix's lines, known by their double spaces, must stay whole, as must the words of anything else.
     whole = [part for _, text in lines for part in (text.split("\n") if "  " in text else text.split())]
     needed = max(len(name) for name, _ in lines) + 2 + max(map(len, whole))
     return _render([table], max(width, needed), color)

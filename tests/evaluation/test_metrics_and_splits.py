@@ -65,3 +65,10 @@ def test_splits_keep_sequences_whole(random):
         assert mask.any() and not set(names[mask]) & set(names[~mask])
     with pytest.raises(DimredError, match="11 sequences in column 'take'"):
         splits.folds(rows, "take", 11, 0)
+
+
+def test_ties_in_the_data_do_not_flatter_a_random_map(random):
+    values, positions = random.integers(0, 2, (400, 3)).astype(float), random.normal(size=(400, 2))
+    assert metrics.trustworthiness(values, positions).mean == pytest.approx(
+        trustworthiness(values, positions), abs=0.02
+    )

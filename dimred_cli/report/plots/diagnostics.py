@@ -6,10 +6,10 @@ from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from dimred_cli.evaluation.results import USED_SHARE
+from dimred_cli.evaluation.results import USED_SHARE, relevance_shares
 from dimred_cli.models.base import Model
 from dimred_cli.report.plots.coloring import PALETTE, plain
-from dimred_cli.report.plots.plane import grid_points, placed_rows, relevance_shares, shown_axes
+from dimred_cli.report.plots.plane import grid_points, placed_rows, shown_axes
 from dimred_cli.report.plots.request import PlotOptions
 from dimred_cli.report.plots.style import MUTED, SCALE, Named, describe, line_style, panels, set_heading
 
@@ -80,7 +80,7 @@ def relevance(models: Named, data: None, options: PlotOptions) -> Figure:
             _label_bars(frame, frame.bar(dims, spread, 0.7, color=PALETTE[0]), "{:.3g}")
             frame.set_ylabel("relevance (spread of the rows)")
         else:
-            _shared_and_private(frame, [plain(view, 14) for view in views], relevance_shares(model))
+            _shared_and_private(frame, [plain(view, 14) for view in views], relevance_shares(views))
         set_heading(frame, name, describe(model))
     return figure
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimred_cli.errors import UsageError
+from dimred_cli.evaluation.results import relevance_shares
 from dimred_cli.models.base import Model
 from dimred_cli.models.settings import LINEAR_METHODS
 from dimred_cli.report.plots.coloring import Coloring, series_columns, training_text
@@ -30,14 +31,8 @@ def shown_axes(model: Model, chosen: tuple[int, ...] | None = None) -> tuple[int
         if max(chosen) > model.dims:
             raise UsageError(f"--axes asks for z{max(chosen)}, but the model ends at z{model.dims}")
         return tuple(axis - 1 for axis in chosen)
-    weight = relevance_shares(model).sum(axis=0)
+    weight = relevance_shares(model.relevance()).sum(axis=0)
     return tuple(sorted(np.argsort(-weight, kind="stable")[:2].tolist()))
-
-
-def relevance_shares(model: Model) -> np.ndarray:
-    """(views, dims): each dimension's relevance over that of the view's most relevant one."""
-    spread = np.array(list(model.relevance().values()), float)
-    return spread / np.maximum(spread.max(axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring, square: bool = False) -> Plane:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.evaluation.apply import blind, require_finite
-from dimred_cli.evaluation.comparison import in_order_of
+from dimred_cli.evaluation.apply import blind, in_order_of, require_finite
 from dimred_cli.models.base import Model
 from dimred_cli.tables.rows import Rows
 
