@@ -62,9 +62,8 @@ def _asset(name: str) -> str:
 
 
 def _table(cells: Cells) -> str:
-    head = "".join(f'<th scope="col">{escape(heading)}</th>' for heading in cells.headings).replace(
-        "_", "_<wbr>"
-    )
+    breakable = (escape(heading).replace("_", "_<wbr>") for heading in cells.headings)
+    head = "".join(f'<th scope="col">{heading}</th>' for heading in breakable)
     lines = [
         "".join(
             f'<td class="best">{escape(text)}</td>' if best else f"<td>{escape(text)}</td>"

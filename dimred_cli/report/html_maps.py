@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
@@ -13,7 +14,7 @@ from PIL import Image
 from dimred_cli.models.base import Model
 from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, Coloring, choose_coloring, plain, training_text
 from dimred_cli.report.plots.images import mosaic, value_range
-from dimred_cli.report.plots.maps import color_scale, row_colors, row_shapes
+from dimred_cli.report.plots.key import color_scale, row_colors, row_shapes
 from dimred_cli.report.plots.plane import project, sequence_paths, shown_axes, uncertainty
 from dimred_cli.report.plots.style import SHADE
 from dimred_cli.tables.rows import Rows
@@ -55,11 +56,13 @@ class MapData:
         coloring = choose_coloring(model, scored)
         plane = project(np.vstack([training.values, positions]), shown_axes(model), coloring, square=True)
         spots = (plane.points - plane.limits[:, 0]) / np.ptp(plane.limits, axis=1) * FRAME
-        placed = np.isfinite(spots).all(axis=1)
+        placed = plane.drawn
         dots = np.random.default_rng(0).permutation(np.flatnonzero(placed[: len(training)]))[:MOST_DOTS]
         crosses = np.flatnonzero(placed[len(training) :])
-        images = None if held is None else held[dots]
-        if shape and held is None:  # a linear model overshoots the data's range, which washes images out
+        images = None
+        if shape and held is not None:
+            images = held[dots]
+        elif shape:  # a linear model overshoots the data's range, which washes images out
             images = np.clip(model.reconstruct(training.take(dots)).mean, *value_range(scored.values))
         lines = None if scored.lines is None else scored.lines[crosses]
         sets = [
@@ -75,14 +78,14 @@ class MapData:
         self.row_sets += [rows for rows in sets if rows not in self.row_sets]
         colors, codes = np.unique(row_colors(coloring), axis=0, return_inverse=True)
         shade, shapes = uncertainty(model, plane), row_shapes(coloring)
-        paths = [path[placed[path]] for path in sequence_paths(model, training)]
+        paths = sequence_paths(model, training) if len(training) <= MOST_DOTS else []
         self.maps.append(
             {
                 "frame": FRAME,
                 "axes": [plain(name) for name in plane.names],
                 "shade": None if shade is None else _picture_uri(SHADE(Normalize()(shade[::-1]), bytes=True)),
                 "colors": [to_hex(color) for color in colors],
-                "paths": [spots[path].astype(int).tolist() for path in paths if len(training) <= MOST_DOTS],
+                "paths": [spots[path[placed[path]]].astype(int).tolist() for path in paths],
                 "layers": [
                     {
                         "rows": self.row_sets.index(rows),
@@ -98,7 +101,7 @@ class MapData:
         marks = f"● {sample}{len(training):,} training rows"
         marks += f" &ensp; ✕ {len(crosses):,} scored rows" if len(crosses) else ""
         marks += "" if shade is None else " &ensp; darker ground: less certain"
-        return f'<p class="key">{_color_key(coloring)}</p><p class="note">{marks}</p>'
+        return f'<p class="key">{_color_key(coloring, placed)}</p><p class="note">{marks}</p>'
 
 
 def _row_set(
@@ -115,7 +118,7 @@ def _row_set(
     ]
     sheet = None
     if shape and images is not None and len(images):
-        step = -(-max(shape) // THUMBNAIL_SIDE)
+        step = math.ceil(max(shape) / THUMBNAIL_SIDE)
         small = images.reshape(-1, *shape)[:, ::step, ::step]
         # Sixteen levels are plenty for a thumbnail, and halve the page.
         pixels = mosaic(small, small.shape[1:], SHEET_ACROSS, value_range(images)) // 16 * 17
@@ -128,7 +131,7 @@ def _row_set(
     return {"kind": kind, "numbers": numbers.tolist(), "carried": carried, "sheet": sheet}
 
 
-def _color_key(coloring: Coloring) -> str:
+def _color_key(coloring: Coloring, drawn: np.ndarray) -> str:
     def entry(color: str, mark: str, name: str) -> str:
         return f'<i style="color:{color}">{mark}</i> {escape(name)}'
 
@@ -146,6 +149,6 @@ def _color_key(coloring: Coloring) -> str:
             for code, name in enumerate(coloring.classes)
             if name
         ]
-    if np.isnan(coloring.values).any():
+    if np.isnan(coloring.values[drawn]).any():
         entries.append(entry(NEUTRAL, "●", coloring.rest))
     return f"<b>{escape(plain(coloring.title))}</b>" + "".join(f"<span>{item}</span>" for item in entries)

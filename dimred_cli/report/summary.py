@@ -196,7 +196,8 @@ def _render(parts: Sequence[Any], width: int, color: bool) -> str:
     from rich.console import Console
 
     text = io.StringIO()
-    console = Console(file=text, width=width, force_terminal=color, highlight=False)
+    # Without a height, rich takes a dumb terminal to be 80 wide whatever the width, and cuts cells short.
+    console = Console(file=text, width=width, height=25, force_terminal=color, highlight=False)
     for part in parts:
         console.print(part)
     return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())

@@ -30,8 +30,7 @@ def draw_map(model: Model) -> str:
     key_width = max([len(title) + 2, *(len(name) + 4 for _, name in key)])
     width = max(8, min(WIDTH, room - key_width))
 
-    rows = np.flatnonzero(np.isfinite(plane.points).all(axis=1))
-    rows = np.random.default_rng(0).permutation(rows)[:MOST_DOTS]
+    rows = plane.sample(MOST_DOTS)
     points = plane.points[rows]
     span = np.ptp(points, axis=0)
     unit = np.where(span > 0, (points - points.min(axis=0)) / np.where(span > 0, span, 1), 0.5)

@@ -47,3 +47,10 @@ def test_no_width_cuts_a_number_or_reads_a_name_as_markup(width):
     words = as_ranked_table(cells, width, color=False).split()
     assert all(text in words for row in cells.rows for text in row)
     assert {"-20337247.2", "[red]a"} <= set(as_table(RESULTS[0], width, color=False).split())
+
+
+def test_a_dumb_terminal_does_not_cut_numbers(monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    scores = dict.fromkeys(["mse", "hidden_mse", "test_log_likelihood", "log_likelihood"], -20337247.25)
+    cells = comparison_cells([result("a long name for a model", **scores)], "mse")
+    assert as_ranked_table(cells, 200, color=True).count("-20337247.2") == 4

@@ -110,3 +110,17 @@ def test_a_refusal_is_one_line_and_leaves_the_old_picture(arguments, status, mes
     error = capsys.readouterr().err
     assert message in error and error.count("\n") == 1
     assert Path("old.png").read_text() == "old" and set(Path().iterdir()) == before
+
+
+def test_a_color_scale_with_nothing_to_color_is_refused(capsys):
+    assert plot("latent plain --color-scale continuous -o a.png") == 2
+    assert "--color" in capsys.readouterr().err
+    assert not Path("a.png").exists()
+
+
+def test_row_names_are_not_suggested_as_colors(pca_of, capsys):
+    model = pca_of(name=[f"row {row}" for row in range(40)])
+    model.record.label = None
+    save_model(model, "named")
+    assert plot("latent named -o a.png --dpi 30") == 0
+    assert "such as c0, c1" in capsys.readouterr().err

@@ -242,3 +242,17 @@ def test_trace_and_init_show_what_the_fit_recorded(image_gp):
     np.testing.assert_array_equal(drawn("trace", image_gp)[0].lines[0].get_xydata(), record.trace)
     for frame, positions in zip(drawn("init", image_gp), (record.start, record.positions), strict=True):
         assert set(colors_by_position(scatters(frame)[0])) == set(map(tuple, positions))
+
+
+def test_columns_whose_names_shorten_alike_each_keep_their_entry(pca_of):
+    names = tuple(f"concentration of {gas} in the morning" for gas in ("CO", "NO", "O3", "SO2"))
+    rows = Rows(np.random.default_rng(0).normal(size=(20, 4)), names)
+    (frame,) = drawn("reconstruction", altered(pca_of(), columns=names), data=rows)
+    (key,) = frame.figure.legends
+    assert [mark.get_color() for mark in key.legend_handles] == list(PALETTE[:4])
+
+
+def test_the_key_does_not_list_a_gap_that_is_not_drawn(pca_of):
+    model = pca_of(group=["", *["a", "b", "c"] * 13])
+    model.record.positions[0] = np.nan
+    assert [text.get_text() for text in drawn("latent", model)[0].get_legend().texts] == ["a", "b", "c"]

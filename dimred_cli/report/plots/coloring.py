@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimred_cli.errors import DimredError, suggest
+from dimred_cli.errors import DimredError, UsageError, suggest
 from dimred_cli.models.base import Model, latent_names
 from dimred_cli.tables.columns import resolve_columns
 from dimred_cli.tables.rows import Rows
@@ -80,6 +80,8 @@ def choose_coloring(
     known = [name for rows in sources for name in rows.carried]
     column = column or next((name for name in (*grouping, time) if name in known), None)
     if column is None:
+        if scale is not None:
+            raise UsageError("--color-scale needs --color COL here, since no label colors the map")
         return Coloring(np.zeros(sum(map(len, sources))), classes=("",))
     if column in known:
         padded = [

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from dimred_cli.errors import UsageError
 from dimred_cli.models.base import Model
 from dimred_cli.report.plots.coloring import PALETTE, plain, training_text
 from dimred_cli.report.plots.images import image_shape, mosaic, value_range
+from dimred_cli.report.plots.key import Entries
 from dimred_cli.report.plots.plane import grid_points, lift, placed_rows, shown_axes
 from dimred_cli.report.plots.request import MOST_PIXELS, PlotOptions
 from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip, was_fitted_to
-from dimred_cli.report.plots.style import MUTED, Named, describe, panels, set_heading
+from dimred_cli.report.plots.style import MUTED, Named, describe, mark, panels, set_heading
 from dimred_cli.tables.rows import Rows
 
 IMAGES, POINTS = 10, 300  # rows shown unless --count says otherwise
@@ -30,12 +30,10 @@ def reconstruction(models: Named, data: Rows | None, options: PlotOptions) -> Fi
     if shape and (options.count or 0) > MOST_IMAGES:
         raise UsageError(f"--count can be at most {MOST_IMAGES} for images")
     chosen = pick_rows(rows, options.count or (IMAGES if shape else POINTS))
-    decoded = {
-        name: model.reconstruct(training_text(model).take(chosen)).mean
-        if data is None
-        else round_trip(model, data, chosen)[1]
-        for name, model in models
-    }
+    if data is None:
+        decoded = {name: model.reconstruct(training_text(model).take(chosen)).mean for name, model in models}
+    else:
+        decoded = {name: round_trip(model, data, chosen)[1] for name, model in models}
     return side_by_side(rows.take(chosen), decoded, shape, training=data is None)
 
 
@@ -67,7 +65,7 @@ def side_by_side(
         )
     if key:
         figure.legend(
-            key.values(), key, loc="outside lower center", ncols=min(5, len(key)), handletextpad=0.2
+            *zip(*key, strict=True), loc="outside lower center", ncols=min(5, len(key)), handletextpad=0.2
         )
     return figure
 
@@ -75,8 +73,8 @@ def side_by_side(
 def _image_strips(rows: Rows, decoded: dict[str, np.ndarray], shape: tuple[int, ...]) -> Figure:
     strips = [("original", rows.values), *decoded.items()]
     across, limits = len(rows), value_range(rows.values)
-    border = round(shape[1] / 20)
-    picture = mosaic(np.vstack([values for _, values in strips]), shape, across, limits, max(border, 1))
+    border = max(1, round(shape[1] / 20))
+    picture = mosaic(np.vstack([values for _, values in strips]), shape, across, limits, border)
     names = [plain(name, 32) for name, _ in strips]
     tile = min(0.8, 16 / across)
     width = across * tile + 0.5 + 0.085 * max(map(len, names))
@@ -96,7 +94,7 @@ def _padded(values: np.ndarray) -> tuple[float, float]:
     return low - 0.06 * (high - low), high + 0.06 * (high - low)
 
 
-def _in_space(frame: Any, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> dict[str, Line2D]:
+def _in_space(frame: Any, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> Entries:
     size = float(np.clip(45 / len(rows) ** 0.35, 3, 9))
     errors = np.stack([rows.values, mean, np.full_like(mean, np.nan)], axis=1).reshape(-1, 3)
     frame.plot(*errors.T, color=MUTED, linewidth=0.6, alpha=0.6)
@@ -107,18 +105,17 @@ def _in_space(frame: Any, rows: Rows, mean: np.ndarray, everything: np.ndarray) 
         getattr(frame, f"{axis}axis").set_pane_color("#F8F9FB")
     frame.locator_params(nbins=4)
     frame.set_box_aspect((1, 1, 1), zoom=0.88)
-    return {"original": original, "reconstruction": back}
+    return [(original, "original"), (back, "reconstruction")]
 
 
-def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> dict[str, Line2D]:
+def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> Entries:
     """Columns of unlike size or offset would each be a speck, so those are standardized."""
     shown = np.ma.masked_invalid(everything)
     spread = shown.std(axis=0).filled(0)
     varied = spread > 1e-9 * spread.max()
     standardized = varied.any() and np.median(spread[varied]) < 0.3 * shown.std()
-    center, unit = (
-        (shown.mean(axis=0).filled(0), np.where(varied, spread, np.inf)) if standardized else (0, 1)
-    )
+    center = shown.mean(axis=0).filled(0) if standardized else 0
+    unit = np.where(varied, spread, np.inf) if standardized else 1
     x, y = (rows.values - center) / unit, (mean - center) / unit
     count = len(rows.columns)
     colored = count <= MOST_COLORED_COLUMNS
@@ -137,8 +134,7 @@ def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.
     units = " (each column standardized)" if standardized else ""
     frame.set(xlim=limits, ylim=limits, xlabel=f"observed{units}", ylabel="reconstructed", aspect="equal")
     frame.grid()
-    marks = zip(rows.columns if colored else (), PALETTE, strict=False)
-    return {plain(name, 18): Line2D([], [], color=color, marker="o", linestyle="") for name, color in marks}
+    return [(mark(PALETTE[index]), plain(name, 18)) for index, name in enumerate(rows.columns) if colored]
 
 
 def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
@@ -151,8 +147,9 @@ def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
             raise UsageError(f"a manifold {count} images across is too large; lower --count")
         # The rim holds a few stray rows and little else, so the grid covers the body of the map.
         limits = np.quantile(placed_rows(model).values[:, axes], [0.005, 0.995], axis=0).T
-        limits[:, 1] += limits[:, 0] == limits[:, 1]
-        grid = lift(model, axes, grid_points(np.vstack([limits[:1], limits[1:, ::-1]]), count))
+        limits[limits[:, 0] == limits[:, 1], 1] += 1  # an unused dimension still needs a width
+        downward = np.vstack([limits[:1], limits[1:, ::-1]])  # a picture's first line is its top
+        grid = lift(model, axes, grid_points(downward, count))
         mean, held = model.reconstruct(grid).mean, model.training_values
         # A linear model overshoots the data's range at the rim, which would wash out the rest.
         levels = value_range(np.nanquantile(mean, [0.02, 0.995]) if held is None else held)

@@ -18,33 +18,43 @@ MOST_LABELED_BARS = 16
 
 def kernel(models: Named, data: None, options: PlotOptions) -> Figure:
     """The covariance with a point in the middle of the map: along each axis, and across both."""
-    surface = len(models) == 1 and models[0][1].dims > 1 and len(models[0][1].relevance()) == 1
-    figure, frames = panels(len(models) + surface, (6, 4.6))
+    first = models[0][1]
+    surface = len(models) == 1 and first.dims > 1 and len(first.relevance()) == 1
+    figure, frames = panels(2 if surface else len(models), (6, 4.6))
     for frame, (name, model) in zip(frames, models, strict=False):
         axes = shown_axes(model, options.axes)
         reach = _reach(model, axes)
-        steps = np.linspace(-reach, reach, 401)
-        for dashes, axis in zip(("-", "--"), axes, strict=False):
-            curves = _covariance_around(model, (axis,), steps[:, None])
-            for index, (view, curve) in enumerate(curves.items()):
-                color = PALETTE[(index if len(curves) > 1 else axis != axes[0]) % len(PALETTE)]
-                label = f"along z{axis + 1}" + (f", {plain(view, 20)}" if len(curves) > 1 else "")
-                frame.plot(steps, curve, dashes, color=color, label=label)
-        frame.axhline(0, color=MUTED, linewidth=0.6)
-        frame.set(xlabel="offset from the middle of the map", ylabel="covariance", xlim=(-reach, reach))
-        frame.grid()
-        frame.legend()
+        _covariance_curves(frame, model, axes, reach)
         set_heading(frame, name, describe(model))
-    if surface:
-        grid = grid_points(np.array([[-reach, reach]] * 2), 81)
-        (values,) = _covariance_around(model, axes, grid).values()
-        frame = frames[-1]
-        filled = frame.contourf(*grid.T.reshape(2, 81, 81), values.reshape(81, 81), 14, cmap=SCALE)
-        frame.set(xlabel=f"offset in z{axes[0] + 1}", ylabel=f"offset in z{axes[1] + 1}", aspect="equal")
-        figure.colorbar(filled, frame.inset_axes((1.04, 0, 0.04, 1)), label="covariance").outline.set_visible(
-            False
-        )
+        if surface:
+            _covariance_surface(frames[1], model, axes, reach)
     return figure
+
+
+def _covariance_curves(frame: Axes, model: Model, axes: tuple[int, ...], reach: float) -> None:
+    """The dashes tell the axes apart, and so does the color, unless there are views for it to tell apart."""
+    steps = np.linspace(-reach, reach, 401)
+    for place, axis in enumerate(axes):
+        curves = _covariance_around(model, (axis,), steps[:, None])
+        for index, (view, curve) in enumerate(curves.items()):
+            color, label = PALETTE[place], f"along z{axis + 1}"
+            if len(curves) > 1:
+                color, label = PALETTE[index % len(PALETTE)], f"{label}, {plain(view, 20)}"
+            frame.plot(steps, curve, "--" if place else "-", color=color, label=label)
+    frame.axhline(0, color=MUTED, linewidth=0.6)
+    frame.set(xlabel="offset from the middle of the map", ylabel="covariance", xlim=(-reach, reach))
+    frame.grid()
+    frame.legend()
+
+
+def _covariance_surface(frame: Axes, model: Model, axes: tuple[int, ...], reach: float) -> None:
+    side = 81
+    grid = grid_points(np.array([[-reach, reach]] * 2), side)
+    (values,) = _covariance_around(model, axes, grid).values()
+    filled = frame.contourf(*grid.T.reshape(2, side, side), values.reshape(side, side), 14, cmap=SCALE)
+    frame.set(xlabel=f"offset in z{axes[0] + 1}", ylabel=f"offset in z{axes[1] + 1}", aspect="equal")
+    bar = frame.figure.colorbar(filled, frame.inset_axes((1.04, 0, 0.04, 1)), label="covariance")
+    bar.outline.set_visible(False)
 
 
 def _covariance_around(model: Model, axes: tuple[int, ...], offsets: np.ndarray) -> dict[str, np.ndarray]:
@@ -150,7 +160,7 @@ def trace(models: Named, data: None, options: PlotOptions) -> Figure:
     frame.set_xlim(left=0)
     frame.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     frame.grid()
-    frame.legend(lines, labels, loc="lower right")
+    frame.legend(lines, labels, loc="best")
     kinds = {model.record.log_likelihood_kind for _, model in models}
     detail = "objectives of different kinds cannot be ranked" if len(kinds) > 1 else ""
     set_heading(frame, "Progress of the fit", describe(models[0][1]) if len(models) == 1 else detail)

@@ -90,18 +90,19 @@ def write_plot(
         with atomic_write(path) as file, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             render(figure, file, file_format(path), dpi, trim=options.size is None)
-    first = models[0][1]
-    if (
-        kind == "latent"
-        and not options.color
-        and first.record.carried
-        and not choose_coloring(first, data).title
-    ):
-        say(
-            f"no label colors the map; --color takes any column, such as {listed(list(first.record.carried))}"
-        )
+    if kind == "latent" and not options.color:
+        _suggest_colors(models[0][1], data, say)
     messages = " ".join(str(warning.message) for warning in caught)
     if "missing from font" in messages and file_format(path) != "svg":
         say("some characters are not in the plot's font and show as boxes; an .svg file keeps them as text")
     if "collapsed to zero" in messages:
         say("the labels do not fit at this size; raise --size")
+
+
+def _suggest_colors(model: Model, data: Rows | None, say: Callable[[str], None]) -> None:
+    record = model.record
+    if record.carried and not choose_coloring(model, data).title:
+        # A column in which no cell repeats only names the rows.
+        repeating = [name for name, cells in record.carried.items() if len(set(cells)) < len(cells)]
+        examples = listed(repeating or record.columns)
+        say(f"no label colors the map; --color takes any column, such as {examples}")

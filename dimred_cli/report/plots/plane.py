@@ -24,6 +24,15 @@ class Plane:
     names: tuple[str, str]
     true_to_scale: bool
 
+    @property
+    def drawn(self) -> np.ndarray:
+        """Which rows have a place."""
+        return np.isfinite(self.points).all(axis=1)
+
+    def sample(self, most: int) -> np.ndarray:
+        """A seeded choice of those rows, in random order."""
+        return np.random.default_rng(0).permutation(np.flatnonzero(self.drawn))[:most]
+
 
 def shown_axes(model: Model, chosen: tuple[int, ...] | None = None) -> tuple[int, ...]:
     """0-based: the ``chosen`` dimensions, else the two that matter most over all views, in order."""
@@ -35,24 +44,28 @@ def shown_axes(model: Model, chosen: tuple[int, ...] | None = None) -> tuple[int
     return tuple(sorted(np.argsort(-weight, kind="stable")[:2].tolist()))
 
 
+def _height(coloring: Coloring) -> tuple[np.ndarray, str]:
+    """What stands in for a second latent dimension: the class, the colored quantity or the row."""
+    values = coloring.values
+    if len(coloring.classes) > 1:
+        jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
+        return np.nan_to_num(values, nan=-1) + jitter, coloring.title
+    if coloring.continuous and not coloring.dates and np.isfinite(values).all():
+        return values, coloring.title
+    return np.arange(1.0, len(values) + 1), "row"
+
+
 def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring, square: bool = False) -> Plane:
-    """With one latent dimension, the height is the class, the colored quantity or the row."""
     points, names = positions[:, axes], [f"z{axis + 1}" for axis in axes]
     if len(axes) == 1:
-        if len(coloring.classes) > 1:
-            strips = np.nan_to_num(coloring.values, nan=-1)
-            height = strips + np.random.default_rng(0).uniform(-0.3, 0.3, len(points))
-        elif coloring.continuous and not coloring.dates and np.isfinite(coloring.values).all():
-            height = coloring.values
-        else:
-            height, coloring = np.arange(1.0, len(points) + 1), Coloring(coloring.values, "row")
-        points, names = np.column_stack([points, height]), [names[0], coloring.title]
+        height, name = _height(coloring)
+        points, names = np.column_stack([points, height]), [*names, name]
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     span = np.where(high > low, high - low, 1.0)
     true_to_scale = len(axes) == 2 and span.max() <= 4 * span.min()
-    # A long, thin map gets more margin at its sides, so that the frame is never a sliver.
-    half = 0.55 * (np.maximum(span, (1 if square else 0.7) * span.max()) if true_to_scale else span)
-    middle = (low + high) / 2
+    if true_to_scale:  # a long, thin map gets more margin at its sides, so that the frame is never a sliver
+        span = np.maximum(span, (1 if square else 0.7) * span.max())
+    middle, half = (low + high) / 2, 0.55 * span
     limits = np.column_stack([middle - half, middle + half])
     return Plane(axes, points, limits, (names[0], names[1]), bool(true_to_scale))
 
@@ -116,6 +129,6 @@ def sequence_paths(model: Model, rows: Rows) -> list[np.ndarray]:
     order = np.argsort(rows.numbers(time), kind="stable") if time in rows.carried else np.arange(len(rows))
     if sequence not in rows.carried:
         return [order]
-    codes = np.unique(rows.carried[sequence].astype(str), return_inverse=True)[1]
+    codes = np.unique(rows.carried[sequence], return_inverse=True)[1]
     order = order[np.argsort(codes[order], kind="stable")]
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

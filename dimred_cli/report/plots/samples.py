@@ -19,10 +19,10 @@ def pick_rows(rows: Rows, count: int) -> np.ndarray:
         raise DimredError("every row is empty, so there is nothing to reconstruct")
     if rows.labels is None or count > FEW:
         return np.sort(order[:count])
-    classes = np.unique(rows.labels[order].astype(str), return_inverse=True)[1]
-    grouped = np.argsort(classes, kind="stable")
-    turn = np.arange(len(order)) - np.searchsorted(classes[grouped], classes[grouped])
-    return order[grouped[np.sort(np.argsort(turn, kind="stable")[:count])]]
+    classes = np.unique(rows.labels[order], return_inverse=True)[1]
+    order, classes = order[np.argsort(classes, kind="stable")], np.sort(classes)
+    turn = np.arange(len(order)) - np.searchsorted(classes, classes)  # each row's number within its class
+    return order[np.sort(np.argsort(turn, kind="stable")[:count])]
 
 
 def as_input(model: Model, rows: Rows) -> Rows:

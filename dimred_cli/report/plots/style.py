@@ -10,6 +10,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from dimred_cli.models.base import Model
 from dimred_cli.report.plots.coloring import PALETTE, plain
@@ -93,5 +94,10 @@ def describe(model: Model) -> str:
     return " · ".join(filter(None, parts))
 
 
+def mark(color: str, marker: str = "o") -> Line2D:
+    """For a legend."""
+    return Line2D([], [], color=color, marker=marker, markersize=7, linestyle="")
+
+
 def line_style(index: int) -> dict[str, Any]:
-    return {"color": PALETTE[index % len(PALETTE)], "linestyle": ("-", "--", ":")[index // len(PALETTE) % 3]}
+    return {"color": PALETTE[index % len(PALETTE)], "linestyle": "-" if index < len(PALETTE) else "--"}
