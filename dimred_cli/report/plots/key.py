@@ -85,6 +85,7 @@ def _add_color_bar(frame: Axes, coloring: Coloring) -> None:
     if coloring.dates:
         bar.locator = AutoDateLocator()
         bar.formatter = ConciseDateFormatter(bar.locator)
+        bar_frame.yaxis.set_offset_position("left")  # or the year and month reach into the map
 
 
 def _add_classes(frame: Axes, coloring: Coloring, rest: Entries) -> Legend:
