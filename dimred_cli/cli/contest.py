@@ -10,7 +10,6 @@ import numpy as np
 
 from dimred_cli.cli import grid
 from dimred_cli.cli.options import SETTINGS, Given, refuse
-from dimred_cli.cli.signals import INTERRUPTED, aborting
 from dimred_cli.cli.sources import advise_on_scale, data_source, expected_by, expected_like, is_model, opened
 from dimred_cli.cli.streams import Say, check_outputs, notes, print_result, result_format, tell
 from dimred_cli.cli.workers import device_for, workers
@@ -19,6 +18,7 @@ from dimred_cli.evaluation import ranking, results, splits
 from dimred_cli.evaluation.apply import Applied
 from dimred_cli.evaluation.comparison import Outcome, Plan, fit_and_score, gather, score_saved
 from dimred_cli.evaluation.scores import is_quantity
+from dimred_cli.interrupts import INTERRUPTED, aborting
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.settings import LINEAR_METHODS, Settings
 from dimred_cli.monitor import Monitor

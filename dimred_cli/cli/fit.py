@@ -11,9 +11,9 @@ import typer
 
 from dimred_cli.cli.flags import STRUCTURE, TRAINING_ROWS
 from dimred_cli.cli.options import DataPath, Given, settings_from, takes
-from dimred_cli.cli.signals import INTERRUPTED, stopping_gently
 from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format, shows_color, tell
 from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.interrupts import INTERRUPTED, stopping_gently
 from dimred_cli.models.rules import check, check_start
 from dimred_cli.models.settings import LINEAR_METHODS, Settings
 from dimred_cli.monitor import Monitor

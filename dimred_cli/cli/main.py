@@ -11,10 +11,10 @@ import typer
 from typer.core import TyperCommand
 
 from dimred_cli.cli import compare, data, embed, evaluate, fit, info, plot, reconstruct
-from dimred_cli.cli.signals import INTERRUPTED, aborting
 from dimred_cli.cli.streams import abandon, is_closed_pipe, tell
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.evaluation.failure import one_line
+from dimred_cli.interrupts import INTERRUPTED, aborting
 from dimred_cli.monitor import Monitor
 
 
@@ -113,6 +113,8 @@ def main() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by the caller, or never opened under pythonw
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    # Jupyter exports a backend of its own, which matplotlib refuses on import where it is not installed.
+    os.environ["MPLBACKEND"] = "agg"
     # Without a writable home folder matplotlib makes do with a temporary one, and says so at length.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     # A name that the console cannot encode should not cost the result.

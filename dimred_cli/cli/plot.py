@@ -1,9 +1,10 @@
 """``dimred plot``"""
 
 import os
+import select
 import stat
 import sys
-import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,7 @@ from dimred_cli.errors import UsageError
 from dimred_cli.report.plots import request
 from dimred_cli.report.plots.request import KINDS, KINDS_WITH_DATA, MOST_MODELS, PlotOptions
 
-PATIENCE_SECONDS = 3
+PATIENCE_SECONDS = 2
 
 
 def _option(flag: str, metavar: str | None, help: str, **limits: Any) -> Any:
@@ -141,14 +142,12 @@ def _rows_on_stdin(say: Say) -> bool:
         return False
     if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)):
         return False
-    # A slow producer cannot be told from a pipe that a script merely left open.
-    note = f"waiting for rows on standard input; to draw without any, add < {os.devnull}"
-    reminder = threading.Timer(PATIENCE_SECONDS, say, [note])
-    reminder.start()
-    try:
-        return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
-    finally:
-        reminder.cancel()
+    # A pipe that a script merely left open would never end. Windows cannot ask this of a pipe, and waits.
+    with suppress(OSError):
+        if not select.select([sys.stdin], [], [], PATIENCE_SECONDS)[0]:
+            say(f"no rows came on standard input in {PATIENCE_SECONDS} s; name - as DATA to wait for them")
+            return False
+    return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
 
 
 def _names(paths: list[str]) -> list[str]:

@@ -35,7 +35,8 @@ def reconstruct(model_path: ModelPath, table: TablePath = None, **given: Any) ->
     """
     from dimred_cli.cli.chunks import stream
     from dimred_cli.cli.sources import data_source, expected_by, opened
-    from dimred_cli.evaluation.apply import decode_rows, latent_names, round_trip_rows
+    from dimred_cli.evaluation.apply import decode_rows, round_trip_rows
+    from dimred_cli.models.base import latent_names
     from dimred_cli.models.file import load_model
 
     check_choice(given, "from")
@@ -61,7 +62,7 @@ def reconstruct(model_path: ModelPath, table: TablePath = None, **given: Any) ->
 
 def _spelled_header(table: "Table", model: "Model") -> set[str]:
     """The table's names, in the model's letter case."""
-    from dimred_cli.evaluation.apply import latent_names
+    from dimred_cli.models.base import latent_names
     from dimred_cli.tables.roles import respelled
 
     known = {*model.record.header, *model.record.columns, *latent_names(model.dims)}

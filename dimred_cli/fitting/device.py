@@ -1,17 +1,29 @@
 """Where JAX runs, and how: float64 for our own calls only, and compiled code kept between runs."""
 
 import os
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from dimred_cli.errors import DimredError
 from dimred_cli.files import cache_folder
 
 GPU_ROWS = 2000  # below this, compiling for a GPU is expected to cost more than it saves
+MOST_COMPILED = 4000  # functions in the cache, of about 30 kB each
 
 _applying = "auto"
+
+
+def _prune(folder: Path) -> None:
+    """Drop the older half of a full cache. JAX's own size limit would read every entry at every write."""
+    with suppress(OSError):  # another process may be pruning too
+        names = [name for name in os.listdir(folder) if name.endswith("-cache")]  # noqa: PTH208 (far quicker)
+        if len(names) > MOST_COMPILED:
+            for entry in sorted((folder / name for name in names), key=os.path.getmtime)[: len(names) // 2]:
+                entry.unlink()
 
 
 @cache
@@ -20,6 +32,9 @@ def _jax() -> Any:
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder("compiled")):
+        _prune(folder)
+        # JAX writes an entry in place, so a killed process can leave a damaged one. It is then compiled anew.
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     return jax

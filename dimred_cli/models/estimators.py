@@ -12,13 +12,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.interrupts import interruptible
 from dimred_cli.models.base import Model, latent_names
 from dimred_cli.models.estimator_input import Input, with_labels
 from dimred_cli.models.estimator_options import as_settings
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.filling import filled
 from dimred_cli.models.fit import fit_model
-from dimred_cli.models.interrupts import interruptible
 from dimred_cli.models.settings import LINEAR_METHODS, STARTS, Settings
 from dimred_cli.tables.rows import Rows
 

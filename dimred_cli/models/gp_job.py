@@ -129,7 +129,7 @@ class Job:
         from dimred_cli.tables.options import ReadOptions
         from dimred_cli.tables.read import open_table
 
-        table = open_table(path, ReadOptions(), lambda note: None).rows()
+        table = open_table(path, ReadOptions(use_last_row=True), lambda note: None).rows()
         latent = [i for i, name in enumerate(table.columns) if name[:1] == "z" and name[1:].isdigit()]
         start = table.values[:, latent] if latent else table.values
         if self.kept is not None and len(start) == len(self.kept):

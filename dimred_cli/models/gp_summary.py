@@ -80,7 +80,7 @@ def covariances(model: "GPModel", first: np.ndarray, second: np.ndarray) -> dict
         ]
         found[view.name] = sum(
             w * np.asarray(covariance(solver.kernel, p["kernel"], first, second))
-            for p, w in parts or [(own, view.unit**2)]
+            for p, w in parts or [(own, np.mean(scale**2))]
         )
     return found
 

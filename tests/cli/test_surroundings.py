@@ -63,20 +63,14 @@ def test_a_plot_needs_no_home_folder():
 
 
 @pytest.mark.parametrize("has_rows", [True, False])
-def test_a_map_waits_for_the_rows_of_a_pipe_and_says_so(monkeypatch, has_rows):
+def test_a_map_reads_a_pipe_but_does_not_hang_on_a_silent_one(monkeypatch, capsys, has_rows):
     reading, writing = os.pipe()
-    told = []
-
-    def answer_late(note):
-        told.append(note)
-        if len(told) == 1:
-            with os.fdopen(writing, "wb") as pipe:
-                pipe.write(Path("new.csv").read_bytes() if has_rows else b"")
-
-    monkeypatch.setattr(plot, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(streams, "tell", answer_late)
-    with os.fdopen(reading) as pipe:
+    with os.fdopen(reading) as pipe, os.fdopen(writing, "wb") as producer:
+        if has_rows:
+            producer.write(Path("new.csv").read_bytes())
+            producer.close()
+        monkeypatch.setattr(plot, "PATIENCE_SECONDS", 0)
         monkeypatch.setattr(sys, "stdin", pipe)
         assert main.run(["plot", "latent", "pca.joblib", "-o", "map.svg"]) == 0
-    assert "waiting for rows" in told[0]
+    assert ("name - as DATA" in capsys.readouterr().err) != has_rows
     assert ("new rows" in Path("map.svg").read_text(encoding="utf-8")) == has_rows

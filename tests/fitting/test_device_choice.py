@@ -1,3 +1,5 @@
+import os
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -39,6 +41,17 @@ def test_saved_models_follow_the_chosen_device_and_a_missing_gpu_is_refused(aske
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     with pytest.raises(DimredError, match="--device cpu"):
         device.use_device("gpu")
+
+
+def test_a_full_cache_loses_its_older_half(tmp_path, monkeypatch):
+    monkeypatch.setattr(device, "MOST_COMPILED", 3)
+    for age in range(4):
+        device._prune(tmp_path)
+        assert len(list(tmp_path.iterdir())) == age
+        (tmp_path / f"{age}-cache").touch()
+        os.utime(tmp_path / f"{age}-cache", (0, 100 - age))
+    device._prune(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0-cache", "1-cache"]
 
 
 def test_float64_does_not_leak_to_the_caller():
