@@ -5,7 +5,6 @@ reconstruction is most like a new row is already beside the row's best peak, and
 
 import math
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,7 +31,8 @@ class Atlas:
     centers: np.ndarray  # (clusters, components)
     edges: np.ndarray  # (clusters + 1,), into `rows` and `offsets`
     rows: np.ndarray
-    offsets: np.ndarray  # (rows, components), from the cluster's center: small, so float16 serves
+    offsets: np.ndarray  # (rows, components): from the cluster's center, as int16 counts of `unit`
+    unit: float
 
     @classmethod
     def build(cls, reconstructions: np.ndarray) -> Self:
@@ -43,12 +43,9 @@ class Atlas:
             used, clusters = np.unique(Index(centers).nearest(points, 1)[:, 0], return_inverse=True)
             rows, edges = _sorted_by(clusters, len(used))
             centers = np.stack([part.mean(0) for part in np.split(points[rows], edges[1:-1])])
-        offsets = (points - centers[clusters])[rows].astype(np.float16)
-        return cls(projection, centers, edges, rows, offsets)
-
-    @cached_property
-    def _offsets(self) -> np.ndarray:
-        return self.offsets.astype(np.float32)
+        offsets = (points - centers[clusters])[rows]
+        unit = float(np.abs(offsets).max() / np.iinfo(np.int16).max) or 1.0
+        return cls(projection, centers, edges, rows, (offsets / unit).round().astype(np.int16), unit)
 
     def nearest(self, cells: np.ndarray) -> np.ndarray:
         """For each complete row, the training row whose reconstruction is nearest in the clusters around it."""
@@ -58,8 +55,8 @@ class Atlas:
         found, squared = np.empty(searched.size, int), np.empty(searched.size)
         for cluster in np.flatnonzero(np.diff(edges)):
             visits, members = order[slice(*edges[cluster:][:2])], slice(*self.edges[cluster:][:2])
-            own = queries[visits // searched.shape[1]] - self.centers[cluster]
-            distances = squared_distances(own, self._offsets[members])
+            own = (queries[visits // searched.shape[1]] - self.centers[cluster]) / self.unit
+            distances = squared_distances(own, self.offsets[members].astype(np.float32))
             found[visits], squared[visits] = self.rows[members][distances.argmin(1)], distances.min(1)
         best = squared.reshape(searched.shape).argmin(1)
         return found.reshape(searched.shape)[np.arange(len(best)), best]

@@ -103,7 +103,7 @@ def relocate(
     so at full ``boldness`` (1) a row also moves for a small loss.
     """
     positions, predictors = params["latent"]["mean"], _predictors(structure, params, data)
-    others = [predictor.index.others(LOCAL_ROWS) for predictor in predictors]
+    others = [predictor.index.others(predictor.size) for predictor in predictors]
     candidates = _candidates(positions, others[0], MOST_CANDIDATES, rng)
     scores, sets = _Scores([], []), [predictor.nearby(candidates) for predictor in predictors]
     offered = [

@@ -22,7 +22,7 @@ class Data:
     side: Side = field(default_factory=Side)
 
     def __len__(self) -> int:
-        return len(self.blocks[0].values)
+        return self.blocks[0].shape[0]
 
     def take(self, rows: np.ndarray) -> "Data":
         return Data(tuple(block.take(rows) for block in self.blocks), self.side.take(rows))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from dimred_cli.gp.nearest import Index
 
 CHUNK = 256
 LOCAL_ROWS = 32
+PLANAR_ROWS = 24  # as good as more, on a map of one or two dimensions
 STATIC = {"static": True}
 
 
@@ -43,6 +44,17 @@ class Predictor(Protocol):
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
         """For the rows ``values`` (NaN is a gap), near their ``points``, (rows, dims)."""
+
+
+class Cells(NamedTuple):
+    """Training rows as they are stored. Those that are read become (stored − offset) × gain."""
+
+    stored: Array
+    offset: Array
+    gain: Array
+
+    def take(self, rows: Array) -> Array:
+        return (self.stored[rows].astype(self.gain.dtype) - self.offset) * self.gain
 
 
 def normal_log_density(squared_error: Array, count: Array, variance: Array) -> Array:
@@ -118,15 +130,15 @@ class DirectScorer:
 
 @partial(jax.jit, static_argnums=0)
 def _local_moments(
-    kernel: Kernel, params: Params, inputs: Array, training: Array, points: Array, sets: Array
+    kernel: Kernel, params: Params, inputs: Array, training: Cells, points: Array, sets: Array
 ) -> tuple[Array, Array]:
     nearby = inputs[sets]
     factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
     cross = covariance(kernel, params["kernel"], nearby, points[:, None])
     whitened = jax.scipy.linalg.solve_triangular(factor, cross, lower=True)
-    weights = jax.scipy.linalg.solve_triangular(factor, whitened, lower=True, trans=1).astype(training.dtype)
+    weights = jax.scipy.linalg.solve_triangular(factor, whitened, lower=True, trans=1).astype(training.gain.dtype)
     # Written as a sum, this is one pass; as a product, XLA would first copy out every set's rows.
-    mean = sum(weights[:, i] * training[sets[:, i]] for i in range(sets.shape[1]))
+    mean = sum(weights[:, i] * training.take(sets[:, i]) for i in range(sets.shape[1]))
     return mean, _variance(kernel, params, points, whitened[..., 0])[:, None]
 
 
@@ -171,7 +183,7 @@ def _local_scorer(
     kernel: Kernel,
     params: Params,
     inputs: Array,
-    training: Array,
+    training: Cells,
     units: Array,
     points: Array,
     sets: Array,
@@ -179,14 +191,14 @@ def _local_scorer(
 ) -> LocalScorer:
     def products(row: tuple[Array, Array]) -> tuple[Array, Array, Array]:
         own_set, cells = row
-        apart, seen = jnp.where(jnp.isnan(cells), 0, training[own_set] - cells), jnp.nan_to_num(cells)
+        apart, seen = jnp.where(jnp.isnan(cells), 0, training.take(own_set) - cells), jnp.nan_to_num(cells)
         return apart @ apart.T, apart @ seen, seen @ seen
 
     nearby = inputs[sets]
     factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
     identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
     whitener = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
-    found = jax.lax.map(products, (sets, values.astype(training.dtype)), batch_size=batch(8))
+    found = jax.lax.map(products, (sets, values.astype(training.gain.dtype)), batch_size=batch(8))
     gram, overlap, length = (array.astype(float) for array in found)
     count = (~jnp.isnan(values)).sum(1)
     radius = (jnp.linalg.norm((nearby[:, -1] - points) / units, axis=-1, keepdims=True) / 2 + 1e-9) * units
@@ -198,12 +210,13 @@ class Local:
 
     is_local = True
 
-    def __init__(self, kernel: Kernel, params: Params, inputs: np.ndarray, values: Array, units: np.ndarray):
+    def __init__(self, kernel: Kernel, params: Params, inputs: np.ndarray, cells: Cells, units: np.ndarray):
         self.units, self.index = units, Index(inputs / units)
-        self._model = (kernel, *jax.device_put((params, inputs, values)))
+        self.size = PLANAR_ROWS if inputs.shape[1] <= 2 else LOCAL_ROWS  # of a set
+        self._model = (kernel, *jax.device_put((params, inputs, cells)))
 
     def nearby(self, points: np.ndarray) -> np.ndarray:
-        return self.index.nearest(points / self.units, LOCAL_ROWS)
+        return self.index.nearest(points / self.units, self.size)
 
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""

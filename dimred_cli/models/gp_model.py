@@ -209,14 +209,15 @@ class GPModel(Model):
         cells = self.layout.scaling.apply(self.layout.raw_cells(rows))
         # A constant column says nothing of position, whatever a new row has there.
         constants = self.layout.scaling.apply(self.layout.scaling.constant[None])
-        cells = np.where(np.isnan(constants) | np.isnan(cells), cells, constants)
-        if (far := np.abs(np.nan_to_num(cells)).max(1, initial=0) > FARTHEST).any():
+        observed = ~np.isnan(cells)
+        np.copyto(cells, constants, where=observed & ~np.isnan(constants))
+        if (far := ((cells > FARTHEST) | (cells < -FARTHEST)).any(1)).any():
             raise DimredError(
                 f"{places(rows, far)}: a value is over {FARTHEST:g} deviations from the training data"
             )
         points, log_density, roots = self.placer.place(rows, cells, std, density)
         if log_density is not None:
-            log_density = log_density + self.layout.scaling.log_jacobian(~np.isnan(cells))
+            log_density = log_density + self.layout.scaling.log_jacobian(observed)
         deviation = None if roots is None else np.sqrt((roots**2).sum(-1)) / self.units
         return Placement(points / self.units, log_density, deviation), cells, roots
 

@@ -21,7 +21,6 @@ from dimred_cli.gp.solvers.inducing import JITTER, Inducing
 from dimred_cli.gp.solvers.neighbors import Neighbors
 from dimred_cli.models.gp_choices import MOST_OUTPUT_CELLS
 from dimred_cli.models.gp_layout import TARGETS, Layout
-from dimred_cli.models.scaling import row_blocks
 from dimred_cli.models.settings import BAYESIAN_METHODS, Settings
 
 LARGE_CELLS = 2_000_000  # from here the standardized cells are kept in float32
@@ -32,10 +31,8 @@ LEAST_FIRST_NOISE = 0.01
 
 
 def standardize(layout: Layout, raw: np.ndarray) -> np.ndarray:
-    cells = aligned_empty(raw.shape, np.float32 if raw.size >= LARGE_CELLS else np.float64)
-    for rows in row_blocks(*raw.shape):
-        cells[rows] = layout.scaling.apply(raw[rows])
-    return cells
+    dtype = np.float32 if raw.size >= LARGE_CELLS else np.float64
+    return layout.scaling.apply(raw, aligned_empty(raw.shape, dtype))
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ def first_blocks(layout: Layout, cells: np.ndarray) -> tuple[Block, ...]:
 
 
 def _solver(settings: Settings, kernel: Kernel, block: Block, jitter: float) -> Solver:
-    columns, gaps = block.values.shape[1], 0 if block.gaps is None else int(block.gaps.sum())
+    columns, gaps = block.shape[1], 0 if block.gaps is None else int(block.gaps.sum())
     if settings.outputs != "independent":
         kronecker = (settings.processes or 1) == 1 and gaps * block.values.size <= KRONECKER_WORK
         if not kronecker and block.values.size > MOST_OUTPUT_CELLS:
@@ -106,7 +103,7 @@ def build_structure(settings: Settings, blocks: tuple[Block, ...], jitter: float
         priors.append(Time() if settings.dynamics == "time" else Autoregressive())
     if settings.discriminative:
         priors.append(
-            Discriminative(settings.discriminative * sum(block.values.shape[1] for block in blocks))
+            Discriminative(settings.discriminative * sum(block.shape[1] for block in blocks))
         )
     return Structure(
         latent, tuple(_solver(settings, kernel, block, jitter) for block in blocks), tuple(priors)

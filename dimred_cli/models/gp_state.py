@@ -1,5 +1,6 @@
 """A GP model as the plain data of its file, and back."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.fitting.run import Fit
 from dimred_cli.gp.arrays import to_host
 from dimred_cli.gp.objective import Data
+from dimred_cli.gp.predictors import Cells
 from dimred_cli.gp.priors import Side
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.gp.solvers.inducing import JITTER, Inducing
@@ -46,6 +48,25 @@ def to_state(model: "GPModel") -> dict[str, Any]:
     } | ({"atlas": model.atlas.state()} if model.atlas else {})
 
 
+class _Bytes(Block):
+    """Cells stored in a byte each, as pixels are. A local predictor reads few, so the rest are not widened."""
+
+    def __init__(self, layout: Layout, raw: np.ndarray) -> None:
+        vars(self).update(_layout=layout, _raw=raw, _sent={})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._raw.shape
+
+    @cached_property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        return standardize(self._layout, self._raw)
+
+    def cells(self, dtype: np.dtype) -> Cells:
+        scaling = self._layout.scaling
+        return Cells(self._raw, scaling.offset.astype(dtype), (1 / scaling.scale).astype(dtype))
+
+
 def _block(values: np.ndarray, gaps: dict[str, np.ndarray] | None) -> Block:
     if gaps is None:
         return Block(np.ascontiguousarray(values))
@@ -57,17 +78,20 @@ def _block(values: np.ndarray, gaps: dict[str, np.ndarray] | None) -> Block:
 def fields_from(settings: Settings, state: dict[str, Any]) -> dict[str, Any]:
     """The model's fields, besides its record."""
     layout, sketch = Layout.from_state(state["layout"]), Sketch.from_state(state["sketch"])
-    cells, encoder = (
-        standardize(layout, state["training_values"]),
-        state["encoder"] and Encoder(**state["encoder"]),
-    )
-    blocks = tuple(
-        _block(cells[:, view.index], gaps) for view, gaps in zip(layout.views, state["gaps"], strict=True)
-    )
-    side = Side(**state["side"])._replace(features=encoder.features(sketch.apply(cells)) if encoder else None)
+    raw, side = state["training_values"], Side(**state["side"])
+    encoder = state["encoder"] and Encoder(**state["encoder"])
+    blocks: tuple[Block, ...]
+    if raw.itemsize == 1 and len(layout.views) == 1 and not encoder:
+        blocks = (_Bytes(layout, raw),)
+    else:
+        cells = standardize(layout, raw)
+        views = zip(layout.views, state["gaps"], strict=True)
+        blocks = tuple(_block(cells[:, view.index], gaps) for view, gaps in views)
+        if encoder:
+            side = side._replace(features=encoder.features(sketch.apply(cells)))
     return {
         "layout": layout,
-        "raw": state["training_values"],
+        "raw": raw,
         "fitted": state["fitted"],
         "fit": Fit(build_structure(settings, blocks, state["jitter"]), state["params"], Data(blocks, side)),
         "sketch": sketch,

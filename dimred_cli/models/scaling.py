@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from dimred_cli.errors import DimredError
 
@@ -61,9 +60,9 @@ class Scaling:
         """With the origin moved by ``shift``, which is in scaled units."""
         return replace(self, offset=self.offset + np.where(self.varies, shift, 0.0) * self.scale)
 
-    def apply(self, values: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
-        """A new array. The arithmetic is in float64 whatever ``dtype`` is, since offsets may be large."""
-        scaled = np.empty(values.shape, dtype)
+    def apply(self, values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """Into ``out``, or a new array. The arithmetic is in float64 either way, since offsets may be large."""
+        scaled = np.empty(values.shape) if out is None else out
         if (self.scale == 1).all():
             return np.subtract(values, self.offset, out=scaled, casting="same_kind")
         for block in row_blocks(len(values), len(self.scale)):

@@ -13,7 +13,7 @@ from dimred_cli.gp.arrays import FLOAT32_NOISE, Array, Params, on_cpu
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.kernels import AMPLITUDES, latent_units
 from dimred_cli.gp.nearest import Index
-from dimred_cli.gp.predictors import Predictor
+from dimred_cli.gp.predictors import Cells, Predictor
 
 
 class Inputs(NamedTuple):
@@ -31,6 +31,10 @@ class Block:
     gaps: np.ndarray | None = None  # (rows, columns)
     gap_variance: np.ndarray | None = None  # (rows,)
     _sent: dict[tuple, Array] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
 
     @cached_property
     def spread(self) -> np.ndarray:
@@ -67,6 +71,9 @@ class Block:
         if key not in self._sent:
             self._sent[key] = jax.device_put(array.astype(dtype, copy=False))
         return self._sent[key]
+
+    def cells(self, dtype: np.dtype) -> Cells:
+        return Cells(self.on_device(dtype), np.zeros((), dtype), np.ones((), dtype))
 
     def __reduce__(self) -> tuple:
         return Block, (self.values, self.gaps, self.gap_variance)  # for a worker, without what is cached

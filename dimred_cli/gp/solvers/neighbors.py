@@ -144,4 +144,4 @@ class Neighbors(Solver):
 
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Local:
         units = self.units(params, inputs.mean.shape[1])
-        return Local(self.kernel, params, inputs.mean, block.on_device(working_dtype(params)), units)
+        return Local(self.kernel, params, inputs.mean, block.cells(working_dtype(params)), units)
