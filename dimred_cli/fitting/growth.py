@@ -1,5 +1,6 @@
 """Large tables: fit a sample, then bring in the other rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from operator import itemgetter
@@ -15,11 +16,18 @@ from dimred_cli.gp.objective import Data
 
 LARGE = 15_000  # rows
 SAMPLE = 10_000
+DEEP_SAMPLE = 2000  # its layers take a thousand steps to form
 SAMPLE_STEPS = {"neighbors": 72, "bound": 300}
 STEPS = 48
 BATCH_STEPS = 15
 SHAKE = 0.45
 PER_ROW = ("mean", "spread")
+
+
+def sample_size(rows: int, deep: bool) -> int:
+    if deep and rows > 1.5 * DEEP_SAMPLE:
+        return DEEP_SAMPLE
+    return SAMPLE if rows > LARGE else rows
 
 
 def _per_row(function: Callable[..., np.ndarray], params: Params, *others: Params) -> Params:
@@ -37,10 +45,11 @@ def subset(fit: Fit, rows: np.ndarray) -> Fit:
 
 def _by_minibatch(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
     """
-    One pass over the rows. A batch has a hundred rows or more for each inducing point, which pins their values
-    down, so its own bound moves its rows and the shared parameters much as the whole one would.
+    One pass over the rows. A batch has many rows for each inducing point, which pins their values down,
+    so its own bound moves its rows and the shared parameters much as the whole one would.
     """
-    for rows in np.resize(rng.permutation(len(fit.data)), (-(-len(fit.data) // SAMPLE), SAMPLE)):
+    size = min(SAMPLE, len(fit.data))
+    for rows in np.resize(rng.permutation(len(fit.data)), (math.ceil(len(fit.data) / size), size)):
 
         def put(whole: np.ndarray, part: np.ndarray, rows: np.ndarray = rows) -> np.ndarray:
             whole = whole.copy()

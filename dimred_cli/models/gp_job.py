@@ -81,9 +81,10 @@ class Job:
         """The rows that are fitted first."""
         settings, count = self.settings, len(self.rows)
         whole = settings.solver == "exact" or settings.engine == "gpy" or settings.dynamics
-        if whole or settings.init not in (*STARTS, None) or count <= growth.LARGE:
+        if whole or settings.init not in (*STARTS, None):
             return np.arange(count)
-        return np.sort(np.random.default_rng(settings.seed).permutation(count)[: growth.SAMPLE])
+        size = growth.sample_size(count, settings.method == "deep")
+        return np.sort(np.random.default_rng(settings.seed).permutation(count)[:size])
 
     @cached_property
     def is_quiet(self) -> bool:
