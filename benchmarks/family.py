@@ -68,10 +68,8 @@ def bayesian_mnist(bench):
 
 def frey(bench):
     train, test = split(bench.table("frey"), 1000)
-    mask, model = (
-        np.random.default_rng(0).random(test.values.shape) < 0.5,
-        fit(train, method="bgplvm", dims=30),
-    )
+    mask = np.random.default_rng(0).random(test.values.shape) < 0.5
+    model = fit(train, method="bgplvm", dims=30)
     errors = [
         abs(found.mean - test.values)[mask].mean()
         for found in (model.fill(hidden(test, mask)), model.round_trip(hidden(test, mask))[1])

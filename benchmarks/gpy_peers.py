@@ -35,7 +35,9 @@ def step_seconds(model, times=3):
 
 def optimize(model, steps):
     """The log-likelihood after at most ``steps`` evaluations, and the seconds until it was within a nat."""
-    trace, evaluate, start = [], model._objective_grads, time.perf_counter()
+    trace = []
+    evaluate = model._objective_grads
+    start = time.perf_counter()
 
     def recorded(vector):
         value, gradient = evaluate(vector)

@@ -40,7 +40,8 @@ def mnist_default(bench):
 
 def oil(bench):
     path = bench.data / "tables/oil.csv"
-    rows, seconds = read(path), bench.dimred("fit", path, "-o", "oil.joblib", cold=True).seconds
+    rows = read(path)
+    seconds = bench.dimred("fit", path, "-o", "oil.joblib", cold=True).seconds
     bench.ratio(
         "Fit, over 1000 GPy steps",
         seconds,

@@ -63,7 +63,9 @@ def gpytorch(path, dims, inducing, steps):
     torch.manual_seed(0)
     values = torch.tensor(features(path), dtype=torch.float32)
     values = (values - values.mean(0)) / (values - values.mean(0)).std()
-    (rows, columns), dims, inducing = values.shape, int(dims), int(inducing)
+    rows, columns = values.shape
+    dims = int(dims)
+    inducing = int(inducing)
 
     class Model(BayesianGPLVM):
         def __init__(self):
@@ -79,7 +81,8 @@ def gpytorch(path, dims, inducing, steps):
         def forward(self, points):
             return gp.distributions.MultivariateNormal(torch.zeros(points.shape[:-1]), self.kernel(points))
 
-    model, likelihood = Model(), gp.likelihoods.GaussianLikelihood()
+    model = Model()
+    likelihood = gp.likelihoods.GaussianLikelihood()
     bound = gp.mlls.VariationalELBO(likelihood, model, num_data=rows)
     adam = torch.optim.Adam([*model.parameters(), *likelihood.parameters()], lr=0.01)
     start = time.perf_counter()

@@ -27,10 +27,8 @@ def mnist_5000(bench):
     bench.dimred(
         "data", "mnist", "--source", bench.data / "mnist", "--split", "test", "--sample", 1, "-o", "one.csv"
     )
-    ours, gpy = (
-        fastest(lambda: bench.dimred("embed", "m.joblib", "one.csv")),
-        fastest(lambda: bench.run(sys.executable, "-c", "import GPy")),
-    )
+    ours = fastest(lambda: bench.dimred("embed", "m.joblib", "one.csv"))
+    gpy = fastest(lambda: bench.run(sys.executable, "-c", "import GPy"))
     bench.show("A warm one-row `embed`, seconds", ours, "≤", gpy + 0.5, f"`import GPy`: {gpy:.2f} s")
 
 
@@ -40,7 +38,8 @@ def _full_model(bench):
 
 def mnist_full(bench):
     new = bench.made("t10k.csv", "mnist", "--source", bench.data / "mnist", "--split", "test")
-    ours, theirs = _full_model(bench), bench.peer("opentsne", bench.full, new)
+    ours = _full_model(bench)
+    theirs = bench.peer("opentsne", bench.full, new)
     transform = theirs.json["transform"]
     bench.ratio("Fit over openTSNE, nothing compiled yet", ours.seconds, theirs.seconds - transform, 0.5)
     bench.show("Peak memory, GB", ours.gigabytes, "≤", 2)
@@ -95,7 +94,8 @@ def growth(bench):
 
 
 def gpytorch(bench):
-    path, labels = bench.data / "tables/oil.csv", bench.table("oil").labels
+    path = bench.data / "tables/oil.csv"
+    labels = bench.table("oil").labels
     theirs = bench.peer("gpytorch", path, 10, 50, 3000).json
     ours = bench.dimred(
         "fit", path, "--method", "bgplvm", "--dims", 10, "--inducing", 50, "-o", "t.joblib", cold=True

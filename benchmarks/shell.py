@@ -39,10 +39,8 @@ def start_up(bench):
 def pca(bench):
     oil = bench.data / "tables/oil.csv"
     bench.dimred("fit", oil, "--method", "pca", "-o", "p.joblib"), bench.peer("pca_fit", oil, "peer.joblib")
-    ours, theirs = (
-        fastest(lambda: bench.dimred("embed", "p.joblib", oil)),
-        fastest(lambda: bench.peer("pca_embed", "peer.joblib", oil)),
-    )
+    ours = fastest(lambda: bench.dimred("embed", "p.joblib", oil))
+    theirs = fastest(lambda: bench.peer("pca_embed", "peer.joblib", oil))
     bench.ratio("`embed` of 1000 rows, over pandas and scikit-learn", ours, theirs, 0.5)
     ours = min(
         (bench.dimred("fit", bench.full, "--method", "pca", "-o", "q.joblib") for _ in range(3)),

@@ -55,13 +55,15 @@ def labels(bench):
     shuffled = np.random.default_rng(0).permutation(rows.labels)
     train, test = split(replace(rows, carried={rows.label: shuffled}), 1400)
     bench.show("The same with 10 shuffled classes", _accuracy(fit(train, discriminative=10), test), "≤", 0.14)
-    model, test = fit(bench.table("oil"), target="label"), bench.table("oil_test")
+    model = fit(bench.table("oil"), target="label")
+    test = bench.table("oil_test")
     right = model.round_trip(replace(test, carried={}))[1].targets["label"] == test.labels
     bench.show("Oil phases predicted with `--target`", right.mean(), "≥", 0.99, _took(model))
 
 
 def views(bench):
-    fou, pix = bench.table("mfeat_fou").values, bench.table("mfeat_pix").values
+    fou = bench.table("mfeat_fou").values
+    pix = bench.table("mfeat_pix").values
     train, test = split(as_rows(np.hstack([fou, pix])), 1500)
     given = np.arange(train.values.shape[1]) < fou.shape[1]
     model = fit(train, view=(f"fou=1-{given.sum()}",))
@@ -167,7 +169,8 @@ def outputs(bench):
         carried=carried,
         lines=None,
     )
-    sites, seen = np.stack([rows.numbers("Xloc"), rows.numbers("Yloc")], 1), ~np.isnan(rows.values.T)
+    sites = np.stack([rows.numbers("Xloc"), rows.numbers("Yloc")], 1)
+    seen = ~np.isnan(rows.values.T)
     deviations = np.nanstd(rows.values, 0)
     scaled = (rows.values - np.nanmean(rows.values, 0)).T / deviations[:, None]
     for kind, target in (("independent", None), ("icm", 0.461), ("slfm", None), ("lmc", 0.446)):
@@ -187,7 +190,8 @@ def outputs(bench):
             _race(bench, model, peer, -seen.sum(1) @ np.log(deviations))
 
     rates = bench.table("fx2007", keep=("day",))
-    day, mask = rates.numbers("day"), np.zeros(rates.values.shape, bool)
+    day = rates.numbers("day")
+    mask = np.zeros(rates.values.shape, bool)
     for name, first in (("CAD", 50), ("JPY", 100), ("AUD", 150)):
         mask[:, rates.columns.index(name)] = (first <= day) & (day <= first + 50)
     gappy = hidden(rates, mask)

@@ -44,7 +44,8 @@ class Contest:
 
 def hold_contest(paths: list[str], given: Given, arguments: list[str]) -> int:
     """Returns the exit status."""
-    say, form = notes(given), result_format(given, given.get("output"))
+    say = notes(given)
+    form = result_format(given, given.get("output"))
     _check_options(given)
     shape = parse_image_shape(given.get("image_shape"))
     prepare = _saved if len(paths) > 1 or any(map(is_model, paths)) else _unfitted
@@ -75,7 +76,8 @@ def hold_contest(paths: list[str], given: Given, arguments: list[str]) -> int:
             tell(f"error: {result['name']} failed: {result['error']}")
 
     order = ranking.order(scored, key)
-    ranked, models = [scored[i] for i in order], [outcomes[i].model for i in order]
+    ranked = [scored[i] for i in order]
+    models = [outcomes[i].model for i in order]
     try:
         if "save_best" in given and models[0] is not None and not (interrupted or obstacle):
             save_model(models[0], given["save_best"])
@@ -135,7 +137,8 @@ def _saved(paths: list[str], given: Given, say: Say, monitor: Monitor) -> Contes
 def _unfitted(paths: list[str], given: Given, say: Say, monitor: Monitor) -> Contest:
     candidates = grid.candidates(given)
     settings = list(candidates.values())
-    source, test_source = data_source(paths[0] if paths else None, given), given.get("test")
+    source = data_source(paths[0] if paths else None, given)
+    test_source = given.get("test")
     if test_source is not None:
         refuse(given, ["folds"], "and --test are two ways to choose the rows to score; give one")
     if source == test_source == "-":
@@ -165,15 +168,21 @@ def _unfitted(paths: list[str], given: Given, say: Say, monitor: Monitor) -> Con
         }
         with opened(test_source, reading, say) as table:
             test = table.matched(expected_like(rows, side))
-        plan, scored, scored_on = replace(plan, test=test), test, "test"
+        plan = replace(plan, test=test)
+        scored = test
+        scored_on = "test"
     elif "folds" in given:
         held: list[np.ndarray | None] = [
             *splits.folds(rows, _sequence(rows, settings), given["folds"], plan.seed)
         ]
-        plan, scored, scored_on = replace(plan, held=[*held, None] if keeps else held), rows, "folds"
+        plan = replace(plan, held=[*held, None] if keeps else held)
+        scored = rows
+        scored_on = "folds"
     else:
         mask = splits.held_out(rows, _sequence(rows, settings), plan.seed)
-        plan, scored, scored_on = replace(plan, held=[mask]), rows.take(mask), "held-out"
+        plan = replace(plan, held=[mask])
+        scored = rows.take(mask)
+        scored_on = "held-out"
         say(f"fitting on {len(rows) - len(scored)} rows, and scoring on the {len(scored)} held out")
     descriptions = [results.described(name, s) for name, s in candidates.items()]
     return Contest(descriptions, fit_and_score(plan, candidates, monitor), scored, scored_on, files)

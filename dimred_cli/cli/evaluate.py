@@ -28,7 +28,8 @@ def evaluate(model_path: ModelPath, path: DataPath = None, **given: Any) -> None
     from dimred_cli.models.file import load_model
     from dimred_cli.report.progress import showing_progress
 
-    say, form = notes(given), result_format(given, given.get("output"))
+    say = notes(given)
+    form = result_format(given, given.get("output"))
     model = load_model(model_path)
     if (method := model.record.settings.method) in LINEAR_METHODS:
         refuse(

@@ -43,7 +43,8 @@ def reconstruct(model_path: ModelPath, table: TablePath = None, **given: Any) ->
     say, model = notes(given), load_model(model_path)
     source = data_source(table, given)
     check_outputs([given.get("output")], [model_path, source])
-    expected, names = expected_by([model], given), latent_names(model.dims)
+    expected = expected_by([model], given)
+    names = latent_names(model.dims)
     with opened(source, given, say) as rows:
         if not _is_latent(rows, model, names, given):
             stream(round_trip_rows, model, rows, expected, given, say)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from dimred_cli.cli.options import Given, check_choice, refuse
+from dimred_cli.cli.streams import notes
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.models.base import Model
 from dimred_cli.models.settings import LINEAR_METHODS
@@ -109,4 +110,9 @@ def device_for(models: Sequence[Model], given: Given) -> str | None:
         if device == "gpu":
             raise UsageError(f"--device gpu does not apply to a {models[0].record.settings.method} model")
         return None
+    if device in (None, "auto") and "scheduler" not in given:
+        from dimred_cli.fitting.device import choose_device
+
+        if choose_device(device, max(model.dense_rows for model in models)) == "gpu":
+            notes(given)("chose --device gpu")
     return device

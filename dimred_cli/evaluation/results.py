@@ -76,7 +76,8 @@ def _sharing(relevance: dict[str, np.ndarray]) -> dict[str, Any]:
     if len(relevance) < 2:
         return {"shared_dimensions": None, "private_dimensions": None}
     used = relevance_shares(relevance) > USED_SHARE
-    names, users = np.array(latent_names(used.shape[1])), used.sum(axis=0)
+    names = np.array(latent_names(used.shape[1]))
+    users = used.sum(axis=0)
     private = {view: names[own & (users == 1)] for view, own in zip(relevance, used, strict=True)}
     return {"shared_dimensions": names[users > 1], "private_dimensions": private}
 

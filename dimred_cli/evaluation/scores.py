@@ -102,7 +102,8 @@ def _target_sums(rows: Rows, prediction: Prediction) -> Sums:
     for name in prediction.targets.keys() & rows.carried.keys():
         guess = prediction.targets[name]
         if guess.dtype == object:
-            key, terms = "target_accuracy", guess == _tidy(rows.carried[name])
+            key = "target_accuracy"
+            terms = guess == _tidy(rows.carried[name])
         else:
             key, terms = "target_mse", (guess - rows.numbers(name)) ** 2
         counted = ~rows.gaps(name) & np.isfinite(prediction.mean).all(axis=1)
@@ -123,7 +124,8 @@ def is_quantity(rows: Rows, label: str | None) -> bool:
     if not np.isfinite(values).all():
         return False
     distinct = np.unique(values)
-    seldom, many = 2 * len(distinct) > len(values), len(distinct) > MOST_LEVELS
+    seldom = 2 * len(distinct) > len(values)
+    many = len(distinct) > MOST_LEVELS
     has_fractions = (distinct % 1).any()
     return (seldom or many) if has_fractions else (seldom and many)
 
@@ -171,7 +173,8 @@ def _mostly_training_rows(model: Model, rows: Rows, positions: np.ndarray) -> bo
     if known is None:
         known, new = model.record.positions, positions
     mix = np.random.default_rng(0).random(known.shape[1:]) + 1
-    seen, prints = np.sort(_fingerprints(known, mix)), _fingerprints(new, mix)
+    seen = np.sort(_fingerprints(known, mix))
+    prints = _fingerprints(new, mix)
     tolerance = 1e-9 * (seen[-1] - seen[0])
     matches = np.searchsorted(seen, prints + tolerance, "right") - np.searchsorted(seen, prints - tolerance)
     return bool(np.mean(matches > 0) > 0.5)

@@ -52,12 +52,15 @@ class Atlas:
         queries = self.projection.apply(cells).astype(np.float32)
         searched = Index(self.centers).nearest(queries, SEARCHED)
         order, edges = _sorted_by(searched.ravel(), len(self.centers))
-        found, squared = np.empty(searched.size, int), np.empty(searched.size)
+        found = np.empty(searched.size, int)
+        squared = np.empty(searched.size)
         for cluster in np.flatnonzero(np.diff(edges)):
-            visits, members = order[slice(*edges[cluster:][:2])], slice(*self.edges[cluster:][:2])
+            visits = order[slice(*edges[cluster:][:2])]
+            members = slice(*self.edges[cluster:][:2])
             own = (queries[visits // searched.shape[1]] - self.centers[cluster]) / self.unit
             distances = squared_distances(own, self.offsets[members].astype(np.float32))
-            found[visits], squared[visits] = self.rows[members][distances.argmin(1)], distances.min(1)
+            found[visits] = self.rows[members][distances.argmin(1)]
+            squared[visits] = distances.min(1)
         best = squared.reshape(searched.shape).argmin(1)
         return found.reshape(searched.shape)[np.arange(len(best)), best]
 

@@ -48,8 +48,11 @@ def _advance(
 ) -> _Search:
     """Take in what was ``found`` at the trial point, and choose the next."""
     value, slope, extras = found[0], found[1] * reach, found[2]
-    move, change = (old.trial - old.point) / reach, old.slope - slope
-    better, curved, length = value > old.value, _dot(move, change) > 1e-12, jnp.linalg.norm(move)
+    move = (old.trial - old.point) / reach
+    change = old.slope - slope
+    better = value > old.value
+    curved = _dot(move, change) > 1e-12
+    length = jnp.linalg.norm(move)
     inverse = jnp.where(curved, _updated(old.inverse, old.fresh, move, change), old.inverse * (1 + better))
     radius = jnp.where(better, jnp.clip(2 * length, old.radius, WIDEST_RADIUS), length / 3)
     inverse, radius = _select(first, (old.inverse, old.radius), (inverse, radius))
@@ -76,7 +79,8 @@ def climb(
     """
     count, dims = starts.shape
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, starts))
-    identity, yes = jnp.tile(jnp.eye(dims), (count, 1, 1)), jnp.ones(count, bool)
+    identity = jnp.tile(jnp.eye(dims), (count, 1, 1))
+    yes = jnp.ones(count, bool)
     search = _Search(
         starts, blank[0], blank[1], blank[2], identity, jnp.full(count, FIRST_RADIUS), yes, starts, yes
     )

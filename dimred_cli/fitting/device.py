@@ -68,5 +68,16 @@ def scope(device: str | None = None, rows: int = 0) -> Iterator[None]:
     from dimred_cli.gp.threads import one_thread
 
     chosen = jax.local_devices(backend=choose_device(device or _applying, rows))[0]
-    with jax.enable_x64(), jax.default_device(chosen), jax.default_matmul_precision("highest"), one_thread():
-        yield
+    try:
+        with (
+            jax.enable_x64(),
+            jax.default_device(chosen),
+            jax.default_matmul_precision("highest"),
+            one_thread(),
+        ):
+            yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        remedy = "--device cpu" if chosen.platform == "gpu" else "--sample"
+        raise DimredError(f"the {chosen.platform.upper()} ran out of memory; try {remedy}") from error

@@ -29,11 +29,8 @@ class Encoder:
     def fit(cls, kind: str, components: np.ndarray, rng: np.random.Generator) -> Self:
         centers = components[rng.permutation(len(components))[: CENTERS if kind == "kernel" else 0]]
         if kind == "mlp":
-            return cls(
-                centers,
-                1.0,
-                np.diag(np.r_[1, np.full(components.shape[1], components.var(0).sum() ** -0.5 * 2)]),
-            )
+            gains = np.full(components.shape[1], 2 * components.var(0).sum() ** -0.5)
+            return cls(centers, 1.0, np.diag([1, *gains]))
         # A bump reaches about a tenth of the rows.
         width = max(np.quantile(squared_distances(centers, centers), 0.1), 1e-3 * components.var(0).sum())
         raw = cls(centers, float(width), np.empty(0))._raw(components)

@@ -18,7 +18,9 @@ def _refill(block: Block, precision: Precision, steps: int) -> Block:
     values = block.values.copy()
     scaling = (block.gaps / precision.diagonal[:, None]).astype(values.dtype)
     residual = -precision.times(values)
-    direction, previous, first = np.zeros_like(residual), np.ones(values.shape[1], residual.dtype), None
+    direction = np.zeros_like(residual)
+    previous = np.ones(values.shape[1], residual.dtype)
+    first = None
     for _ in range(steps):
         scaled = scaling * residual
         size = np.einsum("nd,nd->d", scaled, residual)

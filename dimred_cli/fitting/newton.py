@@ -3,6 +3,7 @@ Damped Newton steps for nearly noise-free data, where the likelihood is so ill-c
 of thousands. The curvature is the average information, ½ Σ_d (∂ᵢK α_d)ᵀ K⁻¹ (∂ⱼK α_d) with α = K⁻¹Y.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -25,6 +26,7 @@ from dimred_cli.gp.solvers.exact import Exact
 NOISE = 1e-3  # of the data's variance
 MOST_WORK = 1e10  # multiplications in a step
 MOST_STEPS = 400
+MOST_DAMPING = 1e12
 WINDOW = 20
 
 
@@ -55,50 +57,49 @@ def _information(kernel: Kernel, points: Array, view: Params, values: Array) -> 
     slopes = jax.vmap(slope)(jnp.eye(dims))
     by_point = jnp.einsum("iqn,id->iqdn", jnp.einsum("qij,nj->iqn", slopes, root), weights)
     by_point += jnp.einsum("ni,iqd->iqdn", root, jnp.einsum("qij,jd->iqd", slopes, weights))
-    by_view = jax.jacfwd(lambda own: (root @ (noisy_covariance(kernel, own, points) @ weights)).T.ravel())(
-        view
-    )
+
+    def pushed(own: Params) -> Array:
+        return (root @ (noisy_covariance(kernel, own, points) @ weights)).T.ravel()
+
+    by_view = jax.jacfwd(pushed)(view)
     others = [leaf.reshape(len(leaf), -1).T for leaf in jax.tree.leaves(by_view)]
     whitened = jnp.concatenate([by_point.reshape(rows * dims, -1), *others])
     return whitened @ whitened.T / 2
 
 
+def _damped_step(
+    fit: Fit, arrays: Params, value: float, gradient: Params, damping: float
+) -> tuple[Fit, float, Params, float] | None:
+    """The first step that climbs as the damping grows: the fit, its value and gradient, and the next damping."""
+    coordinates = Coordinates(fit.params, step_sizes(fit))
+    slope = coordinates.at(np.zeros(len(coordinates)))[1]
+    kernel = fit.structure.views[0].kernel
+    values = fit.data.blocks[0].factor.astype(float)
+    information = _information(kernel, fit.params["latent"]["mean"], fit.params["views"][0], values)
+    curvature = np.asarray(information) * slope * slope[:, None]
+    ascent = coordinates.flatten(gradient) * slope
+    while damping < MOST_DAMPING:
+        with suppress(LinAlgError):
+            factor = cho_factor(curvature + damping * np.eye(len(slope)), check_finite=False)
+            trial = coordinates.at(cho_solve(factor, ascent, check_finite=False))[0]
+            (trial_value, _), trial_gradient = fit.structure.value_and_gradient(trial, arrays)
+            if trial_value > value and fit.can_factor(trial):
+                return replace(fit, params=trial), trial_value, trial_gradient, damping / 3
+        damping *= 4
+    return None
+
+
 def polish(fit: Fit, run: Run, rng: np.random.Generator, tolerance: float) -> Fit:
-    structure, values = fit.structure, fit.data.blocks[0].factor.astype(float)
-    arrays = structure.prepare(fit.params, fit.data, rng)
-    (value, _), gradient = structure.value_and_gradient(fit.params, arrays)
+    arrays = fit.structure.prepare(fit.params, fit.data, rng)
+    (value, _), gradient = fit.structure.value_and_gradient(fit.params, arrays)
     damping = 1.0
     history: list[float] = []
     while len(history) < MOST_STEPS and not run.stopped and run.step(float(value) / fit.cells):
         history.append(float(value))
         if len(history) > WINDOW and history[-1] - history[-1 - WINDOW] < WINDOW * tolerance * fit.cells:
             return fit
-        coordinates = Coordinates(fit.params, step_sizes(fit))
-        slope = coordinates.at(np.zeros(len(coordinates)))[1]
-        information = _information(
-            structure.views[0].kernel, fit.params["latent"]["mean"], fit.params["views"][0], values
-        )
-        curvature, ascent = (
-            np.asarray(information) * slope * slope[:, None],
-            coordinates.flatten(gradient) * slope,
-        )
-        while damping < 1e12:
-            try:
-                factor = cho_factor(curvature + damping * np.eye(len(slope)), check_finite=False)
-                trial = coordinates.at(cho_solve(factor, ascent, check_finite=False))[0]
-                (trial_value, _), trial_gradient = structure.value_and_gradient(trial, arrays)
-                if trial_value > value and fit.can_factor(trial):
-                    fit, value, gradient, damping = (
-                        replace(fit, params=trial),
-                        trial_value,
-                        trial_gradient,
-                        damping / 3,
-                    )
-                    break
-            except LinAlgError:
-                pass
-            damping *= 4
-        else:
+        if (step := _damped_step(fit, arrays, value, gradient, damping)) is None:
             return fit
+        fit, value, gradient, damping = step
     run.reason = run.reason or "max-iters"
     return fit

@@ -25,7 +25,8 @@ class Coordinates:
     def __init__(self, params: Params, step: Callable[[tuple], float | np.ndarray]) -> None:
         entries, self._tree = jax.tree.flatten_with_path(params)
         paths = [tuple(getattr(key, "key", getattr(key, "idx", None)) for key in path) for path, _ in entries]
-        names, leaves = [path[-1] for path in paths], [np.asarray(leaf) for _, leaf in entries]
+        names = [path[-1] for path in paths]
+        leaves = [np.asarray(leaf) for _, leaf in entries]
         self._shapes = [leaf.shape for leaf in leaves]
         sizes = [leaf.size for leaf in leaves]
         self._ends = np.cumsum(sizes)[:-1]
@@ -47,7 +48,8 @@ class Coordinates:
 
     def at(self, vector: np.ndarray) -> tuple[Params, np.ndarray]:
         """The parameters, and the derivative of each entry in its coordinate."""
-        flat, slope = self._origin + self.steps * vector, self.steps.copy()
+        flat = self._origin + self.steps * vector
+        slope = self.steps.copy()
         logs = flat[self._positive]
         grown = np.exp(logs.clip(-LOG_LIMIT, LOG_LIMIT))
         flat[self._positive] = grown + self._floor
@@ -82,9 +84,8 @@ def _run(
         options = {"maxiter": endless, "maxfun": endless, "ftol": 1e-12, "gtol": 1e-9, "maxcor": 10}
         minimize(function, start, jac=True, method="L-BFGS-B", options=options)
     elif optimizer == "tnc":
-        minimize(
-            function, start, jac=True, method="TNC", options={"maxfun": endless, "scale": np.ones_like(start)}
-        )
+        # From a start of zeros its scale is 1 already. Given `scale` alone, it would leave `offset` uninitialized.
+        minimize(function, start, jac=True, method="TNC", options={"maxfun": endless})
     else:
         from paramz.optimization.scg import SCG
 
@@ -117,7 +118,8 @@ def maximize(
             return last[1], last[2].copy()
         params, slope = coordinates.at(vector)
         value, gradient = objective(params)
-        value, flat = float(value), coordinates.flatten(gradient) * slope
+        value = float(value)
+        flat = coordinates.flatten(gradient) * slope
         used += 1
         if np.isfinite(value) and np.isfinite(flat).all():
             if used == 1:

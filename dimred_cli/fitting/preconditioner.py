@@ -23,7 +23,9 @@ def _information(solver: Solver, params: Params, dims: int) -> np.ndarray:
 def step_sizes(
     fit: Fit, held: Callable[[tuple], bool] = lambda path: False
 ) -> Callable[[tuple], np.ndarray | float]:
-    structure, params, rows = fit.structure, fit.params, len(fit.data)
+    structure = fit.structure
+    params = fit.params
+    rows = len(fit.data)
     dims = structure.inputs(params, fit.data.side).mean.shape[1]
     first = FIRST_MOVE * np.sqrt(fit.cells)
     views = zip(structure.views, params["views"], strict=True)

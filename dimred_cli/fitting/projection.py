@@ -20,7 +20,8 @@ def _axes(centered: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     squares, vectors = np.linalg.eigh(
         (centered.T @ centered if tall else centered @ centered.T).astype(float)
     )
-    squares, axes = squares[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+    squares = squares[::-1][:count].clip(0)
+    axes = vectors[:, ::-1][:, :count]
     if not tall:
         axes = np.linalg.qr(centered.T @ axes.astype(centered.dtype))[0]
     return axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(count)]), squares / len(centered)
@@ -36,16 +37,14 @@ class Projection:
     @classmethod
     def fit(cls, values: np.ndarray, components: int = COMPONENTS) -> "Projection":
         """NaN is a gap. Gaps take their conditional means, for a few rounds."""
-        sample = (
-            values[np.random.default_rng(0).permutation(len(values))[:SAMPLE]]
-            if len(values) > SAMPLE
-            else values
-        )
+        sample = values
+        if len(values) > SAMPLE:
+            sample = values[np.random.default_rng(0).permutation(len(values))[:SAMPLE]]
         gaps, count = np.isnan(sample), min(components, *sample.shape)
         seen = np.maximum((~gaps).sum(0), 1)
-        filled = (
-            np.where(gaps, np.nansum(sample, 0) / seen.astype(sample.dtype), sample) if gaps.any() else sample
-        )
+        filled = sample
+        if gaps.any():
+            filled = np.where(gaps, np.nansum(sample, 0) / seen.astype(sample.dtype), sample)
         # Wide tables have many cells to a component, and settle at once.
         for _ in range(FILL_ROUNDS if sample.shape[1] < 4 * count else 1):
             center = filled.mean(0, dtype=float)
@@ -77,9 +76,7 @@ class Projection:
             found.append(scores)
         return np.concatenate(found)
 
-    def fill(self, values: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
-        scores = self.apply(values) if scores is None else scores
-        guess = scores.astype(values.dtype) @ self.axes.T.astype(values.dtype) + self.center.astype(
-            values.dtype
-        )
+    def fill(self, values: np.ndarray) -> np.ndarray:
+        guess = self.apply(values).astype(values.dtype) @ self.axes.T.astype(values.dtype)
+        guess += self.center.astype(values.dtype)
         return np.where(np.isnan(values), guess, values)

@@ -12,8 +12,8 @@ import numpy as np
 from dimred_cli.gp.arrays import Array, Params, batch, map_chunks
 from dimred_cli.gp.expression import is_local
 from dimred_cli.gp.latents import Points
+from dimred_cli.gp.local import LOCAL_ROWS, Local
 from dimred_cli.gp.objective import Data, Structure
-from dimred_cli.gp.predictors import LOCAL_ROWS, Local
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.neighbors import Neighbors
 
@@ -34,9 +34,11 @@ class _Scores:
     weights: list[np.ndarray]
 
     def add_view(self, block: Block, mean: np.ndarray, variance: np.ndarray) -> None:
-        cost, values = np.log(variance) + mean**2 / variance, block.values
+        cost = np.log(variance) + mean**2 / variance
+        values = block.values
         if block.gaps is None:
-            counts, cost = np.ones_like(values[:, :1]), cost.sum(1, keepdims=True)
+            counts = np.ones_like(values[:, :1])
+            cost = cost.sum(1, keepdims=True)
         else:
             counts, values = ~block.gaps, np.where(block.gaps, 0, values)
         self.features.extend([values, np.einsum("nd,nd->n", values, values)[:, None], counts])
@@ -59,9 +61,8 @@ class _Scores:
 
 @jax.jit
 def _best(features: Array, weights: Array, barred: Array) -> Array:
-    voters = jnp.where(
-        barred < 0, len(features), barred
-    )  # past the end is dropped, but a negative would wrap
+    # An index past the end is dropped, but a negative one would wrap.
+    voters = jnp.where(barred < 0, len(features), barred)
     scores = (features @ weights.T).at[voters, jnp.arange(len(weights))[:, None]].set(-jnp.inf, mode="drop")
     return scores.argmax(1)
 
@@ -102,10 +103,12 @@ def relocate(
     The new parameters, and how many rows moved. A row's own position has been polished and a candidate has not,
     so at full ``boldness`` (1) a row also moves for a small loss.
     """
-    positions, predictors = params["latent"]["mean"], _predictors(structure, params, data)
+    positions = params["latent"]["mean"]
+    predictors = _predictors(structure, params, data)
     others = [predictor.index.others(predictor.size) for predictor in predictors]
     candidates = _candidates(positions, others[0], MOST_CANDIDATES, rng)
-    scores, sets = _Scores([], []), [predictor.nearby(candidates) for predictor in predictors]
+    scores = _Scores([], [])
+    sets = [predictor.nearby(candidates) for predictor in predictors]
     offered = [
         predictor.predict_from(candidates, own) for predictor, own in zip(predictors, sets, strict=True)
     ]

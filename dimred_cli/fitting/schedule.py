@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -48,27 +49,28 @@ def evaluate(fit: Fit, rng: np.random.Generator) -> tuple[float, float]:
 def stretched(params: Params, factor: float) -> Params:
     """With the views' lengthscales such that the positions span ``factor`` times as many of them."""
 
-    def leaf(own: Params) -> Params:
-        name = "period" if "period" in own else "lengthscale"
-        return own | {name: own[name] / factor} if name in own else own
-
-    def is_leaf(node: object) -> bool:
+    def is_kernel(node: Any) -> bool:
         return isinstance(node, dict) and "lengthscale" in node
 
-    return params | {
-        "views": jax.tree.map(lambda n: leaf(n) if is_leaf(n) else n, params["views"], is_leaf=is_leaf)
-    }
+    def shrink(node: Any) -> Any:
+        if not is_kernel(node):
+            return node
+        name = "period" if "period" in node else "lengthscale"
+        return node | {name: node[name] / factor}
+
+    return params | {"views": jax.tree.map(shrink, params["views"], is_leaf=is_kernel)}
 
 
 def choose_lengthscale(fit: Fit, rng: np.random.Generator) -> Fit:
     """Halve the lengthscales for as long as that helps, for a start of unit spread."""
     # A few inducing points do best when they start nearly linear and bend as the fit goes on.
     least = 0.3 if fit.structure.views[0].kind == "bound" else 1.0
-    arrays, best, factor = fit.structure.prepare(fit.params, fit.data, rng), -np.inf, least / 2
+    arrays = fit.structure.prepare(fit.params, fit.data, rng)
+    best = -np.inf
+    factor = least / 2
     # Wider than this, rows are so far apart that the kernel passes for noise, which suits a poor start too well.
-    widest = max(
-        2, len(fit.data) ** (1 / min(2, fit.structure.inputs(fit.params, fit.data.side).mean.shape[1])) / 6
-    )
+    dims = fit.structure.inputs(fit.params, fit.data.side).mean.shape[1]
+    widest = max(2, len(fit.data) ** (1 / min(2, dims)) / 6)
     while 2 * factor <= widest:
         value = float(fit.structure.value_and_gradient(stretched(fit.params, 2 * factor), arrays)[0][0])
         if value <= best:
@@ -129,6 +131,8 @@ def _recover(fit: Fit) -> Fit:
     views = [view | {"noise": 10 * view["noise"]} for view in fit.params["views"]]
     if np.max(views[0]["noise"]) > 1e6:
         raise DimredError("the likelihood is not finite at these kernel parameters; try other start values")
+    if layers := fit.params["latent"].get("layers"):
+        fit = _with_hidden_noise(fit, min(10 * float(layers[0]["map"]["noise"]), 1.0))
     return replace(fit, params=fit.params | {"views": views})
 
 
@@ -162,18 +166,16 @@ def refine(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
     tolerance, first = _tolerance(fit), len(run.trace)
     window = 3 if any(view.is_random for view in fit.structure.views) else 1
     relocations = MOST_RELOCATIONS if plan.relocating and can_relocate(fit.structure, fit.data) else 0
+    budget = plan.steps or plan.most_steps
     history: list[tuple[int, float]] = []
-    while not run.stopped and (used := len(run.trace) - first) < (plan.steps or plan.most_steps):
+    while not run.stopped and (used := len(run.trace) - first) < budget:
         if relocations and history:
             run.monitor.report("relocating rows")
-            params, moved = relocate(
-                fit.structure, fit.params, fit.data, rng, (relocations - 1) / MOST_RELOCATIONS
-            )
+            boldness = (relocations - 1) / MOST_RELOCATIONS
+            params, moved = relocate(fit.structure, fit.params, fit.data, rng, boldness)
             fit = replace(fit, params=params)
             relocations = relocations - 1 if moved > SETTLED * len(fit.data) else 0
-        steps = min(
-            _longest_round(fit, relocations > 0), max(30, used // 2), (plan.steps or plan.most_steps) - used
-        )
+        steps = min(_longest_round(fit, relocations > 0), max(30, used // 2), budget - used)
         fit, outcome = _round(fit, run, rng, steps, plan)
         if not np.isfinite(outcome.first_value):
             fit = _recover(fit)

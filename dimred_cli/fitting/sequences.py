@@ -41,7 +41,8 @@ def smooth(
     sequences: np.ndarray,
 ) -> np.ndarray:
     """``positions`` has a row for each row of ``values``, which move, and then the anchors, which do not."""
-    free, anchors = {"mean": positions[: len(values)]}, positions[len(values) :]
+    free = {"mean": positions[: len(values)]}
+    anchors = positions[len(values) :]
     for _ in range(ROUNDS):
         target = jax.device_put(embedder.target(free["mean"], values, inputs))
         # A new recording differs from the training rows by more than their noise. Its cells count for that much

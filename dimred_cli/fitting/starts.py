@@ -10,7 +10,7 @@ from dimred_cli.fitting.tsne import tsne
 from dimred_cli.gp.nearest import Index
 
 LANDMARKS = 400
-JITTER = 3e-3
+JITTER, SHAKE = 3e-3, 0.1
 
 
 class Start(NamedTuple):
@@ -25,7 +25,8 @@ class Start(NamedTuple):
 def _neighbor_graph(points: np.ndarray, neighbors: int) -> csr_array:
     """Distances to each row's nearest others, with the shortest links that join the graph into one piece."""
     rows = len(points)
-    first, second = np.repeat(np.arange(rows), neighbors), Index(points).others(neighbors).ravel()
+    first = np.repeat(np.arange(rows), neighbors)
+    second = Index(points).others(neighbors).ravel()
     while True:
         # A zero length would read as no link.
         lengths = np.linalg.norm(points[first] - points[second], axis=1) + 1e-12
@@ -36,10 +37,12 @@ def _neighbor_graph(points: np.ndarray, neighbors: int) -> csr_array:
             return graph
         # Each piece links to its nearest other piece, which at least halves their number.
         for own in range(count):
-            inside, outside = np.flatnonzero(piece == own), np.flatnonzero(piece != own)
+            inside = np.flatnonzero(piece == own)
+            outside = np.flatnonzero(piece != own)
             across = outside[Index(points[outside]).nearest(points[inside], 1)[:, 0]]
             best = np.linalg.norm(points[inside] - points[across], axis=1).argmin()
-            first, second = np.append(first, inside[best]), np.append(second, across[best])
+            first = np.append(first, inside[best])
+            second = np.append(second, across[best])
 
 
 def unfold(graph: csr_array, dims: int, rng: np.random.Generator) -> np.ndarray:
@@ -71,10 +74,8 @@ def _tear(graph: csr_array, points: np.ndarray, dims: int, rng: np.random.Genera
         frames[row] = frames[row] @ left @ right
         chart[row] = chart[parent] + (points[row] - points[parent]) @ (frames[row] + frames[parent]) / 2
     links = graph.tocoo()
-    kept = (
-        np.linalg.norm(chart[links.row] - chart[links.col], axis=1)
-        < 2 * links.data + np.median(links.data) / 2
-    )
+    apart = np.linalg.norm(chart[links.row] - chart[links.col], axis=1)
+    kept = apart < 2 * links.data + np.median(links.data) / 2
     kept |= (parents[links.row] == links.col) | (parents[links.col] == links.row)
     return csr_array((links.data[kept], (links.row[kept], links.col[kept])), graph.shape)
 
@@ -106,7 +107,8 @@ def compute_start(
         return _widen(points, dims)
     if name == "tsne":
         return tsne(points, jittered(_widen(points, dims), rng), rng)
-    graph, count = _neighbor_graph(points, neighbors), min(dims, len(points) - 1)
+    graph = _neighbor_graph(points, neighbors)
+    count = min(dims, len(points) - 1)
     if start.torn and dims < points.shape[1]:
         graph = _tear(graph, points[:, : dims + 8], dims, rng)
     return _widen((_spectral if name == "spectral" else unfold)(graph, count, rng), dims)
@@ -115,6 +117,5 @@ def compute_start(
 def jittered(start: np.ndarray, rng: np.random.Generator, shaken: bool = False) -> np.ndarray:
     """Centered, with deviation 1 on the widest axis, and a little noise: coincident rows are a saddle point."""
     centered = start - start.mean(0)
-    return centered / (centered.std(0).max() or 1.0) + (0.1 if shaken else JITTER) * rng.standard_normal(
-        start.shape
-    )
+    noise = (SHAKE if shaken else JITTER) * rng.standard_normal(start.shape)
+    return centered / (centered.std(0).max() or 1.0) + noise

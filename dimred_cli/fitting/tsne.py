@@ -26,7 +26,8 @@ def _affinities(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     squared = np.stack([((points - points[column]) ** 2).sum(1) for column in others.T], 1)
     squared -= squared[:, :1]
     squared /= squared.mean(1, keepdims=True) + 1e-30
-    log_precision, target = np.zeros((rows, 1), points.dtype), np.log(max(count / 3, 1))
+    log_precision = np.zeros((rows, 1), points.dtype)
+    target = np.log(max(count / 3, 1))
     for step in 8 * 0.5 ** np.arange(12):  # bisection for the perplexity
         energy = squared * np.exp(log_precision)
         weights = np.exp(-energy)
@@ -39,7 +40,8 @@ def _affinities(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     row, column, weight = graph.row[order], graph.col[order], graph.data[order]
     rank = np.arange(len(row)) - np.searchsorted(row, row)
     kept = rank < 32
-    links, strengths = np.zeros((rows, 32), np.int32), np.zeros((rows, 32), np.float32)
+    links = np.zeros((rows, 32), np.int32)
+    strengths = np.zeros((rows, 32), np.float32)
     links[row[kept], rank[kept]], strengths[row[kept], rank[kept]] = column[kept], weight[kept]
     return links, strengths / strengths.sum()
 

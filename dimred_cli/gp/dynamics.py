@@ -144,7 +144,8 @@ class Autoregressive(Dynamics):
 
     def extend(self, positions: np.ndarray, unknown: np.ndarray, side: Side, arrays: Params) -> np.ndarray:
         """Past a sequence's last known row, follow the learned flow."""
-        positions, (center, spread) = super().extend(positions, unknown, side, arrays), arrays["gauge"]
+        positions = super().extend(positions, unknown, side, arrays)
+        center, spread = arrays["gauge"]
         last = np.full(side.sequences.max() + 1, -np.inf)
         np.maximum.at(last, side.sequences[~unknown], side.times[~unknown])
         flow = partial(Basis.moments, arrays["field"])

@@ -26,17 +26,16 @@ def _gaussian_bumps(mean: Array, width: Array, log_height: Array, centers: Array
 
 
 def _rbf(p: Params, mean: Array, variance: Array, weight: Array, inducing: Array) -> Statistics:
-    mean, variance, inducing = (
-        mean / p["lengthscale"],
-        variance / p["lengthscale"] ** 2,
-        inducing / p["lengthscale"],
-    )
+    mean = mean / p["lengthscale"]
+    variance = variance / p["lengthscale"] ** 2
+    inducing = inducing / p["lengthscale"]
     first = _gaussian_bumps(mean, 2 * (1 + variance), -jnp.log1p(variance).sum(1) / 2, inducing)
     # k(z, x) k(x, z') is a bump at the midpoint of z and z', times a factor of their distance alone.
     i, j = np.triu_indices(len(inducing))
     pair = np.zeros((len(inducing),) * 2, int)
     pair[i, j] = pair[j, i] = np.arange(len(i))
-    midpoints, apart = (inducing[i] + inducing[j]) / 2, ((inducing[i] - inducing[j]) ** 2).sum(1)
+    midpoints = (inducing[i] + inducing[j]) / 2
+    apart = ((inducing[i] - inducing[j]) ** 2).sum(1)
     bumps = _gaussian_bumps(mean, 1 + 2 * variance, -jnp.log1p(2 * variance).sum(1) / 2, midpoints)
     second = ((weight @ bumps) * jnp.exp(-apart / 4))[pair]
     return p["variance"] * weight.sum(), p["variance"] * first * weight[:, None], p["variance"] ** 2 * second
@@ -69,7 +68,8 @@ def sampled(
 ) -> Statistics:
     """Averages over ``samples``, (rows, draws, dims). Plain points are the case of one draw."""
     rows, draws, dims = samples.shape
-    flat, weights = samples.reshape(-1, dims), jnp.repeat(weight, draws)
+    flat = samples.reshape(-1, dims)
+    weights = jnp.repeat(weight, draws)
     cross = covariance(kernel, params, flat, inducing) * weights[:, None]
     zeroth = weights @ diagonal(kernel, params, flat) / draws
     return zeroth, cross.reshape(rows, draws, -1).mean(1), cross.T @ cross / draws

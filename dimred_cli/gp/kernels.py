@@ -29,7 +29,8 @@ def _squared_distance_tangent(
 ) -> tuple[Array, Array]:
     # Written as one matrix product, whose transpose is far cheaper than 2Q reductions over (n, m).
     origin = points[1][..., :1, :]
-    (a, b), (da, db) = (point - origin for point in points), tangents
+    a, b = (point - origin for point in points)
+    da, db = tangents
 
     def widen(x: Array, scalar: Array) -> Array:
         return jnp.concatenate([x, jnp.broadcast_to(scalar, x[..., :1].shape)], -1)

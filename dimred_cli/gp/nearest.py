@@ -50,11 +50,8 @@ class Index:
     def nearest(self, queries: np.ndarray, count: int, observed: np.ndarray | None = None) -> np.ndarray:
         """(queries, count) row numbers, nearest first. Only each query's ``observed`` cells count."""
         count = min(count, len(self.points))
-        if (
-            self.points.shape[1] <= TREE_DIMS
-            and observed is None
-            and len(queries) * len(self.points) > TREE_PAIRS
-        ):
+        suits_tree = self.points.shape[1] <= TREE_DIMS and observed is None
+        if suits_tree and len(queries) * len(self.points) > TREE_PAIRS:
             workers = -1 if len(queries) * count > 20_000 else 1
             return self._tree.query(queries, count, workers=workers)[1].reshape(len(queries), count)
         size = max(256, BLOCK_CELLS // len(self.points))
@@ -101,7 +98,9 @@ def earlier_neighbors(points: np.ndarray, groups: np.ndarray, count: int) -> np.
     used = groups >= 0
     centers = (points[groups] * used[..., None]).sum(1) / used.sum(1, keepdims=True)
     order, ends = groups[used], np.cumsum(used.sum(1))
-    starts, sets, first = ends - used.sum(1), np.full((len(groups), count), -1), 0
+    starts = ends - used.sum(1)
+    sets = np.full((len(groups), count), -1)
+    first = 0
     while first < len(groups):
         # One search serves a run of groups. At least 4 in 5 of its candidates are earlier, but later ones come
         # in clumps, so it asks for a few groups more than it needs.
@@ -109,9 +108,8 @@ def earlier_neighbors(points: np.ndarray, groups: np.ndarray, count: int) -> np.
         asked = count + count // 4 + 2 * groups.shape[1] if first else ends[last - 1]
         found = Index(points[order[: ends[last - 1]]]).nearest(centers[first:last], asked)
         later = found >= starts[first:last, None]
-        kept = np.take_along_axis(np.where(later, -1, order[found]), later.argsort(1, kind="stable"), 1)[
-            :, :count
-        ]
+        earlier_first = later.argsort(1, kind="stable")[:, :count]
+        kept = np.take_along_axis(np.where(later, -1, order[found]), earlier_first, 1)
         sets[first:last, : kept.shape[1]] = kept
         first = last
     return sets

@@ -80,7 +80,8 @@ class Structure:
 
     def terms(self, params: Params, arrays: Params) -> tuple[Array, Array]:
         """The objective, and the log-likelihood in it. A variational bound is one whole, priors and all."""
-        inputs, positions = self.inputs(params, arrays["side"]), self.positions(params, arrays["side"])
+        inputs = self.inputs(params, arrays["side"])
+        positions = self.positions(params, arrays["side"])
         likelihood = arrays["gap_entropy"] + self.latent.bound(params["latent"], arrays["latent"])
         for view, own, given in zip(self.views, params["views"], arrays["views"], strict=True):
             likelihood += view.log_likelihood(own, after(likelihood, inputs), given)
@@ -97,7 +98,6 @@ class Structure:
 
     def value_and_gradient(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
         """``terms``, and the objective's gradient in the shape of ``params``."""
-        with threads_for(
-            max(view.dense_work(own) for view, own in zip(self.views, arrays["views"], strict=True))
-        ):
+        work = max(view.dense_work(own) for view, own in zip(self.views, arrays["views"], strict=True))
+        with threads_for(work):
             return jax.block_until_ready(self._differentiated(params, arrays))

@@ -73,8 +73,10 @@ class Discriminative(Prior):
     def _scatter(mean: Array, members: Array) -> tuple[Array, Array, Array]:
         counts, labeled = members.sum(0), members.sum(1, keepdims=True)
         centers = members.T @ mean / counts[:, None]
-        within, between = (mean - members @ centers) * labeled, centers - counts @ centers / counts.sum()
-        within, between = within.T @ within, (between.T * counts) @ between
+        within = (mean - members @ centers) * labeled
+        between = centers - counts @ centers / counts.sum()
+        within = within.T @ within
+        between = (between.T * counts) @ between
         # Without a floor, one dimension could flatten the classes and so switch the prior off for the rest.
         floor = 1e-2 * between + 1e-12 * np.eye(mean.shape[1])
         return centers, within + floor, between

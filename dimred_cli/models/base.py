@@ -91,6 +91,11 @@ class Model(ABC):
         return True
 
     @property
+    def dense_rows(self) -> int:
+        """How many training rows every prediction reads: what decides whether a GPU helps to apply the model."""
+        return 0
+
+    @property
     def training_values(self) -> np.ndarray | None:
         """The training rows, where the model has to hold them."""
         return None

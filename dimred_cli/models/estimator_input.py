@@ -66,7 +66,8 @@ class Input:
         present = [name in self._position for name in columns]
         values = self._numbers([self._position[name] for name in columns if name in self._position])
         if not all(present):
-            given, values = values, np.full((len(values), len(columns)), np.nan)
+            given = values
+            values = np.full((len(values), len(columns)), np.nan)
             values[:, present] = given
         text = {name: self._text(name) for name in carried if name in self._position}
         return Rows(values, tuple(columns), text, header=self.header, named=self.named)

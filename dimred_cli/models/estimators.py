@@ -53,7 +53,9 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
     def _adopt(self, model: Model, header: Sequence[str], numeric: Sequence[str]) -> Self:
         """``numeric`` also has the columns that the model left out for being empty."""
-        self.model_, self._header, self._numeric = model, tuple(header), tuple(numeric)
+        self.model_ = model
+        self._header = tuple(header)
+        self._numeric = tuple(numeric)
         self.n_features_in_ = len(header)
         self.__dict__.pop("feature_names_in_", None)
         if model.record.named:
@@ -97,7 +99,8 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
     def inverse_transform(self, X: Any, return_std: bool = False) -> Any:
         """Positions as rows of ``columns_``, in the data's units. Observed inputs follow the positions."""
-        names, given = self.get_feature_names_out().tolist(), Input(X, self)
+        names = self.get_feature_names_out().tolist()
+        given = Input(X, self)
         side = [name for name in self.model_.side_columns if name not in self.model_.target_columns]
         by_name = not set(names).isdisjoint(given.header)
         given.match(names + side, by_name, [names, names + side], "inverse_transform")

@@ -10,7 +10,8 @@ def filled(model: Model, rows: Rows, with_std: bool) -> Prediction:
     """Observed cells stay as they are, and are certain."""
     prediction = model.fill(rows, with_std)
     gaps = np.isnan(rows.values)
-    targets, targets_std = dict(prediction.targets), dict(prediction.targets_std)
+    targets = dict(prediction.targets)
+    targets_std = dict(prediction.targets_std)
     for name in targets.keys() & rows.carried.keys():
         given = rows.carried[name] if targets[name].dtype == object else rows.numbers(name)
         targets[name] = np.where(rows.gaps(name), targets[name], given)

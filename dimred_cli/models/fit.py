@@ -31,8 +31,9 @@ def _listed(names: Iterable[object]) -> str:
 
 
 def _usable(rows: Rows, settings: Settings) -> tuple[Rows, np.ndarray, list[str]]:
-    """Without the rows and columns that have nothing observed; which rows were kept; and what to tell the user."""
-    kept, seen = np.zeros(len(rows), bool), np.zeros(len(rows.columns), bool)
+    """Without the columns that have nothing observed; which rows have something; and what to tell the user."""
+    kept = np.zeros(len(rows), bool)
+    seen = np.zeros(len(rows.columns), bool)
     for block in row_blocks(*rows.values.shape):
         observed = ~np.isnan(rows.values[block])
         kept[block] = observed.any(1)
@@ -52,7 +53,6 @@ def _usable(rows: Rows, settings: Settings) -> tuple[Rows, np.ndarray, list[str]
         notes.append(
             f"left out {len(where)} of {len(rows)} rows, with nothing observed ({place} {_listed(where)})"
         )
-        rows = rows.take(kept)
     dims = settings.layers[-1] if settings.layers else settings.dims
     if dims is None and settings.variance is None:
         dims = 2
@@ -87,7 +87,7 @@ def fit_model(
             )
         from dimred_cli.models.linear import fit_linear
 
-        model = fit_linear(usable, settings)
+        model = fit_linear(usable if kept.all() else usable.take(kept), settings)
     else:
         if resume is None:
             check_start(settings)

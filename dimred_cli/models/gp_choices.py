@@ -44,19 +44,14 @@ def _start(settings: Settings, rows: int) -> str | None:
         leaf.name not in ("linear", "bias", "white") for leaf in parse_kernel(str(settings.kernel)).leaves
     )
     # t-SNE tears a time series into pieces, and gains nothing where there is room for every direction.
-    return (
-        "tsne"
-        if curved and rows >= SMALL_ROWS and not settings.dynamics and int(settings.dims or 0) <= 3
-        else "pca"
-    )
+    suits_tsne = curved and rows >= SMALL_ROWS and not settings.dynamics and int(settings.dims or 0) <= 3
+    return "tsne" if suits_tsne else "pca"
 
 
 def resolve(settings: Settings, rows: int, columns: int) -> Settings:
     """``settings.dims`` must no longer be ``auto``. Resolved settings resolve to themselves."""
-    bayesian, timed = (
-        settings.method in BAYESIAN_METHODS,
-        settings.dynamics or settings.time or settings.sequence,
-    )
+    bayesian = settings.method in BAYESIAN_METHODS
+    timed = settings.dynamics or settings.time or settings.sequence
     dims = settings.layers[-1] if settings.layers else 2 if settings.dims is None else int(settings.dims)
     defaults: dict[str, Any] = {
         "kernel": "rbf" if bayesian else "matern52",  # RBF has closed-form expectations
@@ -94,7 +89,8 @@ def resolve(settings: Settings, rows: int, columns: int) -> Settings:
 
 
 def check_exact_size(rows: int, engine: str, remedy: str) -> None:
-    needed, free = DENSE_COPIES[engine] * 8 * rows**2, free_memory()
+    needed = DENSE_COPIES[engine] * 8 * rows**2
+    free = free_memory()
     if rows > MOST_EXACT_ROWS or needed > free:
         limit = (
             f"takes at most {MOST_EXACT_ROWS:,} rows" if needed <= free else f"{free / 1e9:.1f} GB is free"
@@ -112,16 +108,16 @@ def check_size(settings: Settings, rows: int, columns: int) -> None:
         )
     if settings.solver == "exact":
         local = is_local(parse_kernel(str(settings.kernel))) and settings.engine == "jax"
-        remedy = (
-            f"use --solver {'neighbors' if local else 'inducing'}"
-            if settings.outputs == "independent"
-            else "use --sample"
-        )
+        remedy = f"use --solver {'neighbors' if local else 'inducing'}"
+        if settings.outputs != "independent":
+            remedy = "use --sample"
         if settings.device == "cpu" or rows > MOST_EXACT_ROWS:
             check_exact_size(rows, str(settings.engine), remedy)
-    per_row = 24 * columns + 5000 + 48 * (settings.inducing or 0) * (settings.method not in BAYESIAN_METHODS)
-    if settings.engine == "gpy" and settings.method in BAYESIAN_METHODS:
-        per_row += 32 * (settings.inducing or 0) ** 2
+    per_row, inducing = 24 * columns + 5000, settings.inducing or 0
+    if settings.method not in BAYESIAN_METHODS:
+        per_row += 48 * inducing
+    elif settings.engine == "gpy":
+        per_row += 32 * inducing**2
     if rows * per_row > (free := free_memory()):
         raise DimredError(
             f"fitting {rows:,} rows needs about {rows * per_row / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free; "

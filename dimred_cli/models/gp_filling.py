@@ -102,13 +102,16 @@ class Filler:
 
     def _calibrate(self, number: int, absent: bool) -> Blend | None:
         model, (reduced, trials) = self.model, self._reduced
-        truth, scored = model.layout.scaling.apply(model.raw[trials]), np.zeros(model.raw.shape[1], bool)
+        truth = model.layout.scaling.apply(model.raw[trials])
+        scored = np.zeros(model.raw.shape[1], bool)
         scored[model.layout.views[number].index] = True
         hidden = scored & (absent | (np.random.default_rng(0).random(truth.shape) < HIDDEN))
         cells = np.where(hidden, np.nan, truth)
         cells[:, len(model.record.columns) :] = np.nan
         usable = ~np.isnan(cells).all(1)
-        truth, cells, inputs = truth[usable], cells[usable], model.fit.data.side.take(trials[usable]).inputs
+        truth = truth[usable]
+        cells = cells[usable]
+        inputs = model.fit.data.side.take(trials[usable]).inputs
         scored = hidden[usable] & ~np.isnan(truth) & model.layout.scaling.varies
         if scored.sum() < LEAST_CELLS:
             return None
@@ -124,30 +127,39 @@ class Filler:
             np.where(scored, truth, np.nan)[:, own], (mean[:, own], variance[:, own]), by_ridge
         )
 
+    def _improve_view(
+        self, number: int, absent: bool, points: np.ndarray, cells: np.ndarray, moments: Moments
+    ) -> None:
+        """In the rows that lack the whole view if ``absent``, and else in those that lack part of it."""
+        model, view = self.model, self.model.layout.views[number]
+        gaps = np.isnan(cells[:, view.index]) & ~np.isnan(points).any(1, keepdims=True)
+        rows = np.flatnonzero(gaps.any(1) & (gaps.all(1) == absent))
+        if not len(rows):
+            return
+        if (number, absent) not in self._blends:
+            self._blends[number, absent] = self._calibrate(number, absent)
+        if blend := self._blends[number, absent]:
+            sets = self._sets(points[rows], cells[rows])
+            mean, variance = regress(model.training_cells, sets, cells[rows], blend.ridge)
+            where = np.ix_(rows, view.columns)
+            own = moments[0][where], moments[1][where]
+            moments[0][where], moments[1][where] = blend.mix(
+                own, (mean[:, view.index], variance[:, view.index])
+            )
+
     def improve(self, points: np.ndarray, cells: np.ndarray, moments: Moments) -> None:
         """
         Change ``moments`` in the views that have gaps. Correlated outputs need no help, and held-out frames of
         a time series would be given away by the frames beside them, so those models are left as they are.
         """
         model = self.model
-        plain = model.dims and model.fit.structure.views[0].fills_gaps and model.places_rows_alone
+        if not (model.dims and model.fit.structure.views[0].fills_gaps and model.places_rows_alone):
+            return
         for number, view in enumerate(model.layout.views):
-            gaps = np.isnan(cells[:, view.index]) & ~np.isnan(points).any(1, keepdims=True)
-            for absent in (False, True):
-                rows = np.flatnonzero(gaps.any(1) & (gaps.all(1) == absent))
-                if not (plain and len(rows)) or view.name == TARGETS or len(model.raw) < LEAST_ROWS:
-                    continue
-                if (number, absent) not in self._blends:
-                    self._blends[number, absent] = self._calibrate(number, absent)
-                if blend := self._blends[number, absent]:
-                    sets, where = self._sets(points[rows], cells[rows]), np.ix_(rows, view.columns)
-                    mean, variance = regress(model.training_cells, sets, cells[rows], blend.ridge)
-                    own, local = (
-                        (moments[0][where], moments[1][where]),
-                        (mean[:, view.index], variance[:, view.index]),
-                    )
-                    moments[0][where], moments[1][where] = blend.mix(own, local)
+            if view.name != TARGETS and len(model.raw) >= LEAST_ROWS:
+                for absent in (False, True):
+                    self._improve_view(number, absent, points, cells, moments)
         # With fewer cells than dimensions a row could be almost anywhere, which no held-out row was.
-        unknown = 1 - (~np.isnan(cells)).sum(1, keepdims=True) / max(model.dims, 1)
-        if plain and (unknown > 0).any():
+        unknown = 1 - (~np.isnan(cells)).sum(1, keepdims=True) / model.dims
+        if (unknown > 0).any():
             np.maximum(moments[1], unknown * model.training_cells.var(0), out=moments[1])

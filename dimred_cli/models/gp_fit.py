@@ -8,22 +8,19 @@ import numpy as np
 
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.fitting import growth, schedule
-from dimred_cli.fitting.atlas import Atlas
 from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.gaps import refill
 from dimred_cli.fitting.run import Fit, Run
 from dimred_cli.fitting.starts import Start, compute_start, jittered
 from dimred_cli.gp.expression import parse_kernel
-from dimred_cli.gp.solvers.base import Block
 from dimred_cli.gp.threads import threads_for
 from dimred_cli.models.base import Model, Record
+from dimred_cli.models.gp_assembly import assemble
 from dimred_cli.models.gp_choices import check_size, resolve
 from dimred_cli.models.gp_job import Job
-from dimred_cli.models.gp_layout import TARGETS
 from dimred_cli.models.gp_model import GPModel
-from dimred_cli.models.gp_parts import build_structure, first_params
+from dimred_cli.models.gp_parts import build_structure, first_params, hidden_widths
 from dimred_cli.models.rules import flag
-from dimred_cli.models.scaling import row_blocks
 from dimred_cli.models.settings import Settings
 from dimred_cli.monitor import Monitor
 from dimred_cli.spread import runs_here, spread
@@ -45,15 +42,16 @@ class Attempt:
     log_likelihood: float = -math.inf
 
 
-def _job(rows: Rows, kept: np.ndarray, settings: Settings, starts: dict) -> Job:
+def _job(table: Rows, kept: np.ndarray, settings: Settings, starts: dict) -> Job:
     """Everything that can be refused is refused here, before any long work."""
-    job = Job(rows, resolve(settings, *rows.values.shape), kept, settings.init in (None, "auto"), starts)
-    check_size(job.settings, *rows.values.shape)
+    shape = int(kept.sum()), len(table.columns)
+    job = Job(table, kept, resolve(settings, *shape), settings.init in (None, "auto"), starts)
+    check_size(job.settings, *shape)
     if job.settings.engine == "gpy":
         from dimred_cli.models.gpy_models import check_supported
 
         kernel = parse_kernel(str(job.settings.kernel))
-        check_supported(kernel, settings.method == "bgplvm", np.isnan(rows.values).any())
+        check_supported(kernel, settings.method == "bgplvm", np.isnan(job.rows.values).any())
     return job
 
 
@@ -63,17 +61,16 @@ def _compute_starts(job: Job) -> None:
         job.positions(start, 0)
 
 
-def prepare_start(rows: Rows, kept: np.ndarray, settings: Settings, starts: dict) -> None:
-    job = _job(rows, kept, settings, starts)
+def prepare_start(table: Rows, kept: np.ndarray, settings: Settings, starts: dict) -> None:
+    job = _job(table, kept, settings, starts)
     with scope(job.settings.device):
         _compute_starts(job)
 
 
 def _plan(job: Job, init: str | None) -> schedule.Plan:
-    held: list[tuple] = [
-        ("views", i, "noise") for i, view in enumerate(job.layout.views) if view.name == TARGETS
-    ]
-    held *= any(job.layout.targets.values())
+    held: list[tuple] = []
+    if any(job.layout.targets.values()):  # the targets are the last view, and some are classes
+        held.append(("views", len(job.layout.views) - 1, "noise"))
     held += [("latent", "layers", i, "map", "noise") for i in range(len(job.settings.layers or ()))]
     # t-SNE has already put each row beside its neighbors, and relocation then only blurs the map.
     plan = schedule.Plan(init not in ("tsne", None), held.__contains__)
@@ -86,7 +83,8 @@ def _plan(job: Job, init: str | None) -> schedule.Plan:
 def _first_fit(job: Job, start: np.ndarray, run: Run, rng: np.random.Generator) -> Fit:
     settings = job.settings
     data = job.data if len(job.sample) == len(job.rows) else job.data.take(job.sample)
-    structure, widths = build_structure(settings, job.data.blocks), (settings.layers or ())[-2::-1]
+    structure = build_structure(settings, job.data.blocks)
+    widths = hidden_widths(settings)
     hidden = [
         jittered(compute_start(Start("pca"), job.components[job.sample], size, 0, rng), rng)
         for size in widths
@@ -128,7 +126,8 @@ def _optimize(job: Job, fit: Fit, run: Run, rng: np.random.Generator, plan: sche
 
 def _attempt(shared: tuple[Job, Run, GPModel | None], restart: int) -> Attempt | None:
     job, run, resumed = shared
-    run, rng = replace(run, trace=[]), np.random.default_rng([job.settings.seed, restart, 1])
+    run = replace(run, trace=[])
+    rng = np.random.default_rng([job.settings.seed, restart, 1])
     if restart and run.stopped in ("interrupted", "time-limit"):
         return None
     with scope(job.settings.device):
@@ -139,7 +138,8 @@ def _attempt(shared: tuple[Job, Run, GPModel | None], restart: int) -> Attempt |
             )
         else:
             attempt = _from_start(job, restart, run, rng)
-        fit, same = attempt.fit, np.random.default_rng(job.settings.seed)
+        fit = attempt.fit
+        same = np.random.default_rng(job.settings.seed)
         attempt.fit = replace(fit, data=refill(fit.structure, fit.params, fit.data, same))
         attempt.objective, attempt.log_likelihood = schedule.evaluate(attempt.fit, same)
         return attempt
@@ -154,8 +154,8 @@ def _resumable(model: Model, job: Job) -> GPModel:
             )
     if (job.settings.restarts or 1) > 1:
         raise UsageError("--restarts does not apply with --resume")
-    if not isinstance(model, GPModel) or not np.array_equal(
-        model.raw, model.layout.raw_cells(rows), equal_nan=True
+    if not (
+        isinstance(model, GPModel) and np.array_equal(model.raw, model.layout.raw_cells(rows), equal_nan=True)
     ):
         raise DimredError("--resume needs the rows that the model was fitted on, and these differ")
     job.layout, job.sketch, job.encoder = model.layout, model.sketch, model.encoder
@@ -164,13 +164,12 @@ def _resumable(model: Model, job: Job) -> GPModel:
 
 def _notes(given: Settings, model: GPModel) -> list[str]:
     settings, notes = model.record.settings, []
-    chosen = ["dims"] * (given.dims == "auto")
-    chosen += [
-        name
-        for name in ("init", "solver")
-        if getattr(given, name) in (None, "auto") and getattr(settings, name)
-    ]
-    chosen += ["device"] * (settings.device == "gpu" != given.device)
+    chosen = ["dims"] if given.dims == "auto" else []
+    for name in ("init", "solver"):
+        if getattr(given, name) in (None, "auto") and getattr(settings, name):
+            chosen.append(name)
+    if settings.device == "gpu" and given.device != "gpu":
+        chosen.append("device")
     if chosen:
         notes.append("chose " + ", ".join(f"{flag(name)} {getattr(settings, name)}" for name in chosen))
     if gaps := sum(int(block.gaps.sum()) for block in model.fit.data.blocks if block.gaps is not None):
@@ -178,16 +177,27 @@ def _notes(given: Settings, model: GPModel) -> list[str]:
     return notes
 
 
+def _record_trace(record: Record, best: Attempt, resumed: GPModel | None) -> None:
+    """In the data's own units, after the trace of the model that was resumed."""
+    jacobian = (record.log_likelihood or 0) - best.log_likelihood
+    trace = np.array(best.run.trace).reshape(-1, 2) * (1, best.fit.cells) + (0, jacobian)
+    record.trace = trace[np.isfinite(trace[:, 1])]
+    if resumed and resumed.record.trace is not None:
+        record.fit_seconds = resumed.record.fit_seconds
+        record.trace = np.vstack([resumed.record.trace, record.trace + np.array([record.fit_seconds, 0])])
+
+
 def fit_gp(
-    rows: Rows, kept: np.ndarray, given: Settings, monitor: Monitor, resume: Model | None, starts: dict
+    table: Rows, kept: np.ndarray, given: Settings, monitor: Monitor, resume: Model | None, starts: dict
 ) -> GPModel:
     started, settings = time.time(), given
     if settings.dims == "auto":
         from dimred_cli.models.gp_dims import choose_dims
 
-        settings = replace(settings, dims=choose_dims(rows, settings, monitor))
-    job = _job(rows, kept, settings, starts)
-    settings, resumed = job.settings, None if resume is None else _resumable(resume, job)
+        settings = replace(settings, dims=choose_dims(table.take(kept), settings, monitor))
+    job = _job(table, kept, settings, starts)
+    settings = job.settings
+    resumed = None if resume is None else _resumable(resume, job)
     max_steps = math.inf if settings.max_iters is None else settings.max_iters
     run = Run(monitor, str(settings.optimizer), max_steps, started, settings.time_limit or math.inf)
 
@@ -205,79 +215,15 @@ def fit_gp(
             raise DimredError("the likelihood is not finite; try another --kernel or --init")
         monitor.report("scoring")
         job.settings = resolve(
-            replace(settings, init=best.init if settings.dims else None), *rows.values.shape
+            replace(settings, init=best.init if settings.dims else None), *job.rows.values.shape
         )
         model = assemble(job, best.fit, best.log_likelihood)
 
-    record, model.fitted = model.record, kept
+    model.fitted = kept
+    record = model.record
     record.notes[:0] = _notes(given, model)
-    record.start, record.stopped = (
-        best.start,
-        "interrupted" if monitor.interrupted else best.run.reason or "converged",
-    )
-    jacobian = (record.log_likelihood or 0) - best.log_likelihood
-    trace = np.array(best.run.trace).reshape(-1, 2) * (1, best.fit.cells) + (0, jacobian)
-    record.trace = trace[np.isfinite(trace[:, 1])]
-    if resumed and resumed.record.trace is not None:
-        record.fit_seconds = resumed.record.fit_seconds
-        record.trace = np.vstack([resumed.record.trace, record.trace + np.array([record.fit_seconds, 0])])
-    return model
-
-
-def _explains_nothing(job: Job, model: GPModel, gain: float) -> bool:
-    """
-    ``gain`` is in log-likelihood, over calling everything noise. Free coordinates win a few nats each from
-    nothing at all, so a modest gain counts only if rows are closer than they are with each column shuffled.
-    """
-    if model.fit.structure.is_variational or not model.dims or not job.settings.center:
-        return bool(job.settings.center and gain < 2)
-    if gain > 4 * model.record.positions.size:
-        return False
-    values = np.hstack([block.values[:1000] for block in model.fit.data.blocks])
-    shuffled = np.random.default_rng(0).permuted(values, axis=0)
-    return gain < 2 or Block(values).nearest_variance > 0.85 * Block(shuffled).nearest_variance
-
-
-def _squared_error(model: GPModel, reconstructed: np.ndarray) -> float:
-    """The sum over the observed cells of the modeled columns, in their own units."""
-    scaling, squares = model.layout.scaling, np.zeros(reconstructed.shape[1])
-    for rows in row_blocks(*reconstructed.shape):
-        error = reconstructed[rows] - model.training_cells[rows]
-        error[np.isnan(model.raw[rows])] = 0
-        squares += np.einsum("nd,nd->d", error, error)
-    return float((squares * scaling.varies * scaling.scale**2)[: len(model.record.columns)].sum())
-
-
-def assemble(job: Job, fit: Fit, log_likelihood: float) -> GPModel:
-    """A model from fitted parts. ``log_likelihood`` is of the standardized cells."""
-    rows, layout, solver = job.rows, job.layout, fit.structure.views[0]
-    raw = layout.raw_cells(rows)
-    counts = np.full(raw.shape[1], len(raw))
-    for view, block in zip(layout.views, fit.data.blocks, strict=True):
-        counts[view.columns] -= 0 if block.gaps is None else block.gaps.sum(0)
-    kind = (
-        "bound" if solver.kind == "exact" and solver.fills_gaps and (counts < len(raw)).any() else solver.kind
-    )
-    original = log_likelihood + float(layout.scaling.log_jacobian(counts))
-    record = Record(
-        job.settings,
-        rows.columns,
-        rows.named,
-        rows.label,
-        rows.carried,
-        np.empty(0),
-        math.nan,
-        original,
-        kind,
-    )
-    model = GPModel(record, layout, raw, np.ones(len(raw), bool), fit, job.sketch, job.encoder)
-    record.positions = model.positions.mean / model.units
-    reconstructed = model.reconstructed_cells()
-    record.mse = _squared_error(model, reconstructed) / counts[: len(rows.columns)].sum()
-    if len(raw) > growth.LARGE and len(layout.views) == 1 and not (layout.inputs or job.encoder):
-        model.atlas = Atlas.build(reconstructed)
-    if _explains_nothing(job, model, log_likelihood + counts.sum() * (1 + math.log(2 * math.pi)) / 2):
-        record.notes.append("warning: this fit explains no more than it would of pure noise")
-    elif model.dims and model.positions.mean.std(0).max() < 1e-6:
-        record.notes.append("warning: the positions have collapsed to a point; try another --init")
-    return model
+    record.start = best.start
+    record.stopped = "interrupted" if monitor.interrupted else best.run.reason or "converged"
+    _record_trace(record, best, resumed)
+    # A copy has no predictors yet. Those made on a GPU would be sent back at every call on the CPU.
+    return replace(model) if settings.device == "gpu" else model

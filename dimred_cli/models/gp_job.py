@@ -22,15 +22,19 @@ START_KEYS = ("dims", "neighbors", "seed", "center", "scale", "view", "target", 
 @dataclass
 class Job:
     """
-    ``settings`` are resolved. ``kept`` marks ``rows`` among those of the user's table, ``free_start`` says that
-    the user left the start to us, and ``starts`` is a cache that other jobs on these rows may share.
+    ``kept`` marks the rows of ``table`` to fit, and ``settings`` are resolved. ``free_start`` says that the user
+    left the start to us, and ``starts`` is a cache that other jobs on these rows may share.
     """
 
-    rows: Rows
+    table: Rows
+    kept: np.ndarray
     settings: Settings
-    kept: np.ndarray | None = None
     free_start: bool = False
     starts: dict[tuple, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.table if self.kept.all() else self.table.take(self.kept)
 
     @cached_property
     def layout(self) -> Layout:
@@ -58,6 +62,8 @@ class Job:
     def data(self) -> Data:
         features = self.encoder.features(self.components) if self.encoder else None
         side = self.layout.side(self.rows)._replace(features=features, classes=self._classes())
+        if self.settings.dynamics and self.layout.time is None:  # a frame that was left out still took a step
+            side = side._replace(times=self.layout.frame_numbers(self.table)[self.kept])
         return Data(first_blocks(self.layout, self.cells), side)
 
     def _classes(self) -> np.ndarray | None:
@@ -65,7 +71,8 @@ class Job:
             return None
         if self.rows.label is None:
             raise UsageError("--discriminative needs classes; name their column with --label")
-        gaps, cells = self.rows.gaps(self.rows.label), self.rows.carried[self.rows.label]
+        gaps = self.rows.gaps(self.rows.label)
+        cells = self.rows.carried[self.rows.label]
         names, codes = np.unique([cell.strip() for cell in cells[~gaps]], return_inverse=True)
         if not 2 <= len(names) <= min(MOST_CLASSES, len(codes) // 2):
             raise DimredError(
@@ -96,7 +103,8 @@ class Job:
     @property
     def offered(self) -> list[Start]:
         """On quiet data the likelihood can tell a whole sheet from a folded or torn one, so it gets the choice."""
-        asked, sheets = Start(str(self.settings.init)), [Start("isomap"), Start("isomap", torn=True)]
+        asked = Start(str(self.settings.init))
+        sheets = [Start("isomap"), Start("isomap", torn=True)]
         if self.settings.engine == "gpy" or not self.is_quiet:
             return [asked]
         if self.free_start and self.settings.dynamics:
@@ -133,7 +141,7 @@ class Job:
         table = open_table(path, ReadOptions(use_last_row=True), lambda note: None).rows()
         latent = [i for i, name in enumerate(table.columns) if name[:1] == "z" and name[1:].isdigit()]
         start = table.values[:, latent] if latent else table.values
-        if self.kept is not None and len(start) == len(self.kept):
+        if len(start) == len(self.kept):
             start = start[self.kept]
         if start.shape != (len(self.rows), self.settings.dims) or np.isnan(start).any():
             raise DimredError(

@@ -1,6 +1,6 @@
 """How a table's columns become a GP model's arrays: views, targets, observed inputs and times."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,8 @@ from dimred_cli.tables.rows import Rows
 MOST_CODES = 20  # a target of this few whole numbers is taken for classes
 MOST_CLASSES = 200
 TARGETS = "targets"
+
+Targets = dict[str, tuple[str, ...] | None]  # each one's classes, or None for a number
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,19 @@ def places(rows: Rows, wrong: np.ndarray) -> str:
     return f"{word} {', '.join(map(str, numbers[:6]))}{', …' * (len(numbers) > 6)}"
 
 
-def _names(spec: str | None, rows: Rows, option: str, single: bool = False) -> tuple[str, ...]:
-    names = tuple(resolve_columns(spec, rows.header or (*rows.columns, *rows.carried))) if spec else ()
-    if single and len(names) > 1:
+def _stripped(cells: np.ndarray) -> np.ndarray:
+    return np.array([cell.strip() for cell in cells], object)
+
+
+def _names(spec: str | None, rows: Rows) -> tuple[str, ...]:
+    return tuple(resolve_columns(spec, rows.header or (*rows.columns, *rows.carried))) if spec else ()
+
+
+def _one_name(spec: str | None, rows: Rows, option: str) -> str | None:
+    names = _names(spec, rows)
+    if len(names) > 1:
         raise UsageError(f"{option} takes one column, and {spec!r} names {len(names)}")
-    return names
+    return names[0] if names else None
 
 
 def _complete_numbers(rows: Rows, name: str, option: str) -> np.ndarray:
@@ -54,13 +64,17 @@ def _complete_numbers(rows: Rows, name: str, option: str) -> np.ndarray:
     return numbers
 
 
+def _input_cells(rows: Rows, names: tuple[str, ...]) -> np.ndarray:
+    return np.stack([_complete_numbers(rows, name, "--inputs") for name in names], 1)
+
+
 def _view_columns(rows: Rows, specs: tuple[str, ...] | None) -> dict[str, np.ndarray]:
     owners: dict[str, str] = {}
     named = [spec.partition("=")[::2] for spec in specs or ()]
     for name, spec in named:
         if [other for other, _ in named].count(name) > 1 or name == TARGETS:
             raise UsageError(f"the --view name {name!r} is taken; give each view its own")
-        chosen = [column for column in _names(spec, rows, "--view") if column in rows.columns]
+        chosen = [column for column in _names(spec, rows) if column in rows.columns]
         if not chosen:
             raise DimredError(
                 f"--view {name} has no modeled column: {spec!r} names only carried or empty ones"
@@ -79,8 +93,10 @@ def _view_columns(rows: Rows, specs: tuple[str, ...] | None) -> dict[str, np.nda
 
 def _classes(rows: Rows, name: str) -> tuple[str, ...] | None:
     """A target's classes, or ``None`` for a number."""
-    cells, numbers = rows.carried[name][~rows.gaps(name)], rows.notation.numbers(rows.carried[name])
-    classes, numbers = tuple(sorted({cell.strip() for cell in cells})), numbers[~np.isnan(numbers)]
+    cells = rows.carried[name][~rows.gaps(name)]
+    classes = tuple(sorted(set(_stripped(cells))))
+    numbers = rows.notation.numbers(rows.carried[name])
+    numbers = numbers[~np.isnan(numbers)]
     if len(classes) < 2:
         raise DimredError(
             f"the --target column {name!r} needs at least 2 different values, and has {len(classes)}"
@@ -95,7 +111,7 @@ def _classes(rows: Rows, name: str) -> tuple[str, ...] | None:
     return classes
 
 
-def _target_cells(rows: Rows, targets: dict[str, tuple[str, ...] | None]) -> np.ndarray:
+def _target_cells(rows: Rows, targets: Targets) -> np.ndarray:
     """A column for each number and for each class. An absent target or an unknown class is a gap."""
     parts = [np.empty((len(rows), 0))]
     for name, classes in targets.items():
@@ -104,9 +120,7 @@ def _target_cells(rows: Rows, targets: dict[str, tuple[str, ...] | None]) -> np.
         elif classes is None:
             parts.append(rows.numbers(name)[:, None])
         else:
-            member = np.array([cell.strip() for cell in rows.carried[name]], object)[:, None] == np.array(
-                classes, object
-            )
+            member = _stripped(rows.carried[name])[:, None] == np.array(classes, object)
             parts.append(np.where(member.any(1, keepdims=True), member, np.nan))
     return np.hstack(parts)
 
@@ -119,12 +133,41 @@ def _variances(values: np.ndarray, scaling: Scaling) -> np.ndarray:
         part = values[block] - origin
         gaps = np.isnan(part)
         part[gaps] = 0
-        sums, squares, counts = (
-            sums + part.sum(0),
-            squares + np.einsum("nd,nd->d", part, part),
-            counts + len(part) - gaps.sum(0),
-        )
+        sums += part.sum(0)
+        squares += np.einsum("nd,nd->d", part, part)
+        counts += len(part) - gaps.sum(0)
     return np.where(scaling.varies, (squares / counts - (sums / counts) ** 2).clip(0), 0) / scaling.scale**2
+
+
+def _target_scaling(cells: np.ndarray, targets: Targets) -> Scaling:
+    """A number is standardized. A class is divided by ½, the most that its deviation can be."""
+    scaling = Scaling.measure(cells, scale=True)
+    widths = [1 if classes is None else len(classes) for classes in targets.values()]
+    numeric = np.repeat([classes is None for classes in targets.values()], widths)
+    return replace(scaling, scale=np.where(numeric, scaling.scale, 0.5))
+
+
+def _scaled_views(rows: Rows, settings: Settings, targets: Targets) -> tuple[Scaling, tuple[View, ...]]:
+    columns = _view_columns(rows, settings.view)
+    # Correlated outputs have a variance and a noise for each column, so scaling them changes nothing.
+    scaling = Scaling.measure(
+        rows.values, settings.center, settings.scale or settings.outputs != "independent"
+    )
+    variances = _variances(rows.values, scaling)
+    if targets:
+        cells = _target_cells(rows, targets)
+        own = _target_scaling(cells, targets)
+        columns[TARGETS] = len(rows.columns) + np.arange(cells.shape[1])
+        variances = np.concatenate([variances, _variances(cells, own)])
+        scaling = Scaling(*map(np.concatenate, zip(astuple(scaling), astuple(own), strict=True)))
+    views = tuple(View(name, own, float(np.sqrt(variances[own].mean()))) for name, own in columns.items())
+    scale = scaling.scale.copy()
+    for view in views:
+        if not view.unit:
+            whose = f" of --view {view.name}" if len(views) > 1 else ""
+            raise DimredError(f"every column{whose} is constant, so there is nothing to map")
+        scale[view.columns] *= view.unit
+    return replace(scaling, scale=scale), views
 
 
 @dataclass(frozen=True)
@@ -133,7 +176,7 @@ class Layout:
 
     scaling: Scaling
     views: tuple[View, ...]
-    targets: dict[str, tuple[str, ...] | None]
+    targets: Targets
     inputs: tuple[str, ...] = ()
     input_scaling: Scaling | None = None
     time: str | None = None
@@ -142,51 +185,25 @@ class Layout:
 
     @classmethod
     def measure(cls, rows: Rows, settings: Settings) -> Self:
-        targets = {name: _classes(rows, name) for name in _names(settings.target, rows, "--target")}
-        columns = _view_columns(rows, settings.view)
-        # Correlated outputs have a variance and a noise for each column, so scaling them changes nothing.
-        scaling = Scaling.measure(
-            rows.values, settings.center, settings.scale or settings.outputs != "independent"
-        )
-        variances = _variances(rows.values, scaling)
-        if targets:
-            cells = _target_cells(rows, targets)
-            own = Scaling.measure(cells, scale=True)
-            numeric = np.repeat(
-                [c is None for c in targets.values()], [len(c or [0]) for c in targets.values()]
-            )
-            own = replace(own, scale=np.where(numeric, own.scale, 0.5))
-            columns[TARGETS] = len(rows.columns) + np.arange(cells.shape[1])
-            variances = np.concatenate([variances, _variances(cells, own)])
-            scaling = Scaling(*(np.concatenate([a, own.state()[key]]) for key, a in scaling.state().items()))
-        views, scale = [], scaling.scale.copy()
-        for name, own_columns in columns.items():
-            views.append(View(name, own_columns, float(np.sqrt(variances[own_columns].mean()))))
-            if not views[-1].unit:
-                raise DimredError(
-                    f"every column{f' of --view {name}' * (len(columns) > 1)} is constant, so there is nothing to map"
-                )
-            scale[own_columns] *= views[-1].unit
-        layout = cls(replace(scaling, scale=scale), tuple(views), targets)
+        targets = {name: _classes(rows, name) for name in _names(settings.target, rows)}
+        layout = cls(*_scaled_views(rows, settings, targets), targets)
+        if inputs := _names(settings.inputs, rows):
+            scaling = Scaling.measure(_input_cells(rows, inputs), scale=True)
+            layout = replace(layout, inputs=inputs, input_scaling=scaling)
+        return layout._with_clock(rows, settings) if settings.dynamics else layout
 
-        if inputs := _names(settings.inputs, rows, "--inputs"):
-            observed = np.stack([_complete_numbers(rows, name, "--inputs") for name in inputs], 1)
-            layout = replace(layout, inputs=inputs, input_scaling=Scaling.measure(observed, scale=True))
-        if settings.dynamics:
-            (time,), (sequence,) = (
-                _names(spec, rows, option, single=True) or (None,)
-                for spec, option in ((settings.time, "--time"), (settings.sequence, "--sequence"))
+    def _with_clock(self, rows: Rows, settings: Settings) -> Self:
+        time = _one_name(settings.time, rows, "--time")
+        sequence = _one_name(settings.sequence, rows, "--sequence")
+        layout = replace(self, time=time, sequence=sequence, time_step=1.0)
+        times, sequences = layout._clock(rows)
+        order = np.lexsort((times, sequences))
+        steps = np.diff(times[order])[np.diff(sequences[order]) == 0]
+        if not len(steps):
+            raise DimredError(
+                f"every --sequence in column {sequence!r} has one row, so there are no dynamics"
             )
-            layout = replace(layout, time=time, sequence=sequence, time_step=1.0)
-            times, sequences = layout._clock(rows)
-            order = np.lexsort((times, sequences))
-            steps = np.diff(times[order])[np.diff(sequences[order]) == 0]
-            if not len(steps):
-                raise DimredError(
-                    f"every --sequence in column {sequence!r} has one row, so there are no dynamics"
-                )
-            layout = replace(layout, time_step=float(np.median(steps)))
-        return layout
+        return replace(layout, time_step=float(np.median(steps)))
 
     def raw_cells(self, rows: Rows) -> np.ndarray:
         return np.hstack([rows.values, _target_cells(rows, self.targets)]) if self.targets else rows.values
@@ -194,35 +211,36 @@ class Layout:
     def sequence_names(self, rows: Rows) -> np.ndarray:
         if self.sequence not in rows.carried:
             return np.full(len(rows), "", object)
-        if (gaps := rows.gaps(self.sequence)).any():
-            raise DimredError(f"the --sequence column {self.sequence!r} has no value on {places(rows, gaps)}")
-        return np.array([cell.strip() for cell in rows.carried[self.sequence]], object)
+        return _stripped(rows.carried[self.sequence])
+
+    def frame_numbers(self, rows: Rows) -> np.ndarray:
+        """The times of a table with no time column: the rows of a sequence are one step apart."""
+        return self.sequence_names(rows).argsort(kind="stable").argsort().astype(float)
 
     def _clock(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Times, in typical steps, and sequence codes. Without a time column, rows are one step apart."""
+        """Times, in typical steps, and sequence codes."""
+        if self.sequence in rows.carried and (gaps := rows.gaps(self.sequence)).any():
+            raise DimredError(f"the --sequence column {self.sequence!r} has no value on {places(rows, gaps)}")
         sequences = np.unique(self.sequence_names(rows), return_inverse=True)[1]
         if self.time is None:
-            return sequences.argsort(kind="stable").argsort().astype(float), sequences
+            return self.frame_numbers(rows), sequences
         times = _complete_numbers(rows, self.time, "--time") / self.time_step
-        pairs = np.unique(np.stack([sequences, times], 1), axis=0, return_inverse=True, return_counts=True)
-        if (repeated := pairs[2][pairs[1].ravel()] > 1).any():
-            remedy = (
-                ""
-                if self.sequence
-                else "; if these are separate recordings, name their column with --sequence"
-            )
-            where = places(rows, pairs[1].ravel() == pairs[1].ravel()[repeated][0])
+        _, moments, counts = np.unique(
+            np.stack([sequences, times], 1), axis=0, return_inverse=True, return_counts=True
+        )
+        if (repeated := counts[moments] > 1).any():
+            where = places(rows, moments == moments[repeated][0])
+            remedy = "; if these are separate recordings, name their column with --sequence"
             raise DimredError(
-                f"the --time column {self.time!r} repeats within a sequence, on {where}{remedy}"
+                f"the --time column {self.time!r} repeats within a sequence, on {where}"
+                + ("" if self.sequence else remedy)
             )
         return times, sequences
 
     def observed_inputs(self, rows: Rows) -> np.ndarray | None:
         if self.input_scaling is None:
             return None
-        return self.input_scaling.apply(
-            np.stack([_complete_numbers(rows, n, "--inputs") for n in self.inputs], 1)
-        )
+        return self.input_scaling.apply(_input_cells(rows, self.inputs))
 
     def side(self, rows: Rows) -> Side:
         times, sequences = (None, None) if self.time_step is None else self._clock(rows)

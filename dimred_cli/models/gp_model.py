@@ -68,6 +68,10 @@ class GPModel(Model):
     def places_rows_alone(self) -> bool:
         return self.layout.time_step is None
 
+    @property
+    def dense_rows(self) -> int:
+        return len(self.raw) if self.fit.structure.views[0].kind == "exact" else 0
+
     def _with_empty_rows(self, array: np.ndarray) -> np.ndarray:
         if len(array) == len(self.record.positions):
             return array
@@ -105,19 +109,15 @@ class GPModel(Model):
     def maps(self) -> list[Any]:
         """A predictor for each hidden layer, from the top down, and then for each view."""
         structure, params = self.fit.structure, self.fit.params
-        maps: list[tuple] = []
+        maps: list[tuple] = []  # each one's solver, parameters, inputs and outputs
         for depth, solver in enumerate(structure.latent.layers):
-            above, own = structure.latent.stack(params["latent"])[depth : depth + 2]
-            maps.append((solver, params["latent"]["layers"][depth]["map"], above, Block(own.mean)))
-        maps += [
-            (v, p, self.inputs, b)
-            for v, p, b in zip(structure.views, params["views"], self.fit.data.blocks, strict=True)
-        ]
+            above, below = structure.latent.stack(params["latent"])[depth : depth + 2]
+            maps.append((solver, params["latent"]["layers"][depth]["map"], above, Block(below.mean)))
+        for view, own, block in zip(structure.views, params["views"], self.fit.data.blocks, strict=True):
+            maps.append((view, own, self.inputs, block))
         if self.saved_bases:
-            return [
-                Basis(m[0].kernel, m[1], m[1]["inducing"], **saved)
-                for m, saved in zip(maps, self.saved_bases, strict=True)
-            ]
+            pairs = zip(maps, self.saved_bases, strict=True)
+            return [Basis(solver.kernel, own, own["inducing"], **saved) for (solver, own, *_), saved in pairs]
         return [solver.predictor(*arguments) for solver, *arguments in maps]
 
     @cached_property
@@ -180,7 +180,8 @@ class GPModel(Model):
         placed = ~np.isnan(points).any(1)
         mean, variance = np.full((2, len(points), self.raw.shape[1]), np.nan)
         if placed.any():
-            points, known = points[placed], [None if a is None else a[placed] for a in (inputs, given)]
+            points = points[placed]
+            known = [None if a is None else a[placed] for a in (inputs, given)]
             mean[placed], variance[placed] = self._predict(points, *known)
             for step in [] if roots is None else np.moveaxis(roots[placed], -1, 0):
                 above, below = (self._predict(points + sign * step, *known)[0] for sign in (1, -1))
@@ -195,9 +196,8 @@ class GPModel(Model):
         for name, classes in self.layout.targets.items():
             own = mean[:, first : first + len(classes or [name])]
             if classes:
-                prediction.targets[name] = np.where(
-                    np.isnan(own[:, 0]), "", np.array(classes, object)[own.argmax(1)]
-                )
+                likeliest = np.array(classes, object)[own.argmax(1)]
+                prediction.targets[name] = np.where(np.isnan(own[:, 0]), "", likeliest)
             else:
                 prediction.targets[name] = own[:, 0]
                 if std is not None:
@@ -211,9 +211,9 @@ class GPModel(Model):
         constants = self.layout.scaling.apply(self.layout.scaling.constant[None])
         observed = ~np.isnan(cells)
         np.copyto(cells, constants, where=observed & ~np.isnan(constants))
-        if (far := ((cells > FARTHEST) | (cells < -FARTHEST)).any(1)).any():
+        if (far := np.abs(cells) > FARTHEST).any():
             raise DimredError(
-                f"{places(rows, far)}: a value is over {FARTHEST:g} deviations from the training data"
+                f"{places(rows, far.sum(1) > 0)}: a value is over {FARTHEST:g} deviations from the training data"
             )
         points, log_density, roots = self.placer.place(rows, cells, std, density)
         if log_density is not None:
@@ -222,17 +222,17 @@ class GPModel(Model):
         return Placement(points / self.units, log_density, deviation), cells, roots
 
     def embed(self, rows: Rows, std: bool = False) -> Placement:
-        with scope(rows=len(rows)):
+        with scope(rows=self.dense_rows):
             return self._place(rows, std, density=self.encoder is None)[0]
 
     def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
-        with scope(rows=len(latent)):
+        with scope(rows=self.dense_rows):
             return self._prediction(
                 self.moments(latent.values * self.units, self.layout.observed_inputs(latent)), std
             )
 
     def _round_trip(self, rows: Rows, std: bool, fill: bool) -> tuple[Placement, Prediction]:
-        with scope(rows=len(rows)):
+        with scope(rows=self.dense_rows):
             placement, cells, roots = self._place(rows, std, density=not fill)
             points = placement.position * self.units
             moments = self.moments(points, self.layout.observed_inputs(rows), self._news(rows, cells), roots)
@@ -249,11 +249,10 @@ class GPModel(Model):
     def training_std(self) -> np.ndarray:
         variance = self.positions.variance
         if variance is None:
-            with scope(rows=len(self.raw)):
+            with scope(rows=self.dense_rows):
                 cells = standardize(self.layout, self.raw)
-                variance = (
-                    self.placer.roots(self.positions.mean, cells, self.fit.data.side.inputs) ** 2
-                ).sum(-1)
+                roots = self.placer.roots(self.positions.mean, cells, self.fit.data.side.inputs)
+            variance = (roots**2).sum(-1)
         return self._with_empty_rows(np.sqrt(variance) / self.units)
 
     def reconstructed_cells(self) -> np.ndarray:

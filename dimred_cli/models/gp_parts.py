@@ -26,6 +26,8 @@ from dimred_cli.models.settings import BAYESIAN_METHODS, Settings
 LARGE_CELLS = 2_000_000  # from here the standardized cells are kept in float32
 KRONECKER_WORK = 2e7  # gaps × cells
 CLASS_NOISE = 0.1  # held: one-hot columns could be fitted with none, and would then outweigh the data
+# A hidden layer is nearly linear and noise-free, so its variance would grow until rounding in Ψ₂ broke the bound.
+HIDDEN_JITTER = 1e-6
 START_SPREAD = 0.01
 LEAST_FIRST_NOISE = 0.01
 
@@ -78,7 +80,8 @@ def first_blocks(layout: Layout, cells: np.ndarray) -> tuple[Block, ...]:
 
 
 def _solver(settings: Settings, kernel: Kernel, block: Block, jitter: float) -> Solver:
-    columns, gaps = block.shape[1], 0 if block.gaps is None else int(block.gaps.sum())
+    columns = block.shape[1]
+    gaps = 0 if block.gaps is None else int(block.gaps.sum())
     if settings.outputs != "independent":
         kronecker = (settings.processes or 1) == 1 and gaps * block.values.size <= KRONECKER_WORK
         if not kronecker and block.values.size > MOST_OUTPUT_CELLS:
@@ -92,19 +95,22 @@ def _solver(settings: Settings, kernel: Kernel, block: Block, jitter: float) -> 
     return (Exact if settings.solver == "exact" else Neighbors)(kernel, columns)
 
 
+def hidden_widths(settings: Settings) -> tuple[int, ...]:
+    """Of a deep model's layers below the map, from the top down."""
+    return (settings.layers or ())[-2::-1]
+
+
 def build_structure(settings: Settings, blocks: tuple[Block, ...], jitter: float = JITTER) -> Structure:
     kernel = parse_kernel(str(settings.kernel))
     latent = Encoded() if settings.back_constraint else Points()
     if settings.method in BAYESIAN_METHODS:
-        widths = (settings.layers or ())[-2::-1]
-        latent = Gaussians(tuple(Inducing(kernel, width, True, jitter) for width in widths))
+        widths = hidden_widths(settings)
+        latent = Gaussians(tuple(Inducing(kernel, width, True, jitter, HIDDEN_JITTER) for width in widths))
     priors: list[Prior] = [Normal()] if settings.prior == "normal" else []
     if settings.dynamics:
         priors.append(Time() if settings.dynamics == "time" else Autoregressive())
     if settings.discriminative:
-        priors.append(
-            Discriminative(settings.discriminative * sum(block.shape[1] for block in blocks))
-        )
+        priors.append(Discriminative(settings.discriminative * sum(block.shape[1] for block in blocks)))
     return Structure(
         latent, tuple(_solver(settings, kernel, block, jitter) for block in blocks), tuple(priors)
     )
@@ -120,7 +126,28 @@ def _spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.
     return np.array(chosen)
 
 
-def view_params(
+def _coregional_params(
+    settings: Settings, solver: Solver, values: np.ndarray, dims: int, rng: np.random.Generator
+) -> list[Params]:
+    """The processes share the leading principal loadings, and their lengthscales are a factor of 4 apart."""
+    count, rank = settings.processes or 1, settings.rank or 1
+    variances, axes = (array[..., ::-1] for array in np.linalg.eigh(values.T @ values / len(values)))
+    loadings = axes * np.sqrt(0.7 * variances.clip(0))
+    mixing = loadings[:, np.arange(rank) % solver.columns] / count**0.5
+    processes = []
+    for number in range(count):
+        kernel = start_params(solver.kernel, dims, bool(settings.ard), 1.0)
+        for leaf in kernel:
+            if "lengthscale" in leaf:
+                leaf["lengthscale"] *= 4.0 ** (number - (count - 1) / 2)
+        process = {"kernel": kernel, "mixing": mixing + 0.1 * rng.standard_normal(mixing.shape)}
+        if settings.outputs != "slfm":
+            process["own_variance"] = np.full(solver.columns, 0.1)
+        processes.append(process)
+    return processes
+
+
+def _view_params(
     settings: Settings,
     solver: Solver,
     block: Block,
@@ -128,38 +155,17 @@ def view_params(
     unit: float,
     rng: np.random.Generator,
 ) -> Params:
-    values = block.values
+    values, dims = block.values, inputs.shape[1]
     noise = float(np.clip(block.nearest_variance, LEAST_FIRST_NOISE, 0.5))
-    signal = float(np.einsum("nd,nd->", values, values, dtype=float) / values.size)
-    dims, ard = inputs.shape[1], bool(settings.ard)
     if isinstance(solver, Coregional):
-        count, rank = settings.processes or 1, settings.rank or 1
-        variances, axes = (a[..., ::-1] for a in np.linalg.eigh(values.T @ values / len(values)))
-        loadings, processes = axes * np.sqrt(0.7 * variances.clip(0)), []
-        for p in range(count):
-            kernel = start_params(solver.kernel, dims, ard, 1.0)
-            kernel = [
-                own | {"lengthscale": own["lengthscale"] * 4.0 ** (p - (count - 1) / 2)}
-                if "lengthscale" in own
-                else own
-                for own in kernel
-            ]
-            mixing = loadings[:, np.arange(rank) % solver.columns] / count**0.5
-            process = {"kernel": kernel, "mixing": mixing + 0.1 * rng.standard_normal(mixing.shape)}
-            processes.append(
-                process
-                | ({} if settings.outputs == "slfm" else {"own_variance": np.full(solver.columns, 0.1)})
-            )
+        processes = _coregional_params(settings, solver, values, dims, rng)
         return {"processes": processes, "noise": np.full(solver.columns, max(noise, 0.1))}
-    params = {
-        "kernel": start_params(solver.kernel, dims, ard, max(signal - noise, signal / 2), unit**2),
-        "noise": np.array(noise),
-    }
-    return params | (
-        {"inducing": _spread_out(inputs, int(settings.inducing or 0), rng)}
-        if isinstance(solver, Inducing)
-        else {}
-    )
+    total = float(np.einsum("nd,nd->", values, values, dtype=float) / values.size)
+    kernel = start_params(solver.kernel, dims, bool(settings.ard), max(total - noise, total / 2), unit**2)
+    params = {"kernel": kernel, "noise": np.array(noise)}
+    if isinstance(solver, Inducing):
+        params["inducing"] = _spread_out(inputs, int(settings.inducing or 0), rng)
+    return params
 
 
 def first_params(
@@ -180,7 +186,7 @@ def first_params(
             {
                 "mean": own,
                 "spread": np.full(own.shape, START_SPREAD),
-                "map": view_params(settings, solver, Block(own), above, 1.0, rng),
+                "map": _view_params(settings, solver, Block(own), above, 1.0, rng),
             }
             for solver, above, own in zip(structure.latent.layers, starts, hidden, strict=False)
         ]
@@ -188,7 +194,7 @@ def first_params(
     inputs = with_observed(Inputs(starts[-1]), data.side.inputs).mean
     views = []
     for view, solver, block in zip(layout.views, structure.views, data.blocks, strict=True):
-        views.append(view_params(settings, solver, block, inputs, view.unit, rng))
+        views.append(_view_params(settings, solver, block, inputs, view.unit, rng))
         if view.name == TARGETS and any(layout.targets.values()):
             views[-1]["noise"] = np.array(CLASS_NOISE)
     return {

@@ -36,12 +36,7 @@ class Placer:
 
     @cached_property
     def embedder(self) -> Embedder:
-        model, reach = self.model, np.empty(0)
-        if self.points.size:
-            scaled = self.points / model.units
-            some = scaled[:: len(scaled) // 32 + 1]
-            spacing = np.median(np.linalg.norm(some - scaled[Index(scaled).nearest(some, 8)[:, -1]], axis=1))
-            reach = np.minimum(max(spacing, 1e-6) * model.units, self.points.std(0) + 1e-6)
+        model, reach = self.model, self._reach()
         views = [
             (predictor, view.index)
             for predictor, view in zip(model.predictors, model.layout.views, strict=True)
@@ -50,16 +45,23 @@ class Placer:
         scouts = [(scout or own[0], own[1]) for scout, own in zip(self._scouts(), views, strict=True)]
         return Embedder(views, scouts, reach, box, float(model.record.settings.prior == "normal"))
 
+    def _reach(self) -> np.ndarray:
+        """Along each dimension, the typical distance from a training row to its eighth nearest."""
+        if not self.points.size:
+            return np.empty(0)
+        scaled = self.points / self.model.units
+        some = scaled[:: len(scaled) // 32 + 1]
+        spacing = np.median(np.linalg.norm(some - scaled[Index(scaled).nearest(some, 8)[:, -1]], axis=1))
+        return np.minimum(max(spacing, 1e-6) * self.model.units, self.points.std(0) + 1e-6)
+
     def _scouts(self) -> Iterator[Predictor | None]:
         """An exact predictor's variance costs rows² at every step, so a local one tries the starts for it."""
         structure, params, data = self.fit.structure, self.fit.params, self.fit.data
         for view, own, block in zip(structure.views, params["views"], data.blocks, strict=True):
-            worthwhile = isinstance(view, Exact) and is_local(view.kernel) and len(data) > SCOUTED_ROWS
-            yield (
-                Neighbors(view.kernel, view.columns).predictor(own, self.model.inputs, block)
-                if worthwhile
-                else None
-            )
+            if isinstance(view, Exact) and is_local(view.kernel) and len(data) > SCOUTED_ROWS:
+                yield Neighbors(view.kernel, view.columns).predictor(own, self.model.inputs, block)
+            else:
+                yield None
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -100,15 +102,10 @@ class Placer:
         """Square roots of Laplace covariances. No row is less certain than the map is wide."""
         if not points.size:
             return np.empty((*points.shape, points.shape[1]))
-        spread = (
-            np.sqrt(
-                self.points.var(0) + (0 if (own := self.model.positions.variance) is None else own.mean(0))
-            )
-            + 1e-12
-        )
-        precision = (
-            self.embedder.precisions(points, cells, _or_empty(inputs, len(points))) * spread * spread[:, None]
-        )
+        own = self.model.positions.variance
+        spread = np.sqrt(self.points.var(0) + (0 if own is None else own.mean(0))) + 1e-12
+        precision = self.embedder.precisions(points, cells, _or_empty(inputs, len(points)))
+        precision *= np.outer(spread, spread)
         values, vectors = np.linalg.eigh(np.nan_to_num(precision + precision.mT) / 2)
         return spread[:, None] * vectors / np.sqrt(values.clip(1))[:, None]
 
@@ -121,7 +118,8 @@ class Placer:
         model, training = self.model, self.fit.data.side
         record, names = model.record, model.layout.sequence_names(rows)
         held = Rows(record.positions, (), record.carried, notation=record.notation).take(model.fitted)
-        known, unknown = model.layout.sequence_names(held), np.isnan(points[:, 0])
+        known = model.layout.sequence_names(held)
+        unknown = np.isnan(points[:, 0])
         bare = ~np.isin(names, names[~unknown])
         anchors = np.isin(known, names[bare]) & (model.layout.time is not None)
         usable = ~bare | np.isin(names, known[anchors])
@@ -140,15 +138,17 @@ class Placer:
         return points
 
     def _has_data(self, cells: np.ndarray) -> np.ndarray:
-        width = (
-            len(self.model.record.columns) if self.model.encoder else None
-        )  # an encoder never sees targets
+        # An encoder never sees the targets.
+        width = len(self.model.record.columns) if self.model.encoder else None
         return ~np.isnan(cells[:, :width]).all(1)
 
     def alone(self, cells: np.ndarray, inputs: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
         """Each row by its own cells; and their log densities, if those came for free."""
-        model, seen, observed = self.model, self._has_data(cells), _or_empty(inputs, len(cells))
-        points, log_density = np.full((len(cells), self.points.shape[1]), np.nan), np.full(len(cells), np.nan)
+        model = self.model
+        seen = self._has_data(cells)
+        observed = _or_empty(inputs, len(cells))
+        points = np.full((len(cells), self.points.shape[1]), np.nan)
+        log_density = np.full(len(cells), np.nan)
         if not (points.size and seen.any()):
             return points, None
         if model.encoder:
@@ -167,12 +167,15 @@ class Placer:
         self, rows: Rows, cells: np.ndarray, std: bool, density: bool
     ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         """Positions, log densities and roots of covariances, with NaN for a row that cannot be placed."""
-        side, seen = self.model.layout.side(rows), self._has_data(cells)
-        inputs, dims = _or_empty(side.inputs, len(rows)), self.points.shape[1]
+        side = self.model.layout.side(rows)
+        seen = self._has_data(cells)
+        inputs = _or_empty(side.inputs, len(rows))
+        dims = self.points.shape[1]
         points, log_density = self.alone(cells, side.inputs)
         for prior in self.fit.structure.priors:
             if isinstance(prior, Dynamics) and len(rows):
-                points, log_density = self._in_sequence(prior, rows, side, points, cells), None
+                points = self._in_sequence(prior, rows, side, points, cells)
+                log_density = None
 
         roots = None
         if density and log_density is None:
@@ -180,7 +183,8 @@ class Placer:
             if seen.any():
                 log_density[seen] = self.embedder.log_density(points[seen], cells[seen], inputs[seen])
         if std:
-            roots, placed = np.full((len(rows), dims, dims), np.nan), ~np.isnan(points).any(1)
+            roots = np.full((len(rows), dims, dims), np.nan)
+            placed = ~np.isnan(points).any(1)
             if placed.any():
                 roots[placed] = self.roots(points[placed], cells[placed], inputs[placed])
         return points, log_density if density else None, roots

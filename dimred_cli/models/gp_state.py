@@ -10,8 +10,8 @@ from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.fitting.run import Fit
 from dimred_cli.gp.arrays import to_host
+from dimred_cli.gp.local import Cells
 from dimred_cli.gp.objective import Data
-from dimred_cli.gp.predictors import Cells
 from dimred_cli.gp.priors import Side
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.gp.solvers.inducing import JITTER, Inducing
@@ -52,7 +52,7 @@ class _Bytes(Block):
     """Cells stored in a byte each, as pixels are. A local predictor reads few, so the rest are not widened."""
 
     def __init__(self, layout: Layout, raw: np.ndarray) -> None:
-        vars(self).update(_layout=layout, _raw=raw, _sent={})
+        self._layout, self._raw = layout, raw
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -77,7 +77,8 @@ def _block(values: np.ndarray, gaps: dict[str, np.ndarray] | None) -> Block:
 
 def fields_from(settings: Settings, state: dict[str, Any]) -> dict[str, Any]:
     """The model's fields, besides its record."""
-    layout, sketch = Layout.from_state(state["layout"]), Sketch.from_state(state["sketch"])
+    layout = Layout.from_state(state["layout"])
+    sketch = Sketch.from_state(state["sketch"])
     raw, side = state["training_values"], Side(**state["side"])
     encoder = state["encoder"] and Encoder(**state["encoder"])
     blocks: tuple[Block, ...]

@@ -26,7 +26,9 @@ def _kernel_entries(prefix: str, kernel: Kernel, params: list[Params], factor: f
     names = [leaf.name for leaf in kernel.leaves]
     entries: dict[str, Any] = {}
     for i, own in enumerate(rescale(kernel, params, factor)):
-        name = names[i] + (f"_{names[: i + 1].count(names[i])}" if names.count(names[i]) > 1 else "")
+        name = names[i]
+        if names.count(name) > 1:
+            name += f"_{names[: i + 1].count(name)}"
         entries |= {f"{prefix}{name}.{key}": np.squeeze(value).tolist() for key, value in own.items()}
     return entries
 
@@ -42,9 +44,8 @@ def parameters(model: "GPModel") -> dict[str, Any]:
             entries[f"{prefix}noise_variance"] = float(own["noise"] * view.unit**2)
             continue
         for number, process in enumerate(own["processes"], 1):
-            entries |= _kernel_entries(
-                f"process{number}." * (len(own["processes"]) > 1), solver.kernel, process["kernel"], 1.0
-            )
+            prefix = f"process{number}." if len(own["processes"]) > 1 else ""
+            entries |= _kernel_entries(prefix, solver.kernel, process["kernel"], 1.0)
         total = sum(output_covariance(process) for process in own["processes"])
         deviation = np.sqrt(np.diagonal(total)) + 1e-300
         entries["noise_variance"] = (own["noise"] * layout.scaling.scale**2).tolist()
@@ -66,11 +67,8 @@ def covariances(model: "GPModel", first: np.ndarray, second: np.ndarray) -> dict
     """Observed inputs are held at their means. Correlated outputs give the average over the columns."""
     structure, params = model.fit.structure, model.fit.params
     if layers := structure.latent.layers:
-        return {
-            "layer1": np.asarray(
-                covariance(layers[0].kernel, params["latent"]["layers"][0]["map"]["kernel"], first, second)
-            )
-        }
+        top = params["latent"]["layers"][0]["map"]
+        return {"layer1": np.asarray(covariance(layers[0].kernel, top["kernel"], first, second))}
     first, second = (np.pad(a, [(0, 0), (0, len(model.layout.inputs))]) for a in (first, second))
     found: dict[str, Any] = {}
     for view, solver, own in zip(model.layout.views, structure.views, params["views"], strict=True):

@@ -65,7 +65,9 @@ def _climb(model: Any, watch: _Watch) -> None:
     """The optimizers also end at a point that cannot be factored, so an end counts only if it repeats."""
     run = watch.run
     while not run.stopped:
-        before, first_step, watch.failures = watch.lowest, len(run.trace), 0
+        before = watch.lowest
+        first_step = len(run.trace)
+        watch.failures = 0
         try:
             # The GP classes' override adds nothing here, but prints to standard output on Ctrl-C.
             GPy.core.Model.optimize(model, watch.optimizer(), start=watch.best.copy())

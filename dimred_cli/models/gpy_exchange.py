@@ -19,8 +19,8 @@ from dimred_cli.fitting.schedule import evaluate
 from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.kernels import rescale
+from dimred_cli.models.gp_assembly import assemble
 from dimred_cli.models.gp_choices import check_exact_size, resolve
-from dimred_cli.models.gp_fit import assemble
 from dimred_cli.models.gp_job import Job
 from dimred_cli.models.gp_model import GPModel
 from dimred_cli.models.gp_parts import build_structure
@@ -65,7 +65,8 @@ def to_gpy(model: GPModel) -> Any:
     if settings.scale:
         # Set outright: SparseGPLVM takes no normalizer, and GPy's would blow up a column of rounding errors.
         built.normalizer = Standardize()
-        built.normalizer.mean, built.normalizer.std = np.zeros(len(scaling.scale)), scaling.scale / unit
+        built.normalizer.mean = np.zeros(len(scaling.scale))
+        built.normalizer.std = scaling.scale / unit
         built.Y = model.raw - scaling.offset
     if settings.prior == "normal" and not structure.is_variational:
         built.X.set_prior(GPy.priors.Gaussian(0, 1), warning=False)
@@ -131,10 +132,13 @@ def _settings(model: Any, kernel: Kernel, view: Params, bayesian: bool, center: 
 
 def from_gpy(model: Any, rows: Rows, offset: Any) -> GPModel:
     kernel = kernel_from_gpy(model.kern, model.input_dim)
-    latent, view, normalizer = read_gpy(model)[0], effective_view(model), model.normalizer
+    latent = read_gpy(model)[0]
+    view = effective_view(model)
+    normalizer = model.normalizer
     origin = np.zeros(len(rows.columns)) + np.asarray(offset) + (normalizer.mean if normalizer else 0)
     settings = _settings(model, kernel, view, bayesian="spread" in latent, center=bool(origin.any()))
-    job, random = Job(rows, resolve(settings, *rows.values.shape)), np.random.default_rng(0)
+    job = Job(rows, np.ones(len(rows), bool), resolve(settings, *rows.values.shape))
+    random = np.random.default_rng(0)
     unit = job.layout.views[0].unit
     scale = np.ones(len(origin)) * unit * (normalizer.std if normalizer else 1)
     job.layout = replace(job.layout, scaling=replace(job.layout.scaling, offset=origin, scale=scale))

@@ -21,7 +21,8 @@ def build_gpy(kernel: Kernel, latent: Params, view: Params, values: np.ndarray, 
     Bayesian if ``latent`` has a ``spread``, else sparse if ``view`` has ``inducing`` points, else exact.
     ``jitter`` is what GPy adds to the diagonal of the matrix that it factors.
     """
-    mean, values = np.array(latent["mean"], float), np.array(values, float)
+    mean = np.array(latent["mean"], float)
+    values = np.array(values, float)
     dims, gaps = mean.shape[1], bool(np.isnan(values).any())
     check_supported(kernel, "spread" in latent, gaps)
     given = {"X": mean, "kernel": kernel_to_gpy(kernel, view["kernel"], dims)}

@@ -35,12 +35,14 @@ def fit_linear(rows: Rows, settings: Settings) -> LinearModel:
     notes, converged = [], True
     if gaps:
         found = _fit_with_gaps(values, scaling, settings, wanted)
-        scaling, spectrum, converged = found.scaling, _spectrum(found), found.converged
+        scaling = found.scaling
+        spectrum = _spectrum(found)
+        converged = found.converged
         dims = len(spectrum.axes)
         how = "by EM" if settings.method == "ppca" else "by EM, as probabilistic PCA does"
         notes.append(f"modeled {gaps:,} missing cell{'s' * (gaps > 1)} {how}")
     else:
-        spectrum = decompose(values, scaling, settings.center, wanted)
+        spectrum = decompose(values, scaling, wanted)
         if settings.variance is not None:
             dims = dims_for_variance(spectrum.variances, settings.variance)
         else:
@@ -74,7 +76,7 @@ def fit_linear(rows: Rows, settings: Settings) -> LinearModel:
 def _fit_with_gaps(values: np.ndarray, scaling: Scaling, settings: Settings, dims: int | None) -> Estimate:
     rows, columns = values.shape
     means = Scaling.measure(values).offset
-    start = decompose(np.where(np.isnan(values), means, values), scaling, settings.center, dims)
+    start = decompose(np.where(np.isnan(values), means, values), scaling, dims)
 
     def fit(dims: int, tolerance: float = 1e-8) -> Estimate:
         variances = np.maximum(start.variances[:dims], 1e-12 * start.variances[0])
@@ -113,7 +115,9 @@ def _spectrum(estimate: Estimate) -> Spectrum:
 
 
 def _subspace(spectrum: Spectrum, dims: int, rows: int, method: str, gaps: bool) -> Subspace:
-    variances, axes, residual = spectrum.variances[:dims], spectrum.axes[:dims], spectrum.beyond(dims)
+    variances = spectrum.variances[:dims]
+    axes = spectrum.axes[:dims]
+    residual = spectrum.beyond(dims)
     columns = axes.shape[1]
     # As in scikit-learn, each axis points the way of its largest entry. Rounding keeps row order out of ties.
     largest = np.abs(axes).round(9).argmax(axis=1, keepdims=True)
@@ -126,7 +130,9 @@ def _subspace(spectrum: Spectrum, dims: int, rows: int, method: str, gaps: bool)
     cell_noise, leverage = noise, np.zeros(dims)
 
     if method == "pca":
-        encode, decode, spread = varies.astype(float), np.ones(dims), np.sqrt(variances)
+        encode = varies.astype(float)
+        decode = np.ones(dims)
+        spread = np.sqrt(variances)
         if noise and not gaps:
             # scikit-learn spreads the residual over the directions that the rows span, not over all columns.
             density_noise = residual / (min(rows, columns) - dims)
@@ -138,8 +144,10 @@ def _subspace(spectrum: Spectrum, dims: int, rows: int, method: str, gaps: bool)
         ratio = (rows - 1) / columns
         cell_noise = ratio * residual / (rows - dims) if residual and rows > dims else 0.0
         kept = np.sqrt(np.maximum(1 - cell_noise / (ratio * divisor), 0.0)) * varies
-        encode, decode = kept / np.sqrt(columns), kept * np.sqrt(columns)
-        spread, leverage = encode * np.sqrt(variances), varies / (ratio * divisor)
+        encode = kept / np.sqrt(columns)
+        decode = kept * np.sqrt(columns)
+        spread = encode * np.sqrt(variances)
+        leverage = varies / (ratio * divisor)
         density_noise = cell_noise or None
     return Subspace(axes, variances, noise, encode, decode, spread, cell_noise, leverage, density_noise)
 

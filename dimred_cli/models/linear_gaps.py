@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dimred_cli.errors import DimredError
 from dimred_cli.models.scaling import Scaling, row_blocks
+from dimred_cli.tables.memory import free_memory
 
 MOST_STEPS = 500
 NOISE_FLOOR = 1e-12  # as a share of the variance of the weakest component
@@ -61,6 +63,12 @@ class Estimate:
 
 def maximize(values: np.ndarray, start: Estimate, center: bool, tolerance: float) -> Estimate:
     """EM, until a step gains less than ``tolerance`` nats a cell. It learns the means too, if centering."""
+    columns, dims = start.loadings.shape
+    if (needed := 48 * columns * (dims + 1) ** 2) > (free := free_memory()):
+        raise DimredError(
+            f"{dims} dimensions of {columns:,} columns with gaps need about {needed / 1e9:.1f} GB, "
+            f"and {free / 1e9:.1f} GB is free; use fewer --dims"
+        )
     old, cells = start, int(np.count_nonzero(~np.isnan(values)))
     floor = NOISE_FLOOR * (np.sum(start.loadings**2, axis=0).min() + start.noise)
     for _ in range(MOST_STEPS):
@@ -77,8 +85,11 @@ def _step(values: np.ndarray, old: Estimate, center: bool, cells: int) -> Estima
     """A last latent coordinate of 1 carries the means."""
     (rows, columns), dims = values.shape, old.loadings.shape[1]
     size = dims + 1 if center else dims
-    moments, overall = np.zeros((columns, size * size)), np.zeros((size, size))
-    cross, squares, likelihood = np.zeros((columns, size)), 0.0, 0.0
+    moments = np.zeros((columns, size * size))
+    overall = np.zeros((size, size))
+    cross = np.zeros((columns, size))
+    squares = 0.0
+    likelihood = 0.0
     current = np.column_stack([old.loadings, np.zeros(columns)])[:, :size]
     for block in row_blocks(rows, max(columns, size * size), 1 << 20):
         scaled = old.scaling.apply(values[block])

@@ -85,7 +85,8 @@ class LinearModel(Model):
     def _apply(self, values: np.ndarray, std: bool, decode: bool) -> tuple[Placement, np.ndarray | None]:
         """Also, with ``decode``, the variance that each position's uncertainty adds to each cell."""
         space, rows = self.subspace, len(values)
-        position, deviation = np.empty((rows, self.dims)), np.empty((rows, self.dims))
+        position = np.empty((rows, self.dims))
+        deviation = np.empty((rows, self.dims))
         density = np.full(rows, np.nan)
         doubt = np.empty(values.shape) if decode else None
         loadings, noise = space.gaussian(space.noise)
@@ -161,7 +162,8 @@ class LinearModel(Model):
 
     @classmethod
     def from_state(cls, record: Record, state: dict[str, Any]) -> Self:
-        scaling, subspace = Scaling.from_state(state["scaling"]), Subspace(**state["subspace"])
+        scaling = Scaling.from_state(state["scaling"])
+        subspace = Subspace(**state["subspace"])
         if subspace.axes.shape != (record.positions.shape[1], len(record.columns)):
             raise ValueError("its axes do not match its columns")
         return cls(record, scaling, subspace, state["position_std"])

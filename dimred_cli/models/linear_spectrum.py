@@ -22,13 +22,13 @@ class Spectrum:
         return float(self.variances[dims:].sum()) + self.rest
 
 
-def decompose(values: np.ndarray, scaling: Scaling, center: bool, dims: int | None) -> Spectrum:
+def decompose(values: np.ndarray, scaling: Scaling, dims: int | None) -> Spectrum:
     """Variances divide by rows − 1, as in scikit-learn. ``dims=None`` asks for every axis."""
     rows, columns = values.shape
     side = min(rows, columns)
     if dims is not None and side > max(LANCZOS_SIDE, 20 * dims):
         return _leading(scaling.apply(values), dims)
-    if center and rows * columns * side <= SVD_WORK:
+    if rows * columns * side <= SVD_WORK:
         variances, axes = _by_svd(scaling.apply(values))
         precision = variances[0] * (max(rows, columns) * EPS) ** 2
     else:
@@ -40,10 +40,10 @@ def decompose(values: np.ndarray, scaling: Scaling, center: bool, dims: int | No
 
 
 def _by_svd(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn.decomposition import PCA
-
-    fitted = PCA(svd_solver="full", copy=False).fit(scaled)
-    return fitted.explained_variance_, fitted.components_
+    """As scikit-learn's PCA does it, which takes longer to import than a small table takes to fit."""
+    tall = len(scaled) > scaled.shape[1]
+    _, roots, axes = np.linalg.svd(np.linalg.qr(scaled, mode="r") if tall else scaled, full_matrices=False)
+    return roots**2 / (len(scaled) - 1), axes
 
 
 def _leading(scaled: np.ndarray, dims: int) -> Spectrum:
@@ -52,15 +52,16 @@ def _leading(scaled: np.ndarray, dims: int) -> Spectrum:
     fitted = TruncatedSVD(dims, algorithm="arpack", random_state=0).fit(scaled)
     variances = fitted.singular_values_**2 / (len(scaled) - 1)
     total = np.einsum("ij,ij->", scaled, scaled) / (len(scaled) - 1)
-    rest, precision = total - variances.sum(), total * len(scaled) * EPS
+    rest = total - variances.sum()
+    precision = total * len(scaled) * EPS
     variances[variances <= precision] = 0.0
     return Spectrum(variances, fitted.components_, rest if rest > precision else 0.0)
 
 
 def _by_products(values: np.ndarray, scaling: Scaling, dims: int | None) -> tuple[np.ndarray, np.ndarray]:
     """
-    For large tables, and uncentered ones, which scikit-learn's PCA does not take. Its own covariance solver
-    centers after squaring, which cancels digits, needs a copy to scale, and is cubic in the columns.
+    For large tables. scikit-learn's covariance solver centers after squaring, which cancels digits, needs a copy
+    to scale, and is cubic in the columns.
     """
     rows, columns = values.shape
     if rows >= columns:
@@ -95,7 +96,9 @@ def dims_by_evidence(variances: np.ndarray, rows: int, columns: int) -> int:
 
     evidence, prior, pairs = [], 0.0, 0.0
     for rank in range(1, size):
-        kept, last, noise = spectrum[:rank], spectrum[rank - 1], spectrum[rank:].mean()
+        kept = spectrum[:rank]
+        last = spectrum[rank - 1]
+        noise = spectrum[rank:].mean()
         if last <= spectrum[rank] * (1 + 1e-9):
             break  # the approximation has no value at a tie
         half = (size - rank + 1) / 2

@@ -87,7 +87,8 @@ def _card(
     chosen = pick_rows(rows, MOST_SCORED)
     scored = rows.take(chosen)
     if seen := was_fitted_to(model, rows):  # after cross-validation, the model is a fit to all the rows
-        positions, mean = np.empty((0, model.dims)), model.reconstruct(training_text(model).take(chosen)).mean
+        positions = np.empty((0, model.dims))
+        mean = model.reconstruct(training_text(model).take(chosen)).mean
     else:
         positions, mean = round_trip(model, rows, chosen)
     parts = [

@@ -46,7 +46,8 @@ def draw_map(model: Model) -> str:
     beside = [f"  {title}", *beside] if key else []
     lines = canvas.plot("\n").split("\n")
     body = [f"│{line}│{note}" for line, note in zip(lines, beside + [""] * HEIGHT, strict=False)]
-    top, bottom = plain(f" ↑ {plane.names[1]} ", width), f" {plane.names[0]} → "
+    top = plain(f" ↑ {plane.names[1]} ", width)
+    bottom = f" {plane.names[0]} → "
     return "\n".join([f"┌{top:─<{width}}┐", *body, f"└{bottom:─>{width}}┘"])
 
 

@@ -28,7 +28,8 @@ class ArraySource(Source):
         return self.shown
 
     def blocks(self, layout: Layout, size: int) -> Iterator[Block]:
-        count, step = self.matrix.shape[0], max(1, size // (4 * len(layout.names)))
+        count = self.matrix.shape[0]
+        step = max(1, size // (4 * len(layout.names)))
         for start in range(0, count, step):
             yield ArrayBlock(self, np.arange(start, min(start + step, count)) + 1)
 
@@ -63,7 +64,8 @@ class ParquetSource(ArraySource):
     def __init__(self, frame: Any, notation: Notation) -> None:
         import polars as pl
 
-        self.frame, self.types = frame, list(frame.collect_schema().items())
+        self.frame = frame
+        self.types = list(frame.collect_schema().items())
         carried = frozenset(i for i, (_, kind) in enumerate(self.types) if not kind.is_numeric())
         rows = np.empty((frame.select(pl.len()).collect().item(), 0))
         super().__init__(
@@ -144,7 +146,9 @@ def read_h5ad(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -
         store = files.enter_context(h5py.File(file, "r"))
         if missing := [part for part in ("X", "obs", "var") if part not in store]:
             raise DimredError(f"this HDF5 file is not AnnData with a matrix: it has no {missing[0]}")
-        obs, variables, matrix = read_elem(store["obs"]), read_elem(store["var"]).index, store["X"]
+        obs = read_elem(store["obs"])
+        variables = read_elem(store["var"]).index
+        matrix = store["X"]
         if isinstance(matrix, h5py.Group):
             by_rows = matrix.attrs["encoding-type"] == "csr_matrix"
             matrix = sparse_dataset(matrix) if by_rows else read_elem(matrix).tocsr()

@@ -109,7 +109,9 @@ class TextSource(Source):
         self, stream: TextIO, options: ReadOptions, dialect: Dialect | None = None, notes: Sequence[str] = ()
     ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-        self._stream, self._options, self._notes = stream, options, list(notes)
+        self._stream = stream
+        self._options = options
+        self._notes = list(notes)
         self._lines_read, self._blank_lines = 0, Skipped()
         lines = self._first_lines()
         content = [line for line in lines if line.strip()]

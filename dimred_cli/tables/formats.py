@@ -65,7 +65,8 @@ def open_source(path: PathLike | None, options: ReadOptions, files: ExitStack) -
     stream: Any = _standard_input(files) if path is None else files.enter_context(Path(path).open("rb"))  # noqa: SIM115
     on_disk = path if path is not None and stream.seekable() else None
     if stream.peek(2).startswith(b"\x1f\x8b"):
-        stream, on_disk = files.enter_context(gzip.GzipFile(fileobj=stream)), None
+        stream = files.enter_context(gzip.GzipFile(fileobj=stream))
+        on_disk = None
     start = stream.peek(8)
     kind = next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), "text")
     for option, kinds in _APPLIES_TO.items():

@@ -23,10 +23,12 @@ class Head:
         self, records: Sequence[tuple[int, list[str]]], dialect: Dialect, notation: Notation
     ) -> None:
         self.dialect, self.notation = dialect, notation
-        self.lines, self.rows = [line for line, _ in records], [cells for _, cells in records]
+        self.lines = [line for line, _ in records]
+        self.rows = [cells for _, cells in records]
         body = body_of([cells for cells in self.rows if "".join(cells).strip()] or self.rows)
         plain = [cells for cells in body if not cells[0].startswith("#")] or body
-        later, overall = Counter(map(len, plain)), Counter(map(len, self.rows))
+        later = Counter(map(len, plain))
+        overall = Counter(map(len, self.rows))
         self.width = max(later, key=lambda width: (later[width], overall[width]))
         columns = zip(*(cells[:LOOKED_AT] for cells in body if len(cells) == self.width), strict=True)
         self.numeric = [
@@ -43,7 +45,8 @@ class Head:
             top = self._first_record(header)
         else:
             header = True
-        line, first = self.lines[top], [cell.strip() for cell in self.rows[top]]
+        line = self.lines[top]
+        first = [cell.strip() for cell in self.rows[top]]
         if self.dialect.delimiter == SPACES and first[0] == "#" and len(first) > self.width:
             first = first[1:]  # as NumPy writes a header
         below = self._regular(top + 1)
@@ -92,7 +95,8 @@ class Head:
         titles = [index for index in range(top) if _filled(self.rows[index])]
         if not titles:
             return []
-        line, text = self.lines[titles[0]], shorten(" ".join(self.rows[titles[0]]).strip())
+        line = self.lines[titles[0]]
+        text = shorten(" ".join(self.rows[titles[0]]).strip())
         return [f"skipped {count_of(len(titles), 'line')} above the table, from line {line}: {text}"]
 
     def _starting(self, layout: Layout, start: int) -> Layout:
@@ -101,7 +105,8 @@ class Head:
         rows = [cells for cells in self.rows[start:] if len(cells) >= width and "".join(cells).strip()]
         cells = (cell for cells in rows[: max(3, 20_000 // width)] for cell in cells[:width])
         values = self.notation.numbers(cells).reshape(-1, width)
-        text, blank = np.flatnonzero(np.isinf(values).any(0)), np.flatnonzero(np.isnan(values).all(0))
+        text = np.flatnonzero(np.isinf(values).any(0))
+        blank = np.flatnonzero(np.isnan(values).all(0))
         return replace(layout, start=start, text=frozenset(text.tolist()), blank=frozenset(blank.tolist()))
 
     def _words(self, cells: Sequence[str]) -> int:
@@ -113,7 +118,8 @@ class Head:
         merits: dict[int, tuple[int, ...]] = {}
         breaks = end = 0
         for index, cells in enumerate(self.rows):
-            filled, numbers = _filled(cells), sum(map(self.notation.is_number, cells[:LOOKED_AT]))
+            filled = _filled(cells)
+            numbers = sum(map(self.notation.is_number, cells[:LOOKED_AT]))
             comment = cells[0].startswith("#")
             # NumPy starts a header with a cell of its own, "#", and R's header is one name short.
             beyond = _filled(cells[self.width :]) - (1 if cells[0] == "#" else 0)

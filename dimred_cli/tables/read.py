@@ -165,7 +165,8 @@ class Table:
         """Parse each block straight into its place and let it go, so that the table is never held twice."""
         if self._options.sample is not None:
             blocks[:] = self._sampled(blocks, self._options.sample)
-        names, numeric = list(roles.present), list(roles.present.values())
+        names = list(roles.present)
+        numeric = list(roles.present.values())
         lines = np.concatenate([block.lines for block in blocks])
         values = _allocate(len(lines), len(roles.modeled))
         into: slice | list[bool] = slice(None)

@@ -41,7 +41,8 @@ def made_up_name(position: int) -> str:
 
 def respelled(header: Sequence[str], known: Collection[str]) -> dict[str, str]:
     """Each name of ``header`` as ``known`` spells it, where letter case alone differs and no other could be meant."""
-    absent, strange = set(known).difference(header), set(header).difference(known)
+    absent = set(known).difference(header)
+    strange = set(header).difference(known)
     meant = {name.casefold(): name for name in absent}
     counts = Counter(name.casefold() for name in (*absent, *strange))
     pairs = {name for name in strange if name.casefold() in meant and counts[name.casefold()] == 2}

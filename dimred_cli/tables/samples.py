@@ -100,7 +100,8 @@ def _mnist(split: str, source: PathLike | None, say: Callable[[str], None]) -> t
     prefix = "train" if split == "train" else "t10k"
     names = f"{prefix}-images-idx3-ubyte", f"{prefix}-labels-idx1-ubyte"
     files = [_fetched(name, say) if source is None else _found(name, Path(source)) for name in names]
-    images, labels = _idx(names[0], files[0], 3), _idx(names[1], files[1], 1)
+    images = _idx(names[0], files[0], 3)
+    labels = _idx(names[1], files[1], 1)
     if len(images) != len(labels):
         raise DimredError(f"{source} holds {len(images)} images but {len(labels)} labels")
     return images, labels

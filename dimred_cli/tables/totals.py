@@ -39,7 +39,8 @@ def _find(blocks: Sequence[Block], numeric: Sequence[int], width: int) -> Totals
     filled = ~np.isnan(values).all(axis=1)  # empty rows and footnotes may follow the totals
     leftmost = range(min(width, _NAME_COLUMNS))
     cells = np.vstack([np.column_stack(block.parse([], leftmost)[1]) for block in tail])[filled]
-    lines, values = np.concatenate([block.lines for block in tail])[filled], values[filled]
+    lines = np.concatenate([block.lines for block in tail])[filled]
+    values = values[filled]
 
     names = _summary_names(cells)
     count = len(names) or 1

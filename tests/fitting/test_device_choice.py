@@ -54,6 +54,11 @@ def test_a_full_cache_loses_its_older_half(tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0-cache", "1-cache"]
 
 
+def test_running_out_of_memory_is_one_line():
+    with pytest.raises(DimredError, match="CPU ran out of memory"), device.scope("cpu"):
+        jnp.zeros(2**50).block_until_ready()
+
+
 def test_float64_does_not_leak_to_the_caller():
     with device.scope("cpu"):
         assert jnp.ones(1).dtype == "float64"

@@ -97,11 +97,9 @@ class Dense:
     def bound(self, kernel, view, mean, variance, moment, columns):
         """Titsias and Lawrence (2010), equation 14, for outputs whose E[YYᵀ] is ``moment``."""
         zeroth, first, second = self.expectations(kernel, view["kernel"], mean, variance, view["inducing"])
-        prior, beta, rows = (
-            self.kernel(kernel, view["kernel"], view["inducing"]),
-            1 / view["noise"],
-            len(mean),
-        )
+        prior = self.kernel(kernel, view["kernel"], view["inducing"])
+        beta = 1 / view["noise"]
+        rows = len(mean)
         precision = beta * np.eye(rows) - beta**2 * first @ np.linalg.solve(beta * second + prior, first.T)
         volume = np.linalg.slogdet(prior)[1] - np.linalg.slogdet(beta * second + prior)[1]
         lost = beta * (zeroth - np.linalg.solve(prior, second).trace())

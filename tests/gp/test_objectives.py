@@ -104,10 +104,8 @@ def test_a_short_history_is_enough_for_a_long_sequence(dense):
 
 
 def test_the_autoregressive_prior_is_a_sparse_gp_of_velocities(check_prior, dense, points):
-    kernel, chains = (
-        parse_kernel("rbf+linear"),
-        [sorted(range(s, 20, 2), key=TIMED.times.item) for s in (0, 1)],
-    )
+    kernel = parse_kernel("rbf+linear")
+    chains = [sorted(range(s, 20, 2), key=TIMED.times.item) for s in (0, 1)]
     before, after = (np.concatenate([chain[cut] for chain in chains]) for cut in (slice(-1), slice(1, None)))
 
     def slow(points, own):

@@ -96,10 +96,8 @@ def test_predictions_and_scores_are_exact_in_the_limit(solver, dense, params, po
 
 @every_solver
 def test_gaps_get_their_conditional_means_and_a_close_bound(solver, dense, params, points, values):
-    gaps, matrix = (
-        np.random.default_rng(3).random((20, 3)) < 0.2,
-        dense.covariance(KERNEL, params["views"][0], points),
-    )
+    gaps = np.random.default_rng(3).random((20, 3)) < 0.2
+    matrix = dense.covariance(KERNEL, params["views"][0], points)
     data = Data((Block(np.where(gaps, 0, values), gaps, np.ones(20)),))
     block = refill(Structure(Points(), (solver,)), params, data, np.random.default_rng(0)).blocks[0]
     slack, precision = 0, np.linalg.inv(matrix)

@@ -9,6 +9,9 @@ from sklearn.manifold import trustworthiness
 
 from dimred_cli.fitting import growth, newton
 from dimred_cli.fitting.local_regression import regress
+from dimred_cli.models.file import load_model, save_model
+from dimred_cli.models.fit import fit_model
+from dimred_cli.models.settings import Settings
 from dimred_cli.tables.rows import Rows
 
 
@@ -41,10 +44,10 @@ def test_a_large_table_grows_from_a_sample(options, fit, table, sheet, holed, mo
 @pytest.mark.parametrize("dims", [2, 4])
 def test_one_start_from_the_atlas_places_rows_as_well_as_five(dims, fit, table, holed, monkeypatch):
     rng = np.random.default_rng(0)
-    values = waves(rng, rng.uniform(-1, 1, (760, 2)), 6, noise=0.05, frequency=2)
+    values = waves(rng, rng.uniform(-1, 1, (2060, 2)), 6, noise=0.05, frequency=2)
     monkeypatch.setattr(growth, "LARGE", 500)
-    model = fit(table(values[:700]), dims=dims, max_iters=36)
-    new = table(np.vstack([values[700:750], holed(values[750:], 0.3)]))
+    model = fit(table(values[:2000]), dims=dims, init="auto", max_iters=36)
+    new = table(np.vstack([values[2000:2050], holed(values[2050:], 0.3)]))
     errors = [
         np.nanmean((own.round_trip(new)[1].mean - new.values) ** 2)
         for own in (model, replace(model, atlas=None))
@@ -52,6 +55,28 @@ def test_one_start_from_the_atlas_places_rows_as_well_as_five(dims, fit, table, 
     assert model.atlas is not None and errors[0] < 1.1 * errors[1]
     for row in (0, 59):
         assert_allclose(model.embed(new.take([row])).position, model.embed(new).position[[row]], atol=1e-6)
+
+
+def test_a_deep_model_grows_from_a_smaller_sample(fit, table, sheet, monkeypatch):
+    monkeypatch.setattr(growth, "DEEP_SAMPLE", 30)
+    record = fit(table(sheet[0][:60]), method="deep").record
+    assert len(np.unique(record.start, axis=0)) == 30 and len(np.unique(record.positions, axis=0)) == 60
+    assert record.mse < 0.2 * sheet[0].var(0).mean()
+
+
+def test_pixels_that_stay_bytes_give_the_same_answers_as_when_fitted(table, tmp_path):
+    rng = np.random.default_rng(0)
+    values = (waves(rng, rng.uniform(-1, 1, (320, 2)), 220, noise=0.2) * 50 + 128).round().clip(0, 255)
+    fitted = fit_model(
+        table(values[:300]), Settings(solver="neighbors", init="pca", max_iters=12, scale=True)
+    )
+    save_model(fitted, tmp_path / "model.joblib")
+    loaded = load_model(tmp_path / "model.joblib")
+    latent = table(fitted.record.positions[:20] + 0.01)
+    assert_allclose(loaded.reconstruct(latent).mean, fitted.reconstruct(latent).mean, atol=1e-3)
+    assert loaded.raw.dtype == np.uint8 and "values" not in vars(loaded.fit.data.blocks[0])
+    new = table(values[300:])
+    assert_allclose(loaded.embed(new).position, fitted.embed(new).position, atol=1e-3)
 
 
 def test_an_isomap_fit_opens_a_cylinder(fit, table):

@@ -155,6 +155,16 @@ def test_times_matter_within_a_sequence_and_not_across_them(fit, table):
     assert objective(np.random.default_rng(0).permutation(TIMES)) < objective(TIMES) - 50
 
 
+def test_an_empty_frame_still_takes_a_step_of_its_own_sequence(fit, table):
+    order = np.arange(60).reshape(2, 30).T.ravel()  # the two sequences take turns
+    values = np.where(np.isin(np.arange(60), [7, 8, 41])[:, None], np.nan, WALKS)[order]
+    rows = table(values, t=order % 30, s=NAMES[order])
+    counted, timed = (
+        fit(rows, max_iters=1, sequence="s", time=time).record.trace[0, 1] for time in (None, "t")
+    )
+    assert_allclose(counted, timed)
+
+
 @pytest.mark.parametrize("outputs", ["icm", "slfm", "lmc"])
 def test_correlated_outputs_fill_a_long_gap_from_another_column(outputs, fit, table):
     x, rng = np.linspace(0, 6, 60), np.random.default_rng(0)

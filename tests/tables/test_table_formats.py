@@ -170,11 +170,9 @@ def test_the_first_sheet_is_the_first_that_shows_cells(table, tmp_path):
     import xlsxwriter
 
     with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
-        hidden, picture, shown = (
-            book.add_worksheet("lookup"),
-            book.add_chartsheet(),
-            book.add_worksheet("data"),
-        )
+        hidden = book.add_worksheet("lookup")
+        picture = book.add_chartsheet()
+        shown = book.add_worksheet("data")
         hidden.write_column("A1", ["code", 1, 2])
         shown.write_column("A1", ["mass", 3, 4])
         shown.activate()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -12,8 +12,9 @@ import numpy as np
 from dimred_cli.gp.arrays import FLOAT32_NOISE, Array, Params, on_cpu
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.kernels import AMPLITUDES, latent_units
+from dimred_cli.gp.local import Cells
 from dimred_cli.gp.nearest import Index
-from dimred_cli.gp.predictors import Cells, Predictor
+from dimred_cli.gp.predictors import Predictor
 
 
 class Inputs(NamedTuple):
@@ -30,7 +31,6 @@ class Block:
     values: np.ndarray  # (rows, columns)
     gaps: np.ndarray | None = None  # (rows, columns)
     gap_variance: np.ndarray | None = None  # (rows,)
-    _sent: dict[tuple, Array] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,6 +63,10 @@ class Block:
         """Half the squared distance between close rows, per cell: the noise, and a little of the signal."""
         sample = self.values[np.random.default_rng(0).permutation(len(self.values))[:1000]]
         return float(((sample - sample[Index(sample).others(1)[:, 0]]) ** 2).mean(dtype=float) / 2)
+
+    @cached_property
+    def _sent(self) -> dict[tuple, Array]:
+        return {}
 
     def on_device(self, dtype: np.dtype, factored: bool = False) -> Array:
         """``values`` or ``factor``, sent to the current device once."""

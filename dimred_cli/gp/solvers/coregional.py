@@ -36,7 +36,8 @@ def _kronecker(
     """
     gamma, rows = jnp.linalg.eigh(matrix)
     lam, columns = jnp.linalg.eigh(outputs / jnp.sqrt(noise * noise[:, None]))
-    columns, precision = columns / jnp.sqrt(noise)[:, None], 1 / (gamma.clip(0)[:, None] * lam.clip(0) + 1)
+    columns = columns / jnp.sqrt(noise)[:, None]
+    precision = 1 / (gamma.clip(0)[:, None] * lam.clip(0) + 1)
     units = (rows[gaps[0], :, None] * columns[gaps[1], None, :]).reshape(len(gaps[0]), precision.size)
     factor = jnp.linalg.cholesky(units * precision.ravel() @ units.T)
     correction = solve_triangular(factor, units * precision.ravel(), lower=True)
@@ -98,9 +99,11 @@ class Correlated:
         if "root" in f:
             cross: Array = sum(jnp.einsum("zn,de->zden", k, b) for k, b in crosses)
             whitened = cross.reshape(*cross.shape[:2], -1) @ f["root"].T
-            mean, explained = whitened @ f["weights"], whitened @ whitened.mT
+            mean = whitened @ f["weights"]
+            explained = whitened @ whitened.mT
         else:
-            cross, back = crosses[0][0] @ f["rows"], crosses[0][1] @ f["columns"]
+            cross = crosses[0][0] @ f["rows"]
+            back = crosses[0][1] @ f["columns"]
             lost = jnp.einsum("zn,gnd->zgd", cross, f["correction"]) @ back.T
             mean = cross @ f["weights"] @ back.T
             explained = (cross**2 @ f["precision"])[:, None] * back @ back.T - lost.mT @ lost
@@ -173,9 +176,8 @@ class Coregional(Solver):
         return len(arrays["values"]) ** 3
 
     def shared_step(self, name: str) -> float:
-        return (
-            self.columns**0.5 if name in ("mixing", "own_variance", "noise") else 1.0
-        )  # one column informs each
+        by_one_column = name in ("mixing", "own_variance", "noise")
+        return self.columns**0.5 if by_one_column else 1.0
 
     def prepare(
         self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator | None

@@ -48,7 +48,6 @@ class Exact(Solver):
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Basis:
         root = inverse_root(_covariance(self.kernel, params, inputs.mean))
         with threads_for(len(root) * block.values.size):
-            weights = blas.dtrmm(
-                1.0, root, blas.dtrmm(1.0, root, block.values, lower=True), lower=True, trans_a=True
-            )
+            whitened = blas.dtrmm(1.0, root, block.values, lower=True)
+            weights = blas.dtrmm(1.0, root, whitened, lower=True, trans_a=True)
         return jax.device_put(Basis(self.kernel, params, inputs.mean, root.T, weights))

@@ -32,6 +32,7 @@ class Inducing(Solver):
 
     uncertain: bool = False  # whether the inputs are Gaussians
     jitter: float = JITTER
+    relative_jitter: float = 0.0  # more of it, as a share of the kernel's variance
 
     kind = "bound"
 
@@ -56,7 +57,8 @@ class Inducing(Solver):
     def _statistics(self, params: Params, inputs: Inputs, draws: Array) -> expectations.Statistics:
         inducing, rows = params["inducing"], len(inputs.mean)
         given: tuple[Array, ...] = (inputs.mean, inputs.variance)
-        closed, width = self.uncertain and not self.is_random, len(inducing) ** 2 // 2
+        closed = self.uncertain and not self.is_random
+        width = len(inducing) ** 2 // 2
         if not closed:
             samples = inputs.mean[:, None]
             if self.uncertain:
@@ -84,7 +86,8 @@ class Inducing(Solver):
         """Ψ₁, L⁻¹, R, and the variance that the inducing points leave unexplained."""
         zeroth, first, second = self._statistics(params, inputs, draws)
         identity = jnp.eye(len(second))
-        prior = covariance(self.kernel, params["kernel"], params["inducing"]) + self.jitter * identity
+        prior = covariance(self.kernel, params["kernel"], params["inducing"])
+        prior += (self.jitter + self.relative_jitter * prior) * identity
         root = solve_triangular(jnp.linalg.cholesky(prior), identity, lower=True)
         if self.uncertain:
             whitened = root @ second @ root.T
@@ -100,8 +103,10 @@ class Inducing(Solver):
 
     def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
         first, root, factor, unexplained = self._factors(params, inputs, arrays.get("draws"))
-        noise, whitener = params["noise"], solve_triangular(factor, root, lower=True)
-        explained, total = ((whitener @ (first.T @ arrays["values"])) ** 2).sum(), arrays["total"]
+        noise = params["noise"]
+        whitener = solve_triangular(factor, root, lower=True)
+        explained = ((whitener @ (first.T @ arrays["values"])) ** 2).sum()
+        total = arrays["total"]
         if "spread" in arrays:
             explained += arrays["spread"] @ ((first @ whitener.T) ** 2).sum(1)
             total += arrays["spread"].sum()

@@ -15,8 +15,9 @@ from scipy.sparse import csr_array
 from dimred_cli.gp.arrays import Array, Params, batch, map_chunks, stack_chunks
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.gaussian import LOG_2PI
+from dimred_cli.gp.local import LOCAL_ROWS, Local
 from dimred_cli.gp.nearest import compact_groups, earlier_neighbors
-from dimred_cli.gp.predictors import LOCAL_ROWS, Local, noisy_covariance
+from dimred_cli.gp.predictors import noisy_covariance
 from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver, working_dtype
 
 CHUNK = 32  # sets
@@ -137,7 +138,8 @@ class Neighbors(Solver):
             partial(_innovations, self.kernel, self.group, params), batch(CHUNK), inputs.mean[sets], sets
         )
         real = sets[:, -self.group :] >= 0
-        entries, places = entries[real].astype(block.values.dtype), np.repeat(sets, real.sum(1), 0).clip(0)
+        entries = entries[real].astype(block.values.dtype)
+        places = np.repeat(sets, real.sum(1), 0).clip(0)
         starts = np.arange(len(places) + 1) * places.shape[1]
         root = csr_array((entries.ravel(), places.ravel(), starts), (len(places),) * 2)
         return Precision(lambda values: root.T @ (root @ values), (root * root).sum(0))

@@ -91,7 +91,8 @@ def choose_coloring(
     if column not in record.columns:
         choices = dict.fromkeys([*known, *record.columns])
         raise DimredError(f"--color: there is no column {column!r}; {suggest(column, choices)}")
-    index, held = record.columns.index(column), model.training_values
+    index = record.columns.index(column)
+    held = model.training_values
     values = np.concatenate(
         [(model.reconstruct(sources[0]).mean if held is None else held)[:, index]]
         + [rows.values[:, rows.columns.index(column)] for rows in sources[1:]]

@@ -38,7 +38,8 @@ def reconstruction(models: Named, data: Rows | None, options: PlotOptions) -> Fi
 
 
 def _training_rows(models: list[Model]) -> Rows:
-    record, values = models[0].record, held_values(models[0], models)
+    record = models[0].record
+    values = held_values(models[0], models)
     if values is not None:
         rows = Rows(values, record.columns, record.carried, record.label)
         if all(was_fitted_to(model, rows) for model in models[1:]):
@@ -142,7 +143,8 @@ def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
     for frame, (name, model) in zip(frames, models, strict=True):
         shape = image_shape(model.record.columns, options.image_shape)
         assert shape is not None
-        axes, count = shown_axes(model, options.axes), options.count or 16
+        axes = shown_axes(model, options.axes)
+        count = options.count or 16
         if count > MOST_IMAGES or count ** len(axes) * len(model.record.columns) > MOST_PIXELS:
             raise UsageError(f"a manifold {count} images across is too large; lower --count")
         # The rim holds a few stray rows and little else, so the grid covers the body of the map.
@@ -150,7 +152,8 @@ def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
         limits[limits[:, 0] == limits[:, 1], 1] += 1  # an unused dimension still needs a width
         downward = np.vstack([limits[:1], limits[1:, ::-1]])  # a picture's first line is its top
         grid = lift(model, axes, grid_points(downward, count))
-        mean, held = model.reconstruct(grid).mean, model.training_values
+        mean = model.reconstruct(grid).mean
+        held = model.training_values
         # A linear model overshoots the data's range at the rim, which would wash out the rest.
         levels = value_range(np.nanquantile(mean, [0.02, 0.995]) if held is None else held)
         extent = (*limits[0], *(limits[1] if len(axes) == 2 else (0, 1)))

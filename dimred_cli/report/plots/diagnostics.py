@@ -39,7 +39,8 @@ def _covariance_curves(frame: Axes, model: Model, axes: tuple[int, ...], reach: 
         for index, (view, curve) in enumerate(curves.items()):
             color, label = PALETTE[place], f"along z{axis + 1}"
             if len(curves) > 1:
-                color, label = PALETTE[index % len(PALETTE)], f"{label}, {plain(view, 20)}"
+                color = PALETTE[index % len(PALETTE)]
+                label = f"{label}, {plain(view, 20)}"
             frame.plot(steps, curve, "--" if place else "-", color=color, label=label)
     frame.axhline(0, color=MUTED, linewidth=0.6)
     frame.set(xlabel="offset from the middle of the map", ylabel="covariance", xlim=(-reach, reach))
@@ -96,7 +97,8 @@ def relevance(models: Named, data: None, options: PlotOptions) -> Figure:
 
 
 def _shared_and_private(frame: Axes, views: list[str], shares: np.ndarray) -> None:
-    dims, width = np.arange(1, shares.shape[1] + 1), 0.8 / len(views)
+    dims = np.arange(1, shares.shape[1] + 1)
+    width = 0.8 / len(views)
     bars = [
         frame.bar(dims - 0.4 + width * (index + 0.5), share, width, color=PALETTE[index % len(PALETTE)])
         for index, share in enumerate(shares)
@@ -116,7 +118,8 @@ def scree(models: Named, data: None, options: PlotOptions) -> Figure:
     for frame, (name, model) in zip(frames, models, strict=True):
         shares = model.explained_variance_ratio()
         assert shares is not None
-        components, total = np.arange(1, len(shares) + 1), np.cumsum(shares)
+        components = np.arange(1, len(shares) + 1)
+        total = np.cumsum(shares)
         bars = frame.bar(components, shares, 0.7, color=PALETTE[0])
         marker = "o" if len(shares) <= 40 else ""
         (line,) = frame.plot(components, total, marker=marker, markersize=5, color=PALETTE[3])
@@ -153,7 +156,8 @@ def trace(models: Named, data: None, options: PlotOptions) -> Figure:
         labels.append(f"{plain(name)} ({model.record.log_likelihood_kind}, {model.record.stopped})")
     # The first steps can lie orders of magnitude below the rest, and would flatten the part worth seeing.
     settled = np.concatenate([steps[len(steps) // 20 :, 1] for steps in traces])
-    low, high = settled.min(), max(steps[:, 1].max() for steps in traces)
+    low = settled.min()
+    high = max(steps[:, 1].max() for steps in traces)
     if high > low and frame.get_ylim()[0] < low - (high - low):
         frame.set_ylim(low - (high - low), high + 0.1 * (high - low))
     frame.set(xlabel="seconds", ylabel="objective (higher is better)")

@@ -32,7 +32,8 @@ _DRAWERS: dict[str, Callable[..., Figure]] = {
 
 def _obstacle(kind: str, model: Model, options: PlotOptions) -> str | None:
     record = model.record
-    method, linear = record.settings.method, record.settings.method in LINEAR_METHODS
+    method = record.settings.method
+    linear = record.settings.method in LINEAR_METHODS
     if model.dims == 0 and kind not in ("reconstruction", "trace"):
         return "it has no latent dimensions"
     if kind == "manifold" and image_shape(record.columns, options.image_shape) is None:

@@ -114,6 +114,7 @@ def _add_classes(frame: Axes, coloring: Coloring, rest: Entries) -> Legend:
 
 def _make_room(frame: Axes, key: Legend) -> None:
     """Widen the figure by a legend on its top line of panels, so that long names do not squeeze the map."""
-    figure, place = frame.get_figure(root=True), frame.get_subplotspec()
+    figure = frame.get_figure(root=True)
+    place = frame.get_subplotspec()
     if figure and place and place.is_first_row():
         figure.set_figwidth(figure.get_figwidth() + max(0, key.get_window_extent().width / figure.dpi - 0.7))

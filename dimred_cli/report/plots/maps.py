@@ -118,7 +118,8 @@ def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new:
 def _name_regions(frame: Axes, plane: Plane, coloring: Coloring) -> None:
     """So that color is not the only clue, name each class where it has a dense region to itself."""
     rows = plane.sample(2000)
-    unit, codes = plane.points[rows] / np.ptp(plane.limits, axis=1), coloring.values[rows]
+    unit = plane.points[rows] / np.ptp(plane.limits, axis=1)
+    codes = coloring.values[rows]
     taken: list[np.ndarray] = []
     for code, name in enumerate(class_tags(coloring)):
         members = np.flatnonzero(codes == code)

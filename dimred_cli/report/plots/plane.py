@@ -56,11 +56,14 @@ def _height(coloring: Coloring) -> tuple[np.ndarray, str]:
 
 
 def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring, square: bool = False) -> Plane:
-    points, names = positions[:, axes], [f"z{axis + 1}" for axis in axes]
+    points = positions[:, axes]
+    names = [f"z{axis + 1}" for axis in axes]
     if len(axes) == 1:
         height, name = _height(coloring)
-        points, names = np.column_stack([points, height]), [*names, name]
-    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+        points = np.column_stack([points, height])
+        names = [*names, name]
+    low = np.nanmin(points, axis=0)
+    high = np.nanmax(points, axis=0)
     span = np.where(high > low, high - low, 1.0)
     true_to_scale = len(axes) == 2 and span.max() <= 4 * span.min()
     if true_to_scale:  # a long, thin map gets more margin at its sides, so that the frame is never a sliver

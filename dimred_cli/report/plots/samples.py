@@ -20,7 +20,8 @@ def pick_rows(rows: Rows, count: int) -> np.ndarray:
     if rows.labels is None or count > FEW:
         return np.sort(order[:count])
     classes = np.unique(rows.labels[order], return_inverse=True)[1]
-    order, classes = order[np.argsort(classes, kind="stable")], np.sort(classes)
+    order = order[np.argsort(classes, kind="stable")]
+    classes = np.sort(classes)
     turn = np.arange(len(order)) - np.searchsorted(classes, classes)  # each row's number within its class
     return order[np.sort(np.argsort(turn, kind="stable")[:count])]
 
@@ -55,5 +56,6 @@ def was_fitted_to(model: Model, rows: Rows) -> bool:
         return np.array_equal(model.training_values, rows.values, equal_nan=True)
     # A linear model puts its own rows exactly where it recorded them.
     some = slice(None, None, max(1, len(rows) // 50))
-    placed, tolerance = model.embed(rows.take(some)).position, 1e-4 * np.nanstd(record.positions)
+    placed = model.embed(rows.take(some)).position
+    tolerance = 1e-4 * np.nanstd(record.positions)
     return np.allclose(placed, record.positions[some], rtol=0, atol=tolerance, equal_nan=True)
