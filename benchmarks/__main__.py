@@ -3,28 +3,33 @@
 import argparse
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import family, main_job, scale, shell, structured, survey
 from benchmarks.harness import Bench
 
-CASES = {
-    f"{module.__name__.rpartition('.')[2]}.{case.__name__}": case
-    for module in (main_job, shell, family, structured, scale, survey)
-    for case in module.CASES
-}
+ON_A_CPU = ("main_job", "shell", "family", "structured", "scale", "survey")
+MODULES = (*ON_A_CPU, "gpu")
 
-parser = argparse.ArgumentParser(description=__doc__, epilog="Names: " + ", ".join(CASES))
+parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="the folder that holds mnist/ and tables/")
-parser.add_argument("names", nargs="*", help="cases, or the start of their names (default: all)")
+parser.add_argument(
+    "names", nargs="*", default=ON_A_CPU, help=f"{', '.join(MODULES)}, or MODULE.CASE (default: all but gpu)"
+)
 given = parser.parse_args()
-chosen = [name for name in CASES if name.startswith(tuple(given.names) or "")]
-if not chosen:
-    parser.error("no case has such a name")
+
+chosen = {}
+for name in given.names:
+    module, _, start = name.partition(".")
+    cases = import_module(f"benchmarks.{module}").CASES if module in MODULES else []
+    found = {f"{module}.{case.__name__}": case for case in cases if case.__name__.startswith(start)}
+    if not found:
+        parser.error(f"no case is named {name}")
+    chosen |= found
 
 with tempfile.TemporaryDirectory() as work:
     bench = Bench(given.data.resolve(), Path(work))
-    for name in chosen:
+    for name, case in chosen.items():
         print(f"| **{name}** | | | |", flush=True)
-        CASES[name](bench)
+        case(bench)
 sys.exit(bench.missed > 0)

@@ -66,13 +66,15 @@ class Bench:
     def ratio(self, name, ours, theirs, most=None):
         self.show(name, ours / theirs, most and "≤", most, f"{ours:.3g} s against {theirs:.3g} s")
 
-    def run(self, *command, cold=False):
+    def run(self, *command, cold=False, environment=None):
         """``cold`` empties the cache of compiled code first."""
         cache = self.work / (f"cache{time.time_ns()}" if cold else "cache")
         done = subprocess.run(
             [sys.executable, "-c", LAUNCHER, *map(str, command)],
             cwd=self.work,
-            env=os.environ | {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": str(cache)},
+            env=os.environ
+            | {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": str(cache)}
+            | (environment or {}),
             capture_output=True,
             text=True,
             check=False,
@@ -82,8 +84,8 @@ class Bench:
         output, _, clock = done.stdout.rpartition("\n")
         return Timed(*map(float, clock.split()), output)
 
-    def dimred(self, *arguments, cold=False):
-        return self.run(sys.executable, "-m", "dimred_cli", *arguments, cold=cold)
+    def dimred(self, *arguments, **options):
+        return self.run(sys.executable, "-m", "dimred_cli", *arguments, **options)
 
     def peer(self, *arguments):
         return self.run(sys.executable, PEERS, *arguments)
@@ -161,7 +163,7 @@ def neighbor_errors(positions, labels):
 def evaluation_seconds(model, times):
     """One objective and gradient from a flat vector, without the optimizer: what is timed of GPy."""
     fitted = model.fit
-    with scope("cpu"):
+    with scope(model.record.settings.device):
         arrays = fitted.structure.prepare(fitted.params, fitted.data, np.random.default_rng(0))
         coordinates = Coordinates(fitted.params, lambda path: 1.0)
 

@@ -1,8 +1,10 @@
 """What a user would write instead, run as whole scripts: python peer_scripts.py NAME ARGUMENT…"""
 
 import json
+import pickle
 import sys
 import time
+from pathlib import Path
 
 
 def features(path):
@@ -26,21 +28,30 @@ def pca_embed(model, path):
 
 
 def _then(name, function, *arguments):
-    """A further job, whose seconds are printed so that they can be taken off the script's."""
+    """One call, whose own seconds are printed."""
     start = time.perf_counter()
-    function(*arguments)
+    result = function(*arguments)
     print(json.dumps({name: time.perf_counter() - start}))
+    return result
 
 
-def opentsne(path, new=None):
+def opentsne(path, output=None):
     from openTSNE import TSNE
     from sklearn.decomposition import PCA
 
     values = features(path)
     pca = PCA(50).fit(values)
     embedding = TSNE(n_jobs=-1, random_state=0).fit(pca.transform(values))
-    if new:
-        _then("transform", lambda: embedding.transform(pca.transform(features(new))))
+    if output:
+        _then("save", lambda: Path(output).write_bytes(pickle.dumps((pca, embedding))))
+
+
+def opentsne_embed(model, path, output):
+    import pandas as pd
+
+    pca, embedding = pickle.loads(Path(model).read_bytes())
+    positions = _then("transform", lambda values: embedding.transform(pca.transform(values)), features(path))
+    pd.DataFrame(positions).to_csv(output, index=False)
 
 
 def umap(path, inverse=None):
@@ -93,6 +104,29 @@ def gpytorch(path, dims, inducing, steps):
         adam.step()
     positions = model.X.q_mu / model.kernel.base_kernel.lengthscale
     print(json.dumps({"seconds": time.perf_counter() - start, "positions": positions.tolist()}))
+
+
+def gpytorch_step(path):
+    """An exact objective and gradient on a GPU, in float32, with one Cholesky factor for all the columns."""
+    import gpytorch as gp
+    import torch
+
+    values = torch.tensor(features(path), dtype=torch.float32, device="cuda")
+    values = (values - values.mean(0)) / (values - values.mean(0)).std()
+    points = torch.nn.Parameter(values @ torch.pca_lowrank(values, 2)[2])
+    kernel = gp.kernels.ScaleKernel(gp.kernels.MaternKernel(2.5, ard_num_dims=2)).cuda()
+    likelihood = gp.likelihoods.GaussianLikelihood().cuda()
+    seconds = []
+    with gp.settings.fast_computations(False, False, False):
+        for _ in range(20):
+            start = time.perf_counter()
+            quadratic, volume = (
+                kernel(points).add_diagonal(likelihood.noise).inv_quad_logdet(values, logdet=True)
+            )
+            (quadratic + values.shape[1] * volume).backward()
+            torch.cuda.synchronize()
+            seconds.append(time.perf_counter() - start)
+    print(json.dumps({"seconds": min(seconds)}))
 
 
 if __name__ == "__main__":

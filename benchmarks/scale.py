@@ -5,7 +5,8 @@ import sys
 
 import numpy as np
 
-from benchmarks.harness import fastest, neighbor_errors
+from benchmarks.harness import fastest, neighbor_errors, read, timed
+from dimred_cli import load
 
 
 def _warm(bench, *arguments):
@@ -36,19 +37,28 @@ def _full_model(bench):
     return bench.dimred("fit", bench.full, "-o", "full.joblib", cold=True)
 
 
-def mnist_full(bench):
+def _embedding(bench):
     new = bench.made("t10k.csv", "mnist", "--source", bench.data / "mnist", "--split", "test")
+    ours = fastest(lambda: bench.dimred("embed", "full.joblib", new, "-o", "z.csv"))
+    scripts = [bench.peer("opentsne_embed", "tsne.pickle", new, "z.csv") for _ in range(5)]
+    bench.ratio("`embed` of 10,000 rows over an openTSNE script", ours, min(s.seconds for s in scripts), 0.5)
+    estimator, values = load(bench.work / "full.joblib"), read(new).values
+    call = min(timed(estimator.transform, values)[1] for _ in range(5))
+    bench.ratio("`transform` over openTSNE's", call, min(s.json["transform"] for s in scripts), 0.5)
+
+
+def mnist_full(bench):
     ours = _full_model(bench)
-    theirs = bench.peer("opentsne", bench.full, new)
-    transform = theirs.json["transform"]
-    bench.ratio("Fit over openTSNE, nothing compiled yet", ours.seconds, theirs.seconds - transform, 0.5)
+    theirs = bench.peer("opentsne", bench.full, "tsne.pickle")
+    bench.ratio(
+        "Fit over openTSNE, nothing compiled yet", ours.seconds, theirs.seconds - theirs.json["save"], 0.5
+    )
     bench.show("Peak memory, GB", ours.gigabytes, "≤", 2)
     scores = bench.dimred("evaluate", "full.joblib", bench.test, "--json").json
     bench.show("Test MSE", scores["mse"], "≤", 1380)
     bench.show("Neighbor accuracy", scores["neighbor_accuracy"], "≥", 0.95)
     bench.show("Purity", scores["purity"], "≥", 0.75)
-    seconds = fastest(lambda: bench.dimred("embed", "full.joblib", new, "-o", "z.csv"), 2)
-    bench.ratio("`embed` of 10,000 rows (the command) over `transform` (the call)", seconds, transform, 0.5)
+    _embedding(bench)
 
 
 def umap(bench):
@@ -103,6 +113,8 @@ def gpytorch(bench):
     bench.ratio(
         "Oil, `bgplvm` (the command) over 3000 Adam steps of GPyTorch", ours.seconds, theirs["seconds"]
     )
+    positions = load(bench.work / "t.joblib").model_.record.positions
+    bench.show("Our nearest-neighbor errors", neighbor_errors(positions, labels))
     bench.show("GPyTorch's nearest-neighbor errors", neighbor_errors(np.array(theirs["positions"]), labels))
 
 

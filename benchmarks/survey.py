@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks import gpy_peers
 from benchmarks.harness import timed
 from benchmarks.scale import clusters
 from dimred_cli import GPLVM, PCA
@@ -14,27 +15,53 @@ METHODS = {
     "sparse": {"solver": "inducing"},
     "bgplvm": {"method": "bgplvm"},
     "deep": {"method": "deep"},
+    "back constraint": {"back_constraint": "kernel"},
+    "two views": {"view": "left=1-15"},
 }
+GPY_ROWS = 2000  # past this, its exact and Bayesian models need more memory than the rest of the survey
+
+
+def _gpy_step(name, values):
+    if name == "gplvm" and len(values) <= GPY_ROWS:
+        return gpy_peers.step_seconds(gpy_peers.gplvm(values))
+    if name == "sparse" or (name == "bgplvm" and len(values) <= GPY_ROWS):
+        return gpy_peers.step_seconds(gpy_peers.inducing_model(values, name, 2, min(100, len(values) // 4)))
+    return None
+
+
+def _write(path, values):
+    np.savetxt(
+        path, values, "%.5f", ",", header=",".join(f"c{i}" for i in range(values.shape[1])), comments=""
+    )
 
 
 def _methods(bench, rows):
-    values = np.load(clusters(bench.work / "t.npy", rows + 500, 30, seed=1))
-    np.save(bench.work / "t.npy", values[:rows]), np.save(bench.work / "new.npy", values[rows:])
+    values = np.load(clusters(bench.work / "t.npy", rows + 500, 30, seed=1)).astype(float)
+    _write(bench.work / "t.csv", values[:rows])
+    _write(bench.work / "new.csv", values[rows:])
+    script = [
+        bench.peer("pca_fit", "t.csv", "peer.joblib").seconds,
+        bench.peer("pca_embed", "peer.joblib", "new.csv").seconds,
+    ]
+    bench.show("A pandas and scikit-learn PCA script: fit, embed, seconds", script)
     for name, options in METHODS.items():
-        flags = [part for option, value in options.items() for part in (f"--{option}", value)]
-        commands = [
-            ["fit", "t.npy", *flags, "-o", "t.joblib"],
-            ["embed", "t.joblib", "new.npy", "-o", "z.csv"],
+        flags = [
+            part for option, value in options.items() for part in ("--" + option.replace("_", "-"), value)
         ]
-        commands += [
+        commands = [
+            ["fit", "t.csv", *flags, "-o", "t.joblib"],
+            ["embed", "t.joblib", "new.csv", "-o", "z.csv"],
             ["reconstruct", "t.joblib", "z.csv", "-o", "back.csv"],
-            ["evaluate", "t.joblib", "new.npy"],
+            ["evaluate", "t.joblib", "new.csv"],
+            ["plot", "latent", "t.joblib", "-o", "map.png"],
         ]
         seconds = [bench.dimred(*command).seconds for command in commands]
         estimator = (PCA if name.endswith("pca") else GPLVM)(**options)
         calls = [timed(estimator.fit, values[:rows])[1], timed(estimator.transform, values[rows:])[1]]
         note = "Python: fit {:.2g}, transform {:.2g}".format(*calls)
-        bench.show(f"`{name}`: fit, embed, reconstruct, evaluate, seconds", seconds, note=note)
+        if step := _gpy_step(name, values[:rows]):
+            note += f"; 1000 GPy steps: {1000 * step:.3g}"
+        bench.show(f"`{name}`: fit, embed, reconstruct, evaluate, plot, seconds", seconds, note=note)
 
 
 def rows_100(bench):

@@ -12,6 +12,8 @@ from dimred_cli.errors import DimredError
 from dimred_cli.files import cache_folder
 
 GPU_ROWS = 2000  # below this, compiling for a GPU is expected to cost more than it saves
+# Trying out GPU kernels for each matrix product takes far longer than the whole of most fits.
+QUICK_COMPILING = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
 MOST_COMPILED = 4000  # functions in the cache, of about 30 kB each
 
 _applying = "auto"
@@ -29,6 +31,7 @@ def _prune(folder: Path) -> None:
 @cache
 def _jax() -> Any:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder("compiled")):

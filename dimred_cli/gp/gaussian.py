@@ -10,6 +10,7 @@ from scipy.linalg import blas, lapack
 from dimred_cli.gp.arrays import Array, on_cpu
 
 LOG_2PI = math.log(2 * math.pi)
+LEAST_SPLIT = 2000  # rows
 
 
 def _with_lapack(matrix: Array, values: Array, spread: Array, columns: int) -> tuple[Array, Array, Array]:
@@ -57,10 +58,25 @@ def _through_host(matrix: Array, values: Array, spread: Array, columns: int) -> 
     return value, slope, weights
 
 
+def lower_inverse(factor: Array, splits: int = 2) -> tuple[Array, Array]:
+    """
+    L⁻¹ and (LLᵀ)⁻¹. JAX has no routine that skips a triangle's zeros; by halves, [[A, 0], [B, C]], most are skipped.
+    """
+    if not splits or len(factor) < LEAST_SPLIT:
+        root = jax.scipy.linalg.solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
+        return root, root.T @ root
+    half = len(factor) // 2
+    a, a_squared = lower_inverse(factor[:half, :half], splits - 1)
+    c, c_squared = lower_inverse(factor[half:, half:], splits - 1)
+    b = -c @ (factor[half:, :half] @ a)
+    corner = c.T @ b
+    root = jnp.block([[a, jnp.zeros_like(b.T)], [b, c]])
+    return root, jnp.block([[a_squared + b.T @ b, corner.T], [corner, c_squared]])
+
+
 def _with_jax(matrix: Array, values: Array, spread: Array, columns: int) -> tuple[Array, Array, Array]:
     factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-    root = jax.scipy.linalg.solve_triangular(factor, jnp.eye(len(matrix), dtype=matrix.dtype), lower=True)
-    inverse = root.T @ root
+    inverse = lower_inverse(factor)[1]
     weights = inverse @ values
     value = -columns * jnp.log(factor.diagonal()).sum(dtype=float)
     value -= ((weights * values).sum(dtype=float) + spread @ inverse.diagonal()) / 2

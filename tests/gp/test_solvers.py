@@ -8,13 +8,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
+from dimred_cli.errors import DimredError
 from dimred_cli.fitting.gaps import refill
 from dimred_cli.gp import gaussian
 from dimred_cli.gp.expression import parse_kernel
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.nearest import Index, compact_groups, earlier_neighbors
 from dimred_cli.gp.objective import Data, Structure
-from dimred_cli.gp.solvers import inducing, neighbors
+from dimred_cli.gp.solvers import exact, inducing, neighbors
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.exact import Exact
 from dimred_cli.gp.solvers.inducing import Inducing
@@ -177,3 +178,22 @@ def test_the_index_against_brute_force(dims, count):
         assert (Index(points).nearest(queries, count, mask) == squared.argsort(1)[:, :count]).all()
     twins = Index(np.vstack([points, points])).others(1)[:, 0]
     assert (twins == (np.arange(100) + 50) % 100).all()
+
+
+@pytest.mark.parametrize("rows", [5, 23])
+def test_the_inverse_by_halves_is_the_inverse(rows, monkeypatch):
+    monkeypatch.setattr(gaussian, "LEAST_SPLIT", 4)
+    root = np.tril(np.random.default_rng(0).standard_normal((rows, rows))) + 5 * np.eye(rows)
+    found = gaussian.lower_inverse(root)
+    assert_allclose(found[0], np.linalg.inv(root), atol=1e-12)
+    assert_allclose(found[1], np.linalg.inv(root @ root.T), atol=1e-12)
+
+
+@pytest.mark.parametrize("cpu", [True, False], ids=["LAPACK", "as on a GPU"])
+def test_an_exact_predictor_solves_with_its_covariance_or_says_that_it_cannot(cpu, monkeypatch):
+    monkeypatch.setattr(exact, "on_cpu", lambda: cpu)
+    half, values = np.random.default_rng(0).standard_normal((2, 6, 6))
+    matrix = half @ half.T + np.eye(6)
+    assert_allclose(exact._solved(exact.inverse_root(matrix), values), np.linalg.solve(matrix, values))
+    with pytest.raises(DimredError, match="singular"):
+        exact.inverse_root(matrix - 2 * np.eye(6))

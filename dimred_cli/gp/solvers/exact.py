@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from dimred_cli.errors import DimredError
-from dimred_cli.gp.arrays import Array, Params
-from dimred_cli.gp.gaussian import log_density
+from dimred_cli.gp.arrays import Array, Params, on_cpu
+from dimred_cli.gp.gaussian import log_density, lower_inverse
 from dimred_cli.gp.predictors import Basis, noisy_covariance
 from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver, working_dtype
 from dimred_cli.gp.threads import threads_for
@@ -16,13 +17,32 @@ from dimred_cli.gp.threads import threads_for
 _covariance = jax.jit(noisy_covariance, static_argnums=0)
 
 
-def inverse_root(matrix: Array) -> np.ndarray:
-    """L⁻¹, where LLᵀ is the matrix."""
+@jax.jit
+def _root_on_device(matrix: Array) -> tuple[Array, Array]:
+    root = lower_inverse(jax.lax.linalg.cholesky(matrix, symmetrize_input=False))[0]
+    return root, jnp.isnan(root[-1, -1])
+
+
+def _root_with_lapack(matrix: Array) -> tuple[Array, Array]:
     with threads_for(len(matrix) ** 3):
         factor, failed = lapack.dpotrf(np.asarray(matrix).T, lower=True)
-        if failed:
-            raise DimredError("the covariance is singular at these parameters; try a rougher --kernel")
-        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0], failed
+
+
+def inverse_root(matrix: Array) -> Array:
+    """L⁻¹, where LLᵀ is the matrix."""
+    root, failed = (_root_with_lapack if on_cpu() else _root_on_device)(matrix)
+    if failed:
+        raise DimredError("the covariance is singular at these parameters; try a rougher --kernel")
+    return root
+
+
+def _solved(root: Array, values: np.ndarray) -> Array:
+    """L⁻ᵀL⁻¹ values."""
+    if not on_cpu():
+        return root.T @ (root @ values)
+    with threads_for(len(root) * values.size):
+        return blas.dtrmm(1.0, root, blas.dtrmm(1.0, root, values, lower=True), lower=True, trans_a=True)
 
 
 @dataclass(frozen=True)
@@ -42,12 +62,9 @@ class Exact(Solver):
 
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
         root = inverse_root(_covariance(self.kernel, params, inputs.mean))
-        inverse = root.T @ root
+        inverse = np.asarray(root.T @ root)
         return Precision(lambda values: inverse @ values, inverse.diagonal())
 
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Basis:
         root = inverse_root(_covariance(self.kernel, params, inputs.mean))
-        with threads_for(len(root) * block.values.size):
-            whitened = blas.dtrmm(1.0, root, block.values, lower=True)
-            weights = blas.dtrmm(1.0, root, whitened, lower=True, trans_a=True)
-        return jax.device_put(Basis(self.kernel, params, inputs.mean, root.T, weights))
+        return jax.device_put(Basis(self.kernel, params, inputs.mean, root.T, _solved(root, block.values)))
