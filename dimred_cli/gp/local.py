@@ -12,14 +12,7 @@ from dimred_cli.gp.arrays import Array, Params, batch, map_chunks
 from dimred_cli.gp.expression import Kernel
 from dimred_cli.gp.kernels import covariance
 from dimred_cli.gp.nearest import Index
-from dimred_cli.gp.predictors import (
-    CHUNK,
-    STATIC,
-    Scorer,
-    noisy_covariance,
-    normal_log_density,
-    predictive_variance,
-)
+from dimred_cli.gp.predictors import CHUNK, STATIC, Scorer, noisy_covariance, normal_log_density
 
 LOCAL_ROWS = 32
 PLANAR_ROWS = 24  # as good as more, on a map of one or two dimensions
@@ -36,20 +29,28 @@ class Cells(NamedTuple):
         return (self.stored[rows].astype(self.gain.dtype) - self.offset) * self.gain
 
 
+def _factor(kernel: Kernel, params: Params, nearby: Array) -> Array:
+    return jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
+
+
+def _variance(params: Params, deviation: Array, whitened: Array) -> Array:
+    """A decaying kernel has one prior ``deviation`` everywhere, noise included: the first entry of any factor."""
+    return jnp.maximum(deviation**2 - (whitened**2).sum(-1), params["noise"])
+
+
 @partial(jax.jit, static_argnums=0)
 def _local_moments(
     kernel: Kernel, params: Params, inputs: Array, training: Cells, points: Array, sets: Array
 ) -> tuple[Array, Array]:
     nearby = inputs[sets]
-    factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
+    factor = _factor(kernel, params, nearby)
     cross = covariance(kernel, params["kernel"], nearby, points[:, None])
     whitened = jax.scipy.linalg.solve_triangular(factor, cross, lower=True)
-    weights = jax.scipy.linalg.solve_triangular(factor, whitened, lower=True, trans=1).astype(
-        training.gain.dtype
-    )
+    weights = jax.scipy.linalg.solve_triangular(factor, whitened, lower=True, trans=1)
+    weights = weights.astype(training.gain.dtype)
     # Written as a sum, this is one pass; as a product, XLA would first copy out every set's rows.
     mean = sum(weights[:, i] * training.take(sets[:, i]) for i in range(sets.shape[1]))
-    return mean, predictive_variance(kernel, params, points, whitened[..., 0])[:, None]
+    return mean, _variance(params, factor[:, 0, 0], whitened[..., 0])[:, None]
 
 
 @jax.tree_util.register_dataclass
@@ -82,7 +83,7 @@ class LocalScorer:
         rest = 1 - weights.sum(-1)
         product = (weights[:, None] @ self.gram)[:, 0] - 2 * rest[:, None] * self.overlap
         squared = (weights * product).sum(-1) + rest**2 * self.length
-        variance = predictive_variance(self.kernel, self.params, points, whitened)
+        variance = _variance(self.params, 1 / self.whitener[:, 0, 0], whitened)
         outside = jnp.maximum((((points - self.center) / self.radius) ** 2).sum(-1) - 1, 0)
         density = normal_log_density(squared, self.count, variance) - self.count * outside**2
         return density, squared / self.params["noise"]
@@ -106,7 +107,7 @@ def _local_scorer(
         return apart @ apart.T, apart @ seen, seen @ seen
 
     nearby = inputs[sets]
-    factor = jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
+    factor = _factor(kernel, params, nearby)
     identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
     whitener = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
     found = jax.lax.map(products, (sets, values.astype(training.gain.dtype)), batch_size=batch(8))

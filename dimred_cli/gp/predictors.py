@@ -51,11 +51,6 @@ def noisy_covariance(kernel: Kernel, params: Params, points: Array) -> Array:
     return covariance(kernel, params["kernel"], points) + params["noise"].astype(points.dtype) * identity
 
 
-def predictive_variance(kernel: Kernel, params: Params, points: Array, whitened: Array) -> Array:
-    unexplained = diagonal(kernel, params["kernel"], points) - (whitened**2).sum(-1)
-    return jnp.maximum(unexplained, 0) + params["noise"]
-
-
 class Direct(ABC):
     """A predictor that is one compiled function of the points, and holds everywhere."""
 
@@ -93,7 +88,10 @@ class Basis(Direct):
     @jitted
     def moments(self, points: Array) -> tuple[Array, Array]:
         cross = covariance(self.kernel, self.params["kernel"], points, self.points)
-        variance = predictive_variance(self.kernel, self.params, points, cross @ self.whitener)
+        explained = ((cross @ self.whitener) ** 2).sum(-1)
+        variance = (
+            jnp.maximum(diagonal(self.kernel, self.params["kernel"], points) - explained, 0) + self.noise
+        )
         return cross @ self.weights, variance[:, None]
 
 

@@ -12,7 +12,7 @@ from dimred_cli.models.settings import CHOICES
 FOLDER = Path(__file__).with_name("format1")
 
 
-@pytest.mark.parametrize("method", CHOICES["method"])
+@pytest.mark.parametrize("method", [*CHOICES["method"], "large"])
 def test_a_saved_model_gives_the_outputs_that_it_gave(method):
     saved, model = json.loads((FOLDER / "expected.json").read_text()), load(FOLDER / f"{method}.joblib")
     expected = saved["expected"][method]
