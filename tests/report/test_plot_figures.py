@@ -104,7 +104,7 @@ def test_empty_rows_are_counted_and_missing_labels_are_gray(pca_of):
 
 
 def test_numbers_and_dates_get_a_scale_and_few_values_get_classes(pca_of):
-    days = np.datetime64("2024-01-01") + np.arange(40)
+    days = np.datetime64("2024-01-01") + np.arange(40).astype("timedelta64[D]")
     model = pca_of(group=[10, 2, -1, -2] * 10, size=np.arange(40) / 2, day=days)
     assert choose_coloring(model).classes == ("-2", "-1", "2", "10")
     assert choose_coloring(model, scale="continuous").values[:4].tolist() == [10, 2, -1, -2]
