@@ -7,6 +7,7 @@ import numpy as np
 
 from dimred_cli.fitting.optimizers import Coordinates, maximize
 from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.latents import Encoded
 from dimred_cli.gp.nearest import squared_distances
 
 CENTERS = 500
@@ -45,6 +46,13 @@ class Encoder:
 
     def features(self, components: np.ndarray) -> np.ndarray:
         return self._raw(components) @ self.whitener
+
+    def positions(self, components: np.ndarray, params: Params) -> np.ndarray:
+        """With the whitener folded into the weights, which are far narrower than the features."""
+        folded = {
+            name: self.whitener @ params[name] for name in ("weights", "hidden_weights") if name in params
+        }
+        return Encoded().positions(params | folded, self._raw(components)).mean
 
 
 def start_weights(kind: str, features: np.ndarray, start: np.ndarray, rng: np.random.Generator) -> Params:

@@ -152,8 +152,7 @@ class Placer:
         if not (points.size and seen.any()):
             return points, None
         if model.encoder:
-            features = model.encoder.features(model.sketch.apply(cells[seen]))
-            points[seen] = self.fit.structure.positions(self.fit.params, Side(features=features)).mean
+            points[seen] = model.encoder.positions(model.sketch.apply(cells[seen]), self.fit.params["latent"])
             return points, None
         gaps = np.isnan(cells).any(1)
         for rows, complete in ((~gaps, True), (gaps & seen, False)):
