@@ -35,10 +35,15 @@ def _write(path, values):
     )
 
 
-def _methods(bench, rows):
+def _tables(bench, rows):
     values = np.load(clusters(bench.work / "t.npy", rows + 500, 30, seed=1)).astype(float)
     _write(bench.work / "t.csv", values[:rows])
     _write(bench.work / "new.csv", values[rows:])
+    return values
+
+
+def _methods(bench, rows):
+    values = _tables(bench, rows)
     script = [
         bench.peer("pca_fit", "t.csv", "peer.joblib").seconds,
         bench.peer("pca_embed", "peer.joblib", "new.csv").seconds,
@@ -76,4 +81,16 @@ def rows_60000(bench):
     _methods(bench, 60_000)
 
 
-CASES = [rows_100, rows_2000, rows_60000]
+def others(bench):
+    """The remaining parts, at the sizes that they are meant for."""
+    both = ["--target c0", "--dynamics time", "--solver inducing"]
+    small = ["--dynamics autoregressive", "--solver exact", "--outputs icm --max-iters 10"]
+    for rows, choices in ((2000, both + small), (60_000, both)):
+        _tables(bench, rows)
+        for options in choices:
+            fitting = bench.dimred("fit", "t.csv", *options.split(), "-o", "t.joblib")
+            embedding = bench.dimred("embed", "t.joblib", "new.csv", "-o", "z.csv")
+            bench.show(f"{rows} rows, `{options}`: fit, embed, seconds", [fitting.seconds, embedding.seconds])
+
+
+CASES = [rows_100, rows_2000, rows_60000, others]

@@ -18,7 +18,7 @@ from dimred_cli.gp.arrays import Params
 
 TOLERANCE = 5e-5  # nats per cell per step
 CLOSE_TOLERANCE = 5e-6
-CHEAP_STEP = 1e6  # exponentials
+CHEAP_EXPONENTIALS, CHEAP_PRODUCTS = 1e6, 2e7  # in a step
 MOST_STEPS = 2500
 LOOSE_STEPS = 500
 LOOSE_NOISE, TIGHT_NOISE = 1e-2, 3e-4  # of a hidden layer, whose variance is 1
@@ -138,16 +138,17 @@ def _recover(fit: Fit) -> Fit:
 
 def _tolerance(fit: Fit) -> float:
     """
-    Free points under an exact or nearly exact likelihood go on to fit the noise; nothing else does. A variational
-    step costs an exponential for each row and pair of inducing points, and the dearer it is the more it must gain.
+    Free points under an exact or nearly exact likelihood go on to fit the noise; nothing else does. On inducing
+    points a step has work for each row and pair of them, and the dearer it is the more it must gain.
     """
     structure = fit.structure
-    if structure.is_variational:
-        maps = [*fit.params["views"], *(layer["map"] for layer in fit.params["latent"]["layers"])]
-        cost = len(fit.data) * sum(len(own["inducing"]) ** 2 / 2 for own in maps)
-        return CLOSE_TOLERANCE * float(np.clip(cost / CHEAP_STEP, 1, 30))
-    has_positions = structure.positions(fit.params, fit.data.side).mean.size
-    return TOLERANCE if has_positions and structure.views[0].kind != "bound" else CLOSE_TOLERANCE
+    if structure.views[0].kind != "bound":
+        has_positions = structure.positions(fit.params, fit.data.side).mean.size
+        return TOLERANCE if has_positions else CLOSE_TOLERANCE
+    maps = [*fit.params["views"], *(layer["map"] for layer in fit.params["latent"].get("layers", ()))]
+    pairs = len(fit.data) * sum(len(own["inducing"]) ** 2 / 2 for own in maps)
+    cheap = CHEAP_EXPONENTIALS if structure.is_variational else CHEAP_PRODUCTS
+    return CLOSE_TOLERANCE * float(np.clip(pairs / cheap, 1, 30))
 
 
 def _longest_round(fit: Fit, relocating: bool) -> int:
