@@ -173,6 +173,15 @@ def test_dates_serve_as_times():
     np.testing.assert_allclose(dated.embedding_, counted.embedding_, atol=1e-6)
 
 
+@pytest.fixture
+def ctrl_c_heard():
+    """A shell starts a background job with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_heard")
 def test_ctrl_c_inside_a_lapack_call_is_a_keyboard_interrupt(monkeypatch, caplog):
     from scipy.linalg import lapack
 
