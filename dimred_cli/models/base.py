@@ -15,6 +15,20 @@ def latent_names(dims: int) -> tuple[str, ...]:
     return tuple(f"z{i + 1}" for i in range(dims))
 
 
+def kept_rows(table: Rows, kept: np.ndarray) -> Rows:
+    """With no copy where every row is kept."""
+    return table if kept.all() else table.take(kept)
+
+
+def with_empty_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """An array of the kept rows, with a row of NaN for each of the others."""
+    if kept.all():
+        return array
+    whole = np.full((len(kept), array.shape[1]), np.nan)
+    whole[kept] = array
+    return whole
+
+
 @dataclass(frozen=True)
 class Placement:
     """Rows on the map. A row with nothing observed is NaN throughout."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.fitting.device import use_device
-from dimred_cli.models.base import Model
+from dimred_cli.models.base import Model, kept_rows, with_empty_rows
 from dimred_cli.models.rules import check, check_start
 from dimred_cli.models.scaling import row_blocks
 from dimred_cli.models.settings import LINEAR_METHODS, Settings
@@ -62,12 +62,6 @@ def _usable(rows: Rows, settings: Settings) -> tuple[Rows, np.ndarray, list[str]
     return rows, kept, notes
 
 
-def _spread_back(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    whole = np.full((len(kept), array.shape[1]), np.nan)
-    whole[kept] = array
-    return whole
-
-
 def fit_model(
     rows: Rows,
     settings: Settings,
@@ -87,7 +81,7 @@ def fit_model(
             )
         from dimred_cli.models.linear import fit_linear
 
-        model = fit_linear(usable if kept.all() else usable.take(kept), settings)
+        model = fit_linear(kept_rows(usable, kept), settings)
     else:
         if resume is None:
             check_start(settings)
@@ -98,8 +92,8 @@ def fit_model(
     record = model.record
     record.notes[:0] = notes
     record.carried, record.header, record.notation = rows.carried, rows.header, rows.notation
-    record.positions = _spread_back(record.positions, kept)
-    record.start = None if record.start is None else _spread_back(record.start, kept)
+    record.positions = with_empty_rows(record.positions, kept)
+    record.start = None if record.start is None else with_empty_rows(record.start, kept)
     used = {
         package: sys.modules[module].__version__
         for module, package in LIBRARIES.items()

@@ -14,7 +14,7 @@ from dimred_cli.fitting.run import Fit, Run
 from dimred_cli.fitting.starts import Start, compute_start, jittered
 from dimred_cli.gp.expression import parse_kernel
 from dimred_cli.gp.threads import threads_for
-from dimred_cli.models.base import Model, Record
+from dimred_cli.models.base import Model, Record, kept_rows
 from dimred_cli.models.gp_assembly import assemble
 from dimred_cli.models.gp_choices import check_size, resolve
 from dimred_cli.models.gp_job import Job
@@ -194,7 +194,7 @@ def fit_gp(
     if settings.dims == "auto":
         from dimred_cli.models.gp_dims import choose_dims
 
-        settings = replace(settings, dims=choose_dims(table.take(kept), settings, monitor))
+        settings = replace(settings, dims=choose_dims(kept_rows(table, kept), settings, monitor))
     job = _job(table, kept, settings, starts)
     settings = job.settings
     resumed = None if resume is None else _resumable(resume, job)

@@ -10,6 +10,7 @@ from dimred_cli.fitting import growth
 from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.fitting.starts import Start, compute_start, jittered
 from dimred_cli.gp.objective import Data
+from dimred_cli.models.base import kept_rows
 from dimred_cli.models.gp_choices import NEIGHBORS
 from dimred_cli.models.gp_layout import MOST_CLASSES, Layout
 from dimred_cli.models.gp_parts import LEAST_FIRST_NOISE, Sketch, first_blocks, standardize
@@ -34,7 +35,7 @@ class Job:
 
     @cached_property
     def rows(self) -> Rows:
-        return self.table if self.kept.all() else self.table.take(self.kept)
+        return kept_rows(self.table, self.kept)
 
     @cached_property
     def layout(self) -> Layout:

@@ -16,7 +16,7 @@ from dimred_cli.gp.objective import with_observed
 from dimred_cli.gp.predictors import Basis, Predictor, Stacked
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.models import gp_state, gp_summary
-from dimred_cli.models.base import Model, Placement, Prediction, Record
+from dimred_cli.models.base import Model, Placement, Prediction, Record, with_empty_rows
 from dimred_cli.models.gp_filling import Filler, Moments
 from dimred_cli.models.gp_layout import TARGETS, Layout, places
 from dimred_cli.models.gp_parts import Sketch, standardize
@@ -72,16 +72,9 @@ class GPModel(Model):
     def dense_rows(self) -> int:
         return len(self.raw) if self.fit.structure.views[0].kind == "exact" else 0
 
-    def _with_empty_rows(self, array: np.ndarray) -> np.ndarray:
-        if len(array) == len(self.record.positions):
-            return array
-        whole = np.full((len(self.fitted), array.shape[1]), np.nan)
-        whole[self.fitted] = array
-        return whole
-
     @property
     def training_values(self) -> np.ndarray:
-        return self._with_empty_rows(self.raw[:, : len(self.record.columns)])
+        return with_empty_rows(self.raw[:, : len(self.record.columns)], self.fitted)
 
     @cached_property
     def positions(self) -> Inputs:
@@ -253,7 +246,7 @@ class GPModel(Model):
                 cells = standardize(self.layout, self.raw)
                 roots = self.placer.roots(self.positions.mean, cells, self.fit.data.side.inputs)
             variance = (roots**2).sum(-1)
-        return self._with_empty_rows(np.sqrt(variance) / self.units)
+        return with_empty_rows(np.sqrt(variance) / self.units, self.fitted)
 
     def reconstructed_cells(self) -> np.ndarray:
         """The standardized training rows, as predicted at their fitted positions."""
