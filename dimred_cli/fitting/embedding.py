@@ -51,6 +51,9 @@ class Target(NamedTuple):
         return -jnp.moveaxis(jax.lax.map(column, jnp.eye(points.shape[1])), 0, -1)
 
 
+score_rows = jax.jit(Target.score)  # for callers that need no gradient
+
+
 @dataclass(frozen=True)
 class Embedder:
     """
@@ -97,14 +100,13 @@ class Embedder:
         local = any(predictor.is_local for predictor, _ in self.scouts)
         if local and (tries > 1 or dims > CROWDED_DIMS):
             # The winner goes on with the neighbors of where it then stands.
-            starts = replace(self, views=self.scouts)._best(starts, values, inputs, SCOUTING_STEPS * dims)[0][
-                :, None
-            ]
+            winners, _ = replace(self, views=self.scouts)._best(starts, values, inputs, SCOUTING_STEPS * dims)
+            starts = winners[:, None]
         return self._best(starts, values, inputs, MOST_STEPS)
 
     def log_density(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         return map_chunks(
-            lambda *own: self.target(*own).evaluate(own[0])[2][0], _chunk_size(values), points, values, inputs
+            lambda *own: score_rows(self.target(*own), own[0])[0], _chunk_size(values), points, values, inputs
         )
 
     def precisions(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.fitting.embedding import Embedder, Target
+from dimred_cli.fitting.embedding import Embedder, Target, score_rows
 from dimred_cli.fitting.optimizers import Coordinates, maximize
 from dimred_cli.gp.arrays import Array, Params
 from dimred_cli.gp.dynamics import Dynamics
@@ -47,7 +47,7 @@ def smooth(
         target = jax.device_put(embedder.target(free["mean"], values, inputs))
         # A new recording differs from the training rows by more than their noise. Its cells count for that much
         # less, or they would overrule the dynamics.
-        misfit = np.asarray(target.evaluate(free["mean"])[2][1])
+        misfit = np.asarray(score_rows(target, free["mean"])[1])
         totals = [np.bincount(sequences, weights) for weights in ((~np.isnan(values)).sum(1), misfit)]
         trust = np.minimum(1, totals[0] / (totals[1] + 1e-300))[sequences]
         objective = partial(
