@@ -7,8 +7,8 @@ from benchmarks.harness import evaluation_seconds, fit, read, step_seconds
 
 def mnist_full(bench):
     command = ["fit", bench.full, "-o", "full.joblib", "--json"]
-    for state in ("nothing compiled yet", "warm"):
-        ours = bench.dimred(*command)
+    runs = {"nothing compiled yet": bench.dimred(*command, cold=True), "warm": bench.warm(*command)}
+    for state, ours in runs.items():
         bench.show(f"Fit, {state}, seconds", ours.seconds, "≤", 15, f"`auto` chose {ours.json['device']}")
     scores = bench.dimred("evaluate", "full.joblib", bench.test, "--json").json
     bench.show("Test MSE", scores["mse"], "≤", 1380)

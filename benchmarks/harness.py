@@ -87,6 +87,11 @@ class Bench:
     def dimred(self, *arguments, **options):
         return self.run(sys.executable, "-m", "dimred_cli", *arguments, **options)
 
+    def warm(self, *arguments):
+        """A fit whose code is already compiled."""
+        self.dimred(*arguments, "--max-iters", 2)
+        return self.dimred(*arguments)
+
     def peer(self, *arguments):
         return self.run(sys.executable, PEERS, *arguments)
 

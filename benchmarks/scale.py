@@ -9,11 +9,6 @@ from benchmarks.harness import fastest, neighbor_errors, read, timed
 from dimred_cli import load
 
 
-def _warm(bench, *arguments):
-    bench.dimred(*arguments, "--max-iters", 2)
-    return bench.dimred(*arguments)
-
-
 def mnist_5000(bench):
     theirs = bench.peer("opentsne", bench.train).seconds
     bench.ratio(
@@ -23,7 +18,7 @@ def mnist_5000(bench):
         1,
     )
     bench.ratio(
-        "Fit over openTSNE, warm", _warm(bench, "fit", bench.train, "-o", "m.joblib").seconds, theirs, 1
+        "Fit over openTSNE, warm", bench.warm("fit", bench.train, "-o", "m.joblib").seconds, theirs, 1
     )
     bench.dimred(
         "data", "mnist", "--source", bench.data / "mnist", "--split", "test", "--sample", 1, "-o", "one.csv"
@@ -97,9 +92,7 @@ def growth(bench):
         f"{large.gigabytes:.1f} GB against {small.gigabytes:.1f} GB",
     )
     bench.show("500 × 20,000, seconds", wide.seconds, note=f"{wide.gigabytes:.1f} GB")
-    two, ten = (
-        _warm(bench, "fit", bench.train, "--dims", dims, "-o", "t.joblib").seconds for dims in (2, 10)
-    )
+    two, ten = (bench.warm("fit", bench.train, "--dims", dims, "-o", "t.joblib").seconds for dims in (2, 10))
     bench.ratio("MNIST-5000 in 10 dimensions over 2", ten, two)
 
 

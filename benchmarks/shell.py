@@ -38,7 +38,8 @@ def start_up(bench):
 
 def pca(bench):
     oil = bench.data / "tables/oil.csv"
-    bench.dimred("fit", oil, "--method", "pca", "-o", "p.joblib"), bench.peer("pca_fit", oil, "peer.joblib")
+    bench.dimred("fit", oil, "--method", "pca", "-o", "p.joblib")
+    bench.peer("pca_fit", oil, "peer.joblib")
     ours = fastest(lambda: bench.dimred("embed", "p.joblib", oil))
     theirs = fastest(lambda: bench.peer("pca_embed", "peer.joblib", oil))
     bench.ratio("`embed` of 1000 rows, over pandas and scikit-learn", ours, theirs, 0.5)
@@ -71,10 +72,8 @@ def streaming(bench):
 
 
 def plots(bench):
-    (
-        bench.dimred("fit", bench.train, "-o", "m.joblib"),
-        bench.dimred("plot", "trace", "m.joblib", "-o", "p.png"),
-    )
+    bench.dimred("fit", bench.train, "-o", "m.joblib")
+    bench.dimred("plot", "trace", "m.joblib", "-o", "p.png")
     kinds = [[kind] for kind in ("latent", "manifold", "kernel", "relevance", "trace", "init")]
     kinds += [["reconstruction", bench.test], ["latent", bench.test]]
     seconds = [bench.dimred("plot", kind, "m.joblib", *data, "-o", "p.png").seconds for kind, *data in kinds]
