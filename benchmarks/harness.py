@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dimred_cli.fitting.device import scope
-from dimred_cli.fitting.optimizers import Coordinates
+from dimred_cli.fitting.preconditioner import coordinates_of
+from dimred_cli.gp.device import scope
 from dimred_cli.gp.nearest import Index
 from dimred_cli.models.fit import fit_model
-from dimred_cli.models.settings import Settings
-from dimred_cli.tables.options import ReadOptions
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.options.settings import Settings
 from dimred_cli.tables.read import open_table
 from dimred_cli.tables.rows import Rows
 
@@ -167,10 +167,10 @@ def neighbor_errors(positions, labels):
 
 def evaluation_seconds(model, times):
     """One objective and gradient from a flat vector, without the optimizer: what is timed of GPy."""
-    fitted = model.fit
+    fitted = model.posterior.fit
     with scope(model.record.settings.device):
         arrays = fitted.structure.prepare(fitted.params, fitted.data, np.random.default_rng(0))
-        coordinates = Coordinates(fitted.params, lambda path: 1.0)
+        coordinates = coordinates_of(fitted)
 
         def evaluate():
             params, slope = coordinates.at(np.zeros(len(coordinates)))

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dimred_cli.models.estimators import GPLVM, PCA, load
+    from dimred_cli.estimators.reducers import GPLVM, PCA, load
 
     __version__: str
 
@@ -17,9 +17,9 @@ def __getattr__(name: str) -> Any:
 
         return version("dimred")
     if name in __all__:
-        from dimred_cli.models import estimators
+        from dimred_cli.estimators import reducers
 
-        return getattr(estimators, name)
+        return getattr(reducers, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -1,8 +1,5 @@
 """Failures that the user can mend. Each message is one line that names the cause."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
-
 
 class DimredError(ValueError):
     """The data, a file or the job cannot be handled (exit status 1)."""
@@ -12,9 +9,14 @@ class UsageError(DimredError):
     """The options are wrong or contradict each other (exit status 2)."""
 
 
-def suggest(word: str, choices: Iterable[str], most: int = 12) -> str:
-    """The end of a message about an unknown ``word``: the nearest choice, then the real ones."""
-    names = list(choices)
-    listed = ", ".join(names[:most]) + (f", … ({len(names)} in all)" if len(names) > most else "")
-    nearest = get_close_matches(word, names, n=1)
-    return f"did you mean {nearest[0]!r}? Choices: {listed}" if nearest else f"choices: {listed}"
+def one_line(error: BaseException | str) -> str:
+    """Any failure as one line, for standard error and for a candidate's ``error``."""
+    if isinstance(error, MemoryError):
+        text = "out of memory; use fewer rows (--sample), fewer columns (--columns) or fewer --jobs"
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, DimredError | str):
+        text = str(error)
+    else:
+        text = f"{type(error).__name__}: {error}"
+    return " ".join(text.splitlines())

@@ -22,7 +22,7 @@ def _cannot_write(path: PathLike, error: OSError) -> DimredError:
 
 
 def _draft_beside(target: Path) -> Path:
-    """Not by ``tempfile``, which on Windows tries name after name without end in a forbidden folder."""
+    """A temporary name beside ``target``. On Windows ``tempfile`` tries names without end in a forbidden folder."""
     return target.with_name(f".dimred-{os.urandom(6).hex()}.tmp")
 
 
@@ -76,7 +76,7 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> No
 
 
 def _same_file(target: Path, source: PathLike | None) -> bool:
-    """``None`` and ``-`` are standard input, which the shell may have opened on ``target``."""
+    """Whether ``source`` is ``target``. ``None`` and ``-`` are standard input, which may be open on it."""
     try:
         found = os.fstat(0) if source is None or str(source) == "-" else Path(source).stat()
     except OSError:

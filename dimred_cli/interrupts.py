@@ -55,7 +55,7 @@ def aborting(
 
 @contextmanager
 def interruptible() -> Iterator[Monitor]:
-    """For a fit that Python code asked for: the caller's own Ctrl-C handler still decides."""
+    """A monitor for a fit that Python code asked for. The caller's Ctrl-C handler still decides."""
     monitor, usual = Monitor(), signal.getsignal(signal.SIGINT)
     with ExitStack() as stack:
         if callable(usual):

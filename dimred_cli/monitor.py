@@ -12,6 +12,6 @@ class Monitor:
     interrupted: bool = False
 
     def report(self, stage: str, fraction: float | None = None) -> None:
-        """``fraction`` is the share of the stage that is done, where that is known."""
+        """Say which stage is running, and the ``fraction`` of it that is done where that is known."""
         if self.on_progress is not None:
             self.on_progress(stage, fraction)

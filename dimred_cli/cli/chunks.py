@@ -3,41 +3,41 @@
 import sys
 from collections.abc import Callable
 
-from dimred_cli.cli.options import Given
+from dimred_cli.cli.common import Running
 from dimred_cli.cli.streams import Say, as_file
-from dimred_cli.cli.workers import device_for, workers
-from dimred_cli.evaluation.apply import Applied, Output, positions_table
+from dimred_cli.cli.workers import workers
+from dimred_cli.evaluation.apply import Applied, OutputChunk, positions_table
 from dimred_cli.models.base import Model
 from dimred_cli.monitor import Monitor
+from dimred_cli.parallel import parallel_map
 from dimred_cli.report.progress import showing_progress
-from dimred_cli.spread import spread
-from dimred_cli.tables.options import Expected
 from dimred_cli.tables.read import Table
+from dimred_cli.tables.roles import Expected
 from dimred_cli.tables.rows import Rows
 from dimred_cli.tables.write import table_writer
 
 
 def stream(
-    work: Callable[[Applied, Rows], Output],
-    model: Model,
+    work: Callable[[Applied, Rows], OutputChunk],
+    applied: Applied,
     table: Table,
     expected: Expected,
-    given: Given,
+    output: str | None,
+    running: Running,
     say: Say,
 ) -> None:
-    applied = Applied(model, device_for([model], given), bool(given.get("std")), bool(given.get("fill")))
-    chunks = table.chunks(expected, whole=not model.places_rows_alone)
-    output = as_file(given.get("output"))
+    chunks = table.chunks(expected, whole=not applied.model.places_rows_alone)
+    output = as_file(output)
     # A bar would tear the rows that go to the same terminal, or to a pipeline that ends there.
     into_file = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
-    wants_bar = into_file and not given.get("quiet")
+    wants_bar = into_file and not running.quiet
     done = empty = 0
     with (
-        workers(given),
+        workers(running),
         table_writer(output, say) as write,
         showing_progress(Monitor(), wants_bar) as monitor,
     ):
-        for chunk in spread(work, applied, chunks):
+        for chunk in parallel_map(work, applied, chunks):
             for name in chunk.replaced:
                 say(f"column {name!r} holds the model's values, in place of the input's")
             write(chunk.columns)

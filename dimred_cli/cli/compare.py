@@ -1,12 +1,14 @@
 """``dimred compare``"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from dimred_cli.cli.flags import STRUCTURE, TRAINING_ROWS
-from dimred_cli.cli.grid import REPEATABLE
-from dimred_cli.cli.options import takes
+from dimred_cli.cli.binding import command
+from dimred_cli.cli.common import Given, Printing, Running
+from dimred_cli.cli.compare_options import CompareOptions
+from dimred_cli.options.grid import Grid
+from dimred_cli.options.reading import ReadOptions
 
 Paths = Annotated[
     list[str] | None,
@@ -16,24 +18,24 @@ Paths = Annotated[
 ]
 
 
-@takes(
-    {
-        "Common options": "test method kernel init dims label scale report save_best",
-        "Comparison": "folds rank_by save_dir image_shape",
-        "Model": "ard prior variance",
-        "Start": "neighbors restarts seed",
-        "Fitting": "engine solver inducing optimizer max_iters time_limit",
-        "Structure": STRUCTURE,
-        "Data": TRAINING_ROWS,
-        "Output and running": "output json csv quiet config device jobs scheduler",
-    },
-    repeated=REPEATABLE,
+@command(
+    common="test method kernel init dims label scale report save_best",
     help={
         "time_limit": "Stop each fit after this long.",
         "output": "Write the table here: .json, .csv or .txt.",
     },
 )
-def compare(context: typer.Context, paths: Paths = None, **given: Any) -> None:
+def compare(
+    context: typer.Context,
+    paths: Paths = None,
+    *,
+    grid: Grid,
+    options: CompareOptions,
+    reading: ReadOptions,
+    printing: Printing,
+    running: Running,
+    given: Given,
+) -> None:
     """
     Rank models by their scores on the same rows.
 
@@ -44,6 +46,7 @@ def compare(context: typer.Context, paths: Paths = None, **given: Any) -> None:
 
     Repeat a model option to fit every combination. With no model options, PCA meets the GPLVM.
     """
-    from dimred_cli.cli.contest import hold_contest
+    from dimred_cli.cli.comparing import Request, run_comparison
 
-    raise typer.Exit(hold_contest(paths or [], given, context.obj))
+    request = Request(paths or [], grid, options, reading, running, given)
+    raise typer.Exit(run_comparison(request, printing.form(options.output), context.obj))

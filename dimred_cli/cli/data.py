@@ -1,17 +1,29 @@
 """``dimred data``"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from dimred_cli.cli.options import takes
+from dimred_cli.cli.binding import command
+from dimred_cli.cli.common import OUTPUT, QUIET
 from dimred_cli.cli.streams import check_outputs, notes
+from dimred_cli.options.reading import MNIST_FOLDER, SAMPLE_SIZE, SPLIT, BuiltIn
+from dimred_cli.options.settings import SEED
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="cylinder, helix, swiss-roll, digits or mnist.")]
 
 
-@takes({"Options": "output split sample seed source quiet"})
-def data(name: Name, **given: Any) -> None:
+@command(common="output split sample seed source quiet")
+def data(
+    name: Name,
+    *,
+    output: str | None = OUTPUT,
+    split: str | None = SPLIT,
+    sample: int | None = SAMPLE_SIZE,
+    seed: int = SEED,
+    source: str | None = MNIST_FOLDER,
+    quiet: bool = QUIET,
+) -> None:
     """
     Write a built-in data set as CSV.
 
@@ -22,9 +34,7 @@ def data(name: Name, **given: Any) -> None:
 
     MNIST is downloaded once into your cache folder.
     """
-    from dimred_cli.cli.config import BuiltIn
     from dimred_cli.cli.sources import write_built_in
 
-    check_outputs([given.get("output")], [])
-    chosen = BuiltIn(name, given.get("split"), given.get("sample"), given.get("seed", 0))
-    write_built_in(chosen, given.get("source"), given.get("output"), notes(given))
+    check_outputs([output], [])
+    write_built_in(BuiltIn(name, split, sample, seed), source, output, notes(quiet))

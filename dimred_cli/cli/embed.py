@@ -1,15 +1,27 @@
 """``dimred embed``"""
 
-from typing import Any
-
-from dimred_cli.cli.flags import NEW_ROWS, RUNNING
-from dimred_cli.cli.options import DataPath, ModelPath, refuse, takes
+from dimred_cli.cli.binding import command
+from dimred_cli.cli.common import OUTPUT, STD, DataPath, Given, ModelPath, Running
 from dimred_cli.cli.streams import check_outputs, notes
 from dimred_cli.errors import UsageError
+from dimred_cli.options.declare import COMMON, option, options_of
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.options.settings import DEVICE
 
 
-@takes({"Common options": "output std training", "Data": NEW_ROWS, "Running": RUNNING})
-def embed(model_path: ModelPath, path: DataPath = None, **given: Any) -> None:
+@command(common="output", without="use_last_row source")
+def embed(
+    model_path: ModelPath,
+    path: DataPath = None,
+    *,
+    std: bool = STD,
+    training: bool = option(COMMON, None, "Write the fitted rows' positions."),
+    output: str | None = OUTPUT,
+    reading: ReadOptions,
+    device: str | None = DEVICE,
+    running: Running,
+    given: Given,
+) -> None:
     """
     Place rows on a model's map.
 
@@ -20,25 +32,30 @@ def embed(model_path: ModelPath, path: DataPath = None, **given: Any) -> None:
     Writes the carried columns, then z1, z2, ..., one row out for each row in.
     """
     from dimred_cli.cli.chunks import stream, write_training
-    from dimred_cli.cli.sources import data_source, expected_by, opened
-    from dimred_cli.evaluation.apply import embed_rows
-    from dimred_cli.models.file import load_model
+    from dimred_cli.cli.sources import data_origin, load_models, opened
+    from dimred_cli.evaluation.apply import Applied, embed_rows
+    from dimred_cli.models.base import expected_by
 
-    say, model = notes(given), load_model(model_path)
+    say = notes(running.quiet)
+    (model,) = load_models([model_path], device, running, say)
     if model.dims == 0:
         raise UsageError(
             f"{model_path} was fitted with --dims 0 and has no map; reconstruct gives its predictions"
         )
-    if given.get("training"):
+    if training:
         if path is not None:
             raise UsageError(
                 f"--training writes the fitted rows' positions, so it takes no table such as {path}"
             )
-        refuse(given, f"{NEW_ROWS} device jobs scheduler".split(), "does not apply with --training")
-        check_outputs([given.get("output")], [model_path])
-        write_training(model, given.get("output"), bool(given.get("std")), say)
+        given.refuse(
+            [*options_of(ReadOptions), "device", "jobs", "scheduler"], "does not apply with --training"
+        )
+        check_outputs([output], [model_path])
+        write_training(model, output, std, say)
         return
-    source = data_source(path, given)
-    check_outputs([given.get("output")], [model_path, source])
-    with opened(source, given, say) as table:
-        stream(embed_rows, model, table, expected_by([model], given), given, say)
+    origin = data_origin(path, running, reading)
+    check_outputs([output], [model_path, origin])
+    with opened(origin, reading, say) as table:
+        stream(
+            embed_rows, Applied(model, std), table, expected_by([model], reading.label), output, running, say
+        )

@@ -1,16 +1,33 @@
 """``dimred evaluate``"""
 
-from typing import Any
-
-from dimred_cli.cli.flags import RUNNING, SCORED_ROWS
-from dimred_cli.cli.options import DataPath, ModelPath, refuse, takes
-from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format
-from dimred_cli.models.settings import LINEAR_METHODS
+from dimred_cli.cli.binding import command
+from dimred_cli.cli.common import OUTPUT, DataPath, ModelPath, Printing, Running
+from dimred_cli.cli.streams import check_outputs, notes, print_result
+from dimred_cli.cli.workers import workers
+from dimred_cli.errors import UsageError
 from dimred_cli.monitor import Monitor
+from dimred_cli.options.declare import COMMON, LINEAR_METHODS, option
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.options.settings import DEVICE
+from dimred_cli.report.progress import showing_progress
+
+EXACT_LIKELIHOOD = option(
+    COMMON, None, "Compute the exact log-likelihood, whichever solver fitted the model."
+)
 
 
-@takes({"Common options": "json csv output exact_likelihood", "Data": SCORED_ROWS, "Running": RUNNING})
-def evaluate(model_path: ModelPath, path: DataPath = None, **given: Any) -> None:
+@command(common="json csv output", without="source")
+def evaluate(
+    model_path: ModelPath,
+    path: DataPath = None,
+    *,
+    printing: Printing,
+    output: str | None = OUTPUT,
+    exact_likelihood: bool = EXACT_LIKELIHOOD,
+    reading: ReadOptions,
+    device: str | None = DEVICE,
+    running: Running,
+) -> None:
     """
     Score a model on rows.
 
@@ -20,35 +37,28 @@ def evaluate(model_path: ModelPath, path: DataPath = None, **given: Any) -> None
 
     Labels and --target columns are hidden while the rows are embedded.
     """
-    from dimred_cli.cli.sources import data_source, expected_by, opened
-    from dimred_cli.cli.workers import device_for, workers
-    from dimred_cli.evaluation.apply import Applied
+    from dimred_cli.cli.sources import data_origin, load_models, opened
     from dimred_cli.evaluation.results import fitted, with_scores
     from dimred_cli.evaluation.scores import score
-    from dimred_cli.models.file import load_model
-    from dimred_cli.report.progress import showing_progress
+    from dimred_cli.models.base import expected_by
 
-    say = notes(given)
-    form = result_format(given, given.get("output"))
-    model = load_model(model_path)
-    if (method := model.record.settings.method) in LINEAR_METHODS:
-        refuse(
-            given, ["exact_likelihood"], f"does not apply to {method}, whose likelihood is not approximated"
+    say, form = notes(running.quiet), printing.form(output)
+    (model,) = load_models([model_path], device, running, say)
+    if exact_likelihood and (method := model.record.settings.method) in LINEAR_METHODS:
+        raise UsageError(
+            f"--exact-likelihood does not apply to {method}, whose likelihood is not approximated"
         )
-    applied = Applied(model, device_for([model], given))
-    source = data_source(path, given)
-    check_outputs([given.get("output")], [model_path, source])
-    with workers(given):
-        with opened(source, given, say) as table:
-            rows = table.matched(expected_by([model], given))
-        with showing_progress(Monitor(), not given.get("quiet")) as monitor:
-            result = with_scores(
-                fitted(model, model_path), score(applied, rows, given.get("seed", 0), monitor)
-            )
-            if given.get("exact_likelihood"):
+    origin = data_origin(path, running, reading)
+    check_outputs([output], [model_path, origin])
+    with workers(running):
+        with opened(origin, reading, say) as table:
+            rows = table.matched(expected_by([model], reading.label))
+        with showing_progress(Monitor(), not running.quiet) as monitor:
+            result = with_scores(fitted(model, model_path), score(model, rows, reading.seed, monitor))
+            if exact_likelihood:
                 monitor.report("exact likelihood")
-                exact = applied.ready().exact_log_likelihood()
+                exact = model.exact_log_likelihood()
                 result |= {"log_likelihood": exact, "log_likelihood_kind": None if exact is None else "exact"}
     if result["rows"] < len(rows):
         say(f"{len(rows) - result['rows']} of {len(rows)} rows had nothing observed, and were not scored")
-    print_result(result, form, given.get("output"))
+    print_result(result, form, output)

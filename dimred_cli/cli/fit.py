@@ -5,18 +5,22 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
-from dimred_cli.cli.flags import STRUCTURE, TRAINING_ROWS
-from dimred_cli.cli.options import DataPath, Given, settings_from, takes
-from dimred_cli.cli.streams import check_outputs, notes, print_result, result_format, shows_color, tell
+from dimred_cli.cli.binding import command
+from dimred_cli.cli.common import OUTPUT, DataPath, Given, Printing, Running
+from dimred_cli.cli.streams import check_outputs, notes, print_result, shows_color, tell
+from dimred_cli.cli.workers import workers
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.interrupts import INTERRUPTED, stopping_gently
-from dimred_cli.models.rules import check, check_start
-from dimred_cli.models.settings import LINEAR_METHODS, Settings
 from dimred_cli.monitor import Monitor
+from dimred_cli.options.declare import COMMON, FITTING, LINEAR_METHODS, option
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.options.rules import check, check_start
+from dimred_cli.options.settings import SETTINGS, Settings
+from dimred_cli.report.progress import showing_progress
 
 if TYPE_CHECKING:
     from dimred_cli.models.base import Model
@@ -25,22 +29,29 @@ if TYPE_CHECKING:
 DEFAULT_OUTPUT = "model.joblib"
 
 
-@takes(
-    {
-        "Common options": "output method dims label scale embedding",
-        "Model": "kernel ard prior variance",
-        "Start": "init neighbors restarts seed",
-        "Fitting": "engine solver inducing optimizer max_iters time_limit resume",
-        "Structure": STRUCTURE,
-        "Data": TRAINING_ROWS,
-        "Output and running": "json csv quiet config device jobs scheduler",
-    },
+EMBEDDING = option(COMMON, "FILE", "Also write the fitted positions; - is standard output.")
+RESUME = option(FITTING, "MODEL", "Carry on fitting this model, on the same data.")
+
+
+@command(
+    common="output method dims label scale",
     help={
         "output": f"The model file (default {DEFAULT_OUTPUT}, unless that exists).",
         "jobs": "Worker processes for --restarts (default 1); -1 is one for each core.",
     },
 )
-def fit(path: DataPath = None, **given: Any) -> None:
+def fit(
+    path: DataPath = None,
+    *,
+    output: str | None = OUTPUT,
+    settings: Settings,
+    reading: ReadOptions,
+    embedding: str | None = EMBEDDING,
+    resume: str | None = RESUME,
+    printing: Printing,
+    running: Running,
+    given: Given,
+) -> None:
     """
     Fit a model to a table and save it.
 
@@ -49,29 +60,27 @@ def fit(path: DataPath = None, **given: Any) -> None:
       dimred fit cells.csv --label stage -o cells.joblib --embedding map.csv
       dimred fit --method gplvm --kernel rbf --init isomap < data.csv
     """
-    from dimred_cli.cli.sources import advise_on_scale, data_source, expected_by, opened
-    from dimred_cli.cli.workers import workers
+    from dimred_cli.cli.sources import advise_on_scale, data_origin, opened
+    from dimred_cli.models.base import expected_by
     from dimred_cli.models.file import load_model, save_model
     from dimred_cli.models.fit import fit_model
-    from dimred_cli.report.progress import showing_progress
     from dimred_cli.tables.write import check_format
 
-    say, form = notes(given), result_format(given)
-    resumed = load_model(given["resume"]) if "resume" in given else None
-    settings = _settings(given, resumed)
-    source = data_source(path, given)
-    output = _output(given)
-    check_outputs([output, given.get("embedding")], [source, given.get("config"), settings.init])
-    check_outputs([given.get("embedding")], [given.get("resume")])
-    if "embedding" in given:
-        check_format(given["embedding"])
+    say, form = notes(running.quiet), printing.form()
+    resumed = load_model(resume) if resume else None
+    settings = _checked(settings, given, resumed, running)
+    origin, output = data_origin(path, running, reading), _output(output)
+    check_outputs([output, embedding], [origin, running.config, settings.init])
+    check_outputs([embedding], [resume])
+    if embedding:
+        check_format(embedding)
         if settings.dims == 0:
             raise UsageError("--embedding does not apply to --dims 0, which has no positions")
 
-    with workers(given):
-        with opened(source, {**given, "seed": settings.seed}, say, settings.side_columns) as table:
-            if resumed is not None and "columns" not in given and "exclude" not in given:
-                rows = table.matched(expected_by([resumed], given))
+    with workers(running):
+        with opened(origin, replace(reading, seed=settings.seed), say, settings.side_columns) as table:
+            if resumed and reading.columns is None and reading.exclude is None:
+                rows = table.matched(expected_by([resumed], reading.label))
             else:
                 rows = table.rows()
         if not settings.scale and resumed is None:
@@ -79,7 +88,7 @@ def fit(path: DataPath = None, **given: Any) -> None:
         monitor = Monitor()
         # A closed form has no best model so far, so a signal simply ends it.
         signals = nullcontext() if settings.method in LINEAR_METHODS else stopping_gently(monitor)
-        with showing_progress(monitor, not given.get("quiet")), signals:
+        with showing_progress(monitor, not running.quiet), signals:
             model = fit_model(rows, settings, monitor, resumed)
             if interrupted := monitor.interrupted:
                 output = _beside(output)
@@ -90,33 +99,34 @@ def fit(path: DataPath = None, **given: Any) -> None:
     if interrupted:
         tell(f"interrupted; the best model so far is in {output}. Carry on with --resume {output}")
         raise typer.Exit(INTERRUPTED)
-    _report(model, rows, output, form, given)
+    _report(model, rows, output, form, embedding, running.quiet)
 
 
-def _settings(given: Given, resumed: "Model | None") -> Settings:
-    base = None
-    if resumed is not None:
-        # These describe one run and not the model: a time limit that was reached should not come back.
-        base = replace(resumed.record.settings, max_iters=None, time_limit=None, restarts=None, device=None)
-    settings = settings_from(given, base)
+def _checked(settings: Settings, given: Given, resumed: "Model | None", running: Running) -> Settings:
+    """The settings to fit with: those of a resumed model, where the user gave no others."""
+    if resumed:
+        kept = (
+            name for name, option in SETTINGS.items() if name not in given and option.on_resume != "forgotten"
+        )
+        settings = replace(settings, **{name: getattr(resumed.record.settings, name) for name in kept})
     check(settings)
     if resumed is None:
         check_start(settings)
-    if (given.get("jobs", 1) != 1 or "scheduler" in given) and (settings.restarts or 1) == 1:
+    if (running.jobs != 1 or running.scheduler is not None) and (settings.restarts or 1) == 1:
         raise UsageError(
             "--jobs and --scheduler spread --restarts over workers; one fit already uses every core"
         )
     return settings
 
 
-def _output(given: Given) -> str:
-    if given.get("output") == "-":
+def _output(output: str | None) -> str:
+    if output == "-":
         raise UsageError("-o needs a file name for the model; --embedding - prints the positions")
-    if "output" not in given and Path(DEFAULT_OUTPUT).exists():
+    if output is None and Path(DEFAULT_OUTPUT).exists():
         raise DimredError(
             f"{DEFAULT_OUTPUT} exists; name another file with -o, or replace it with -o {DEFAULT_OUTPUT}"
         )
-    return given.get("output", DEFAULT_OUTPUT)
+    return output or DEFAULT_OUTPUT
 
 
 def _beside(output: str) -> str:
@@ -127,19 +137,19 @@ def _beside(output: str) -> str:
     return str(next(name for name in names if not name.exists()))
 
 
-def _report(model: "Model", rows: "Rows", output: str, form: str, given: Given) -> None:
+def _report(model: "Model", rows: "Rows", output: str, form: str, embedding: str | None, quiet: bool) -> None:
     from dimred_cli.cli.chunks import write_training
     from dimred_cli.evaluation.results import fitted, plain, with_scores
     from dimred_cli.evaluation.scores import training_scores
 
-    stream = sys.stderr if given.get("embedding") == "-" else sys.stdout
-    if "embedding" in given:
-        write_training(model, given["embedding"], False, notes(given))
-    if stream is sys.stderr and given.get("quiet") and form == "table":
+    stream = sys.stderr if embedding == "-" else sys.stdout
+    if embedding:
+        write_training(model, embedding, False, notes(quiet))
+    if stream is sys.stderr and quiet and form == "table":
         return
     result = with_scores(fitted(model, output), training_scores(model, rows))
     print_result(result | {"parameters": plain(model.parameters())}, form, stream=stream)
-    if form == "table" and shows_color(stream) and model.dims and not given.get("quiet"):
+    if form == "table" and shows_color(stream) and model.dims and not quiet:
         from dimred_cli.report.terminal_map import draw_map
 
         print(f"\n{draw_map(model)}", file=stream)

@@ -1,13 +1,12 @@
 """``dimred info``"""
 
-from typing import Any
+from dimred_cli.cli.binding import command
+from dimred_cli.cli.common import OUTPUT, ModelPath, Printing
+from dimred_cli.cli.streams import check_outputs, print_result
 
-from dimred_cli.cli.options import ModelPath, takes
-from dimred_cli.cli.streams import check_outputs, print_result, result_format
 
-
-@takes({"Options": "json csv output"})
-def info(model_path: ModelPath, **given: Any) -> None:
+@command(common="json csv output")
+def info(model_path: ModelPath, *, printing: Printing, output: str | None = OUTPUT) -> None:
     """
     Show a model's settings, columns and fitted parameters.
 
@@ -18,6 +17,6 @@ def info(model_path: ModelPath, **given: Any) -> None:
     from dimred_cli.evaluation.results import details
     from dimred_cli.models.file import load_model
 
-    form = result_format(given, given.get("output"))
-    check_outputs([given.get("output")], [model_path])
-    print_result(details(load_model(model_path), model_path), form, given.get("output"))
+    form = printing.form(output)
+    check_outputs([output], [model_path])
+    print_result(details(load_model(model_path), model_path), form, output)

@@ -12,8 +12,7 @@ from typer.core import TyperCommand
 
 from dimred_cli.cli import compare, data, embed, evaluate, fit, info, plot, reconstruct
 from dimred_cli.cli.streams import abandon, is_closed_pipe, tell
-from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.evaluation.failure import one_line
+from dimred_cli.errors import DimredError, UsageError, one_line
 from dimred_cli.interrupts import INTERRUPTED, aborting
 from dimred_cli.monitor import Monitor
 
@@ -29,8 +28,7 @@ class Subcommand(TyperCommand):
             if parameter.param_type_name == "argument":
                 record = (parameter.metavar or "", getattr(parameter, "help", ""))
             else:
-                unnamed = "Options" if heading == "Arguments" else heading
-                heading = getattr(parameter, "rich_help_panel", None) or unnamed
+                heading = getattr(parameter, "rich_help_panel", None) or heading
             if record:
                 groups.setdefault(heading, []).append(record)
         for heading, records in groups.items():

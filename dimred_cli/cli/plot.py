@@ -6,62 +6,46 @@ import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from dimred_cli.cli.flags import FLAGS, SCORED_ROWS
-from dimred_cli.cli.options import Given, refuse, takes
+from dimred_cli.cli.binding import command
+from dimred_cli.cli.common import OUTPUT, Given, Running
 from dimred_cli.cli.streams import Say, check_outputs, notes
 from dimred_cli.errors import UsageError
-from dimred_cli.report.plots import request
-from dimred_cli.report.plots.request import KINDS, KINDS_WITH_DATA, MOST_MODELS, PlotOptions
+from dimred_cli.options.declare import options_of
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.options.settings import DEVICE
+from dimred_cli.report.plots.request import KINDS, KINDS_WITH_DATA, MOST_MODELS, PlotOptions, check_request
 
 PATIENCE_SECONDS = 2
 
 
-def _option(flag: str, metavar: str | None, help: str, **limits: Any) -> Any:
-    """The help ends with the kinds that take the option, where not all do."""
-    kinds = request.kinds_taking(flag.split("/")[0][2:].replace("-", "_"))
-    return typer.Option(flag, metavar=metavar, help=f"{help} For {kinds}." if kinds else help, **limits)
+Kind = Annotated[str, typer.Argument(metavar="KIND", help="See above.", autocompletion=lambda: list(KINDS))]
+Paths = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="MODEL... [DATA]", help="Files that fit wrote, then a table (- is standard input)."
+    ),
+]
 
 
-@takes({"Data": SCORED_ROWS, "Running": "device quiet"})
+@command(
+    common="output",
+    without="source config data jobs scheduler",
+    help={"output": "A .png, .svg or .pdf file (required)."},
+)
 def plot(
-    kind: Annotated[
-        str, typer.Argument(metavar="KIND", help="See above.", autocompletion=lambda: list(KINDS))
-    ],
-    paths: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="MODEL... [DATA]", help="Files that fit wrote, then a table (- is standard input)."
-        ),
-    ],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
-    ],
-    color: Annotated[
-        str | None, _option("--color", "COL", "The column to color by (default: the label).")
-    ] = None,
-    color_scale: Annotated[
-        str | None,
-        _option("--color-scale", "NAME", "classes or continuous (default: by the column's values)."),
-    ] = None,
-    axes: Annotated[
-        str | None, _option("--axes", "N,N", "The dimensions to show (default: the two most relevant).")
-    ] = None,
-    shading: Annotated[
-        bool | None,
-        _option("--shading/--no-shading", None, "Shade where the model is uncertain (default on)."),
-    ] = None,
-    image_shape: Annotated[str | None, _option("--image-shape", "HxW", FLAGS["image_shape"].help)] = None,
-    count: Annotated[int | None, _option("--count", "N", "Rows to show, or images across.", min=1)] = None,
-    title: Annotated[str | None, _option("--title", "TEXT", "A title above the plot.")] = None,
-    size: Annotated[str | None, _option("--size", "WxH", "The size in inches, such as 8x6.")] = None,
-    dpi: Annotated[
-        int | None, _option("--dpi", "N", "Dots per inch (default 150).", min=20, max=2400)
-    ] = None,
-    **given: Any,
+    kind: Kind,
+    paths: Paths,
+    *,
+    output: str | None = OUTPUT,
+    options: PlotOptions,
+    reading: ReadOptions,
+    device: str | None = DEVICE,
+    running: Running,
+    given: Given,
 ) -> None:
     """
     Draw one model, or several side by side, into a file.
@@ -82,37 +66,25 @@ def plot(
       trace           the objective over the time of the fit
       init            the start beside the result
     """
-    options = PlotOptions(
-        color=color,
-        color_scale=color_scale,
-        axes=request.parse_axes(axes),
-        shading=shading,
-        image_shape=request.parse_image_shape(image_shape),
-        count=count,
-        title=title,
-        size=request.parse_size(size),
-        dpi=dpi,
-    )
-    request.check_request(kind, options, output)
+    if output is None:
+        raise UsageError("name the picture's file with --output, such as -o map.png")
+    check_request(kind, options, Path(output))
 
-    from dimred_cli.cli.sources import data_source, expected_by, opened
-    from dimred_cli.cli.workers import device_for
-    from dimred_cli.evaluation.apply import Applied
-    from dimred_cli.models.file import load_model
+    from dimred_cli.cli.sources import data_origin, load_models, opened
+    from dimred_cli.models.base import expected_by
     from dimred_cli.report.plots.draw import check_models, write_plot
 
-    say = notes(given)
+    say = notes(running.quiet)
     model_paths, data = _split(kind, paths, given, say)
-    check_outputs([str(output)], [*model_paths, data])
-    models = [load_model(path) for path in model_paths]
+    check_outputs([output], [*model_paths, data])
+    models = load_models(model_paths, device, running, say)
     named = list(zip(_names(model_paths), models, strict=True))
     check_models(kind, named, options, with_data=data is not None)
-    Applied(models[0], device_for(models, given)).ready()
     rows = None
     if data is not None:
-        with opened(data_source(data, given), given, say) as table:
-            rows = table.matched(expected_by(models, given))
-    write_plot(output, kind, named, rows, options, say)
+        with opened(data_origin(data, running, reading), reading, say) as table:
+            rows = table.matched(expected_by(models, reading.label))
+    write_plot(Path(output), kind, named, rows, options, say)
 
 
 def _split(kind: str, paths: list[str], given: Given, say: Say) -> tuple[list[str], str | None]:
@@ -130,12 +102,12 @@ def _split(kind: str, paths: list[str], given: Given, say: Say) -> tuple[list[st
     if not data and kind in KINDS_WITH_DATA and _rows_on_stdin(say):
         data = "-"
     if not data:
-        refuse(given, SCORED_ROWS.split(), "applies to DATA, and this plot reads no table")
+        given.refuse(options_of(ReadOptions), "applies to DATA, and this plot reads no table")
     return list(dict.fromkeys(models)), data
 
 
 def _rows_on_stdin(say: Say) -> bool:
-    """DATA is optional, so a terminal or an empty stream means none."""
+    """Whether rows are being piped in. DATA is optional, so a terminal or an empty stream means none."""
     try:
         mode = os.fstat(sys.stdin.fileno()).st_mode
     except (AttributeError, OSError, ValueError):  # there is no standard input

@@ -3,55 +3,67 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from dimred_cli.cli.config import BuiltIn
-from dimred_cli.cli.options import Given
+from dimred_cli.cli.common import Origin, Running
 from dimred_cli.cli.streams import Say
 from dimred_cli.errors import UsageError
 from dimred_cli.evaluation.metrics import dominant_column
+from dimred_cli.gp.device import choose_device
 from dimred_cli.models.base import Model
-from dimred_cli.models.file import MAGIC
-from dimred_cli.tables.columns import resolve_columns
+from dimred_cli.models.file import MAGIC, load_model
+from dimred_cli.options.declare import LINEAR_METHODS
+from dimred_cli.options.reading import BuiltIn, ReadOptions
+from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.formats import check_standard_input
-from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.read import Table, open_table
+from dimred_cli.tables.roles import Expected
 from dimred_cli.tables.rows import Rows
 
-Source = str | BuiltIn
 
-
-def data_source(path: str | None, given: Given) -> Source:
-    """The argument, else the config's ``data``, else standard input."""
-    source = path or given.get("data") or "-"
-    if source == "-":
+def data_origin(
+    path: Origin | None, running: Running, reading: ReadOptions, test: Origin | None = None
+) -> Origin:
+    """Where the table is: the argument, else the config's ``data``, else standard input."""
+    origin = path or running.data or "-"
+    if origin == "-":
         check_standard_input()
-    built_in = [table.name for table in (source, given.get("test")) if isinstance(table, BuiltIn)]
-    if "source" in given and "mnist" not in built_in:
+    if reading.source and "mnist" not in [
+        table.name for table in (origin, test) if isinstance(table, BuiltIn)
+    ]:
         raise UsageError("--source applies only where the config names the built-in mnist data")
-    return source
+    return origin
 
 
-def read_options(given: Given, side: Sequence[str] = ()) -> ReadOptions:
-    """``side`` are the COLS lists that a model about to be fitted reads from the carried text."""
-    values: dict[str, Any] = {f.name: given[f.name] for f in fields(ReadOptions) if f.name in given}
-    values |= {"keep": (*given.get("keep", ()), *side), "na": tuple(given.get("na", ()))}
-    return ReadOptions(**values)
+def load_models(paths: Sequence[str], device: str | None, running: Running, say: Say) -> list[Model]:
+    """Saved models, set to compute on ``--device``."""
+    models = [load_model(path) for path in paths]
+    if all(model.record.settings.method in LINEAR_METHODS for model in models):
+        if device == "gpu":
+            raise UsageError(f"--device gpu does not apply to a {models[0].record.settings.method} model")
+        return models
+    # A cluster's workers choose for themselves.
+    if (
+        not running.scheduler
+        and choose_device(device, max(model.dense_rows for model in models)) == "gpu" != device
+    ):
+        say("chose --device gpu")
+    return [model.on(device) for model in models]
 
 
 @contextmanager
-def opened(source: Source, given: Given, say: Say, side: Sequence[str] = ()) -> Iterator[Table]:
-    options = read_options(given, side)
-    if isinstance(source, str):
-        yield open_table(source, options, say)
+def opened(origin: Origin, reading: ReadOptions, say: Say, side: Sequence[str] = ()) -> Iterator[Table]:
+    """The table at ``origin``. ``side`` are the COLS lists that a model about to be fitted needs carried."""
+    reading = replace(reading, keep=(*reading.keep, *side))
+    if isinstance(origin, str):
+        yield open_table(origin, reading, say)
         return
     # Through a file, so that every column option means what it does for any other table.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = str(Path(folder) / "built-in.csv")
-        write_built_in(source, given.get("source") if source.name == "mnist" else None, path, say)
-        yield open_table(path, options, say)
+        write_built_in(origin, reading.source if origin.name == "mnist" else None, path, say)
+        yield open_table(path, reading, say)
 
 
 def write_built_in(data: BuiltIn, folder: str | None, path: str | None, say: Say) -> None:
@@ -76,7 +88,7 @@ def advise_on_scale(rows: Rows, say: Say) -> None:
 
 
 def is_model(path: str) -> bool:
-    """For arguments that may be a model or a table."""
+    """Whether an argument that may be a model or a table is a model."""
     if Path(path).suffix == ".joblib":
         return True
     if not Path(path).is_file():  # looking into a pipe would use it up
@@ -84,22 +96,6 @@ def is_model(path: str) -> bool:
     with Path(path).open("rb") as file:
         head = file.read(64)
     return head.startswith(b"\x80") and MAGIC.encode() in head
-
-
-def expected_by(models: Sequence[Model], given: Given) -> Expected:
-    """What new rows must have to suit all of ``models``, which have the same columns."""
-    record = models[0].record
-    labels = [given.get("label"), *(model.record.label for model in models)]
-    return Expected(
-        record.columns,
-        record.named,
-        label=next(filter(None, labels), None),
-        carried=tuple(dict.fromkeys(name for model in models for name in model.record.carried)),
-        side=tuple(dict.fromkeys(name for model in models for name in model.side_columns)),
-        header=record.header,
-        na=tuple(dict.fromkeys(word for model in models for word in model.record.notation.na)),
-        optional=tuple(b for b in models[0].optional_columns if all(b in m.optional_columns for m in models)),
-    )
 
 
 def expected_like(rows: Rows, side: Sequence[str]) -> Expected:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from dimred_cli.cli.options import Given
 from dimred_cli.errors import UsageError
 from dimred_cli.report import summary
 
@@ -16,13 +15,13 @@ Say = Callable[[str], None]
 
 
 def is_closed_pipe(error: OSError) -> bool:
-    """Windows reports a write to one as an invalid argument."""
+    """Whether the reader of a pipe has gone. Windows reports a write to one as an invalid argument."""
     on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
     return on_windows or isinstance(error, BrokenPipeError)
 
 
 def abandon(stream: TextIO) -> None:
-    """Python flushes the standard streams as it exits, and would complain of the same failure again."""
+    """Send a failed stream to nowhere, or Python would complain of it again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -42,12 +41,12 @@ def shows_color(stream: TextIO) -> bool:
     return not detect_legacy_windows()  # that console prints the escape codes
 
 
-def notes(given: Given) -> Say:
-    """Tells each note once, or never under ``--quiet``."""
+def notes(quiet: bool) -> Say:
+    """A function that tells each note once, or never under ``--quiet``."""
     told = set()
 
     def say(note: str) -> None:
-        if note not in told and not given.get("quiet"):
+        if note not in told and not quiet:
             told.add(note)
             tell(note)
 
@@ -55,7 +54,7 @@ def notes(given: Given) -> Say:
 
 
 def as_file(path: Any) -> str | None:
-    """``None`` for a standard stream."""
+    """The path, or ``None`` for a standard stream."""
     return None if path == "-" else path
 
 
@@ -69,17 +68,6 @@ def check_outputs(outputs: Iterable[str | None], inputs: Sequence[Any]) -> None:
         if Path(path).resolve() in seen:
             raise UsageError(f"{path} is named for two different outputs")
         seen.add(Path(path).resolve())
-
-
-def result_format(given: Given, path: str | None = None) -> str:
-    """``json``, ``csv`` or ``table``, by the flags and then by the extension of ``path``."""
-    asked = [name for name in ("json", "csv") if given.get(name)]
-    if len(asked) > 1:
-        raise UsageError("choose one of --json and --csv")
-    suffix = Path(path or "").suffix.lower()[1:]
-    if suffix not in ("json", "csv", "txt", "") and not asked:
-        raise UsageError(f"-o writes .json, .csv or .txt here, not {path}")
-    return asked[0] if asked else suffix if suffix in ("json", "csv") else "table"
 
 
 def print_result(

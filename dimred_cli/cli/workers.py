@@ -1,26 +1,24 @@
-"""``--jobs``, ``--scheduler`` and ``--device``: where the work runs."""
+"""``--jobs`` and ``--scheduler``: where the work runs."""
 
 import logging
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from dimred_cli.cli.options import Given, check_choice, refuse
-from dimred_cli.cli.streams import notes
+from dimred_cli.cli.common import Running
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.models.base import Model
-from dimred_cli.models.settings import LINEAR_METHODS
 
 PATIENCE_SECONDS = 5
 
 
-def workers(given: Given) -> AbstractContextManager[None]:
+def workers(running: Running) -> AbstractContextManager[None]:
     """Within the block, joblib runs on the workers that were asked for."""
-    if "scheduler" in given:
-        refuse(given, ["jobs"], "does not apply with --scheduler, which uses all of the cluster's workers")
-        return _cluster(given["scheduler"])
-    return nullcontext() if given.get("jobs", 1) == 1 else _processes(given["jobs"])
+    if running.scheduler is None:
+        return nullcontext() if running.jobs == 1 else _processes(running.jobs)
+    if running.jobs != 1:
+        raise UsageError("--jobs does not apply with --scheduler, which uses all of the cluster's workers")
+    return _cluster(running.scheduler)
 
 
 @contextmanager
@@ -100,19 +98,3 @@ async def _greet(address: str) -> None:
     from distributed.comm import connect
 
     await (await connect(address, **Security().get_connection_args("client"))).close()
-
-
-def device_for(models: Sequence[Model], given: Given) -> str | None:
-    """The checked ``--device`` for applying saved models."""
-    check_choice(given, "device")
-    device = given.get("device")
-    if all(model.record.settings.method in LINEAR_METHODS for model in models):
-        if device == "gpu":
-            raise UsageError(f"--device gpu does not apply to a {models[0].record.settings.method} model")
-        return None
-    if device in (None, "auto") and "scheduler" not in given:
-        from dimred_cli.fitting.device import choose_device
-
-        if choose_device(device, max(model.dense_rows for model in models)) == "gpu":
-            notes(given)("chose --device gpu")
-    return device

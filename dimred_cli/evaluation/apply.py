@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.models.base import Model, Prediction, latent_names
-from dimred_cli.models.filling import filled
+from dimred_cli.models.base import Model, Prediction, blind, filled, latent_names
 from dimred_cli.tables.rows import Rows
 
-Columns = dict[str, np.ndarray]
+NamedArrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -18,32 +17,18 @@ class Applied:
     """A model with the options that it is applied under: all that a worker needs besides the rows."""
 
     model: Model
-    device: str | None = None
     std: bool = False
     fill: bool = False
 
-    def ready(self) -> Model:
-        if self.device is not None:
-            from dimred_cli.models.fit import use_device
-
-            use_device(self.device)
-        return self.model
-
 
 @dataclass(frozen=True)
-class Output:
+class OutputChunk:
     """``replaced`` names carried columns that gave way to computed ones; ``empty`` counts blank rows."""
 
-    columns: Columns
+    columns: NamedArrays
     replaced: list[str]
     rows: int
     empty: int
-
-
-def blind(model: Model, rows: Rows) -> Rows:
-    """``rows`` without the label and the targets, which must not decide where a new row goes."""
-    visible = set(model.side_columns) - set(model.target_columns)
-    return replace(rows, label=None, carried={k: v for k, v in rows.carried.items() if k in visible})
 
 
 def in_order_of(model: Model, rows: Rows) -> Rows:
@@ -55,49 +40,45 @@ def in_order_of(model: Model, rows: Rows) -> Rows:
     return replace(rows, values=rows.values[:, [place[name] for name in columns]], columns=columns)
 
 
-def _first(rows: Rows, mask: np.ndarray) -> str:
-    return "a row" if rows.lines is None else f"line {rows.lines[mask.argmax()]}"
-
-
 def require_finite(rows: Rows, *results: np.ndarray | None) -> None:
     """Only a row with nothing observed may come back as NaN."""
     observed = ~np.isnan(rows.values).all(axis=1)
     for result in results:
         if result is not None and (bad := observed & ~np.isfinite(result).all(axis=1)).any():
             raise DimredError(
-                f"the model gives no finite result for {_first(rows, bad)}; check its values and their units"
+                f"the model gives no finite result for {rows.places(bad)}; check its values and their units"
             )
 
 
-def positions_table(carried: Columns, positions: np.ndarray, std: np.ndarray | None) -> Output:
+def positions_table(carried: NamedArrays, positions: np.ndarray, std: np.ndarray | None) -> OutputChunk:
     names = latent_names(positions.shape[1])
     return _output(carried, _named(names, positions) | _named(names, std, "_std"), positions)
 
 
-def embed_rows(applied: Applied, rows: Rows) -> Output:
-    model = applied.ready()
+def embed_rows(applied: Applied, rows: Rows) -> OutputChunk:
+    model = applied.model
     placed = model.embed(blind(model, rows), std=applied.std)
     require_finite(rows, placed.position, placed.std)
     return positions_table(rows.carried, placed.position, placed.std)
 
 
-def decode_rows(applied: Applied, latent: Rows) -> Output:
-    gaps = np.isnan(latent.values)
+def decode_rows(applied: Applied, rows: Rows) -> OutputChunk:
+    gaps = np.isnan(rows.values)
     if (partial := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
-        raise DimredError(f"{_first(latent, partial)} has only some of its coordinates")
-    carried = {name: cells for name, cells in latent.carried.items() if not re.fullmatch(r"z\d+_std", name)}
-    prediction = applied.ready().reconstruct(latent, std=applied.std)
-    return _data_table(applied.model, replace(latent, carried=carried), prediction)
+        raise DimredError(f"{rows.places(partial)}: only some of the coordinates are there")
+    carried = {name: cells for name, cells in rows.carried.items() if not re.fullmatch(r"z\d+_std", name)}
+    prediction = applied.model.reconstruct(rows, std=applied.std)
+    return _data_table(applied.model, replace(rows, carried=carried), prediction)
 
 
-def round_trip_rows(applied: Applied, rows: Rows) -> Output:
-    model = applied.ready()
+def round_trip_rows(applied: Applied, rows: Rows) -> OutputChunk:
+    model = applied.model
     if not applied.fill:
         return _data_table(model, rows, model.round_trip(blind(model, rows), std=applied.std)[1])
     return replace(_data_table(model, rows, filled(model, rows, applied.std)), replaced=[])
 
 
-def _data_table(model: Model, rows: Rows, prediction: Prediction) -> Output:
+def _data_table(model: Model, rows: Rows, prediction: Prediction) -> OutputChunk:
     require_finite(rows, prediction.mean, prediction.std)
     values = prediction.targets | _named(model.record.columns, prediction.mean)
     deviations = _named(model.record.columns, prediction.std, "_std")
@@ -108,11 +89,11 @@ def _data_table(model: Model, rows: Rows, prediction: Prediction) -> Output:
     return _output(rows.carried, values | deviations, prediction.mean)
 
 
-def _named(names: tuple[str, ...], values: np.ndarray | None, suffix: str = "") -> Columns:
+def _named(names: tuple[str, ...], values: np.ndarray | None, suffix: str = "") -> NamedArrays:
     return {} if values is None else {name + suffix: values[:, i] for i, name in enumerate(names)}
 
 
-def _output(carried: Columns, computed: Columns, values: np.ndarray) -> Output:
+def _output(carried: NamedArrays, computed: NamedArrays, values: np.ndarray) -> OutputChunk:
     replaced = [name for name in carried if name in computed]
     kept = {name: cells for name, cells in carried.items() if name not in computed}
-    return Output(kept | computed, replaced, len(values), int(np.isnan(values).any(axis=1).sum()))
+    return OutputChunk(kept | computed, replaced, len(values), int(np.isnan(values).any(axis=1).sum()))

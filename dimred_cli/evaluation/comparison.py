@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from dimred_cli.errors import one_line
 from dimred_cli.evaluation import results
-from dimred_cli.evaluation.apply import Applied, in_order_of
-from dimred_cli.evaluation.failure import one_line
+from dimred_cli.evaluation.apply import in_order_of
 from dimred_cli.evaluation.scores import Scores, pooled, score
 from dimred_cli.models import fit
 from dimred_cli.models.base import Model
-from dimred_cli.models.settings import Settings
 from dimred_cli.monitor import Monitor
-from dimred_cli.spread import runs_here, spread
+from dimred_cli.options.settings import Settings
+from dimred_cli.parallel import parallel_map, runs_here
 from dimred_cli.tables.rows import Rows
 
 
@@ -39,7 +39,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Experiment:
     """
     Everything that the fits have in common, so that it travels to a cluster once. Each of ``held`` masks
     the rows that one round scores and does not fit; ``None`` fits them all and scores ``test``, if any.
@@ -61,20 +61,24 @@ class Plan:
         return self.test if held is None else self.rows.take(held)
 
 
-def fit_and_score(plan: Plan, candidates: dict[str, Settings], monitor: Monitor) -> Iterator[Outcome]:
+def fit_and_score(
+    experiment: Experiment, candidates: dict[str, Settings], monitor: Monitor
+) -> Iterator[Outcome]:
     """An outcome for each candidate, in order. Its model, if kept, is that of the last round."""
-    rounds = range(len(plan.held))
+    rounds = range(len(experiment.held))
     tasks = [(name, settings, round_) for name, settings in candidates.items() for round_ in rounds]
     answers: Iterator[Outcome]
     if runs_here():
         answers = (
-            _run(plan, task, _part_of(monitor, task[0], i, len(tasks))) for i, task in enumerate(tasks)
+            _run(experiment, task, _part_of(monitor, task[0], i, len(tasks))) for i, task in enumerate(tasks)
         )
     else:
         monitor.report("computing the starts")
-        starts = {round_: fit.prepare_starts(plan.training(round_), candidates.values()) for round_ in rounds}
+        starts = {
+            round_: fit.prepare_starts(experiment.training(round_), candidates.values()) for round_ in rounds
+        }
         monitor.report("fitting", 0)
-        answers = spread(_run, replace(plan, starts=starts), tasks)
+        answers = parallel_map(_run, replace(experiment, starts=starts), tasks)
     for done, _ in enumerate(candidates, 1):
         outcomes = []
         for _ in rounds:
@@ -90,15 +94,15 @@ def _part_of(monitor: Monitor, name: str, index: int, count: int) -> Monitor:
     return Monitor(lambda stage, _: monitor.report(f"{name}: {stage}", index / count))
 
 
-def _run(plan: Plan, task: tuple[str, Settings, int], monitor: Monitor | None = None) -> Outcome:
+def _run(experiment: Experiment, task: tuple[str, Settings, int], monitor: Monitor | None = None) -> Outcome:
     name, settings, round_ = task
 
     def attempt() -> Outcome:
-        starts = plan.starts.setdefault(round_, {})
-        model = fit.fit_model(plan.training(round_), settings, monitor, starts=starts)
-        rows = plan.scored(round_)
-        scores = None if rows is None else score(Applied(model), in_order_of(model, rows), plan.seed, monitor)
-        kept = model if plan.keeps_models and round_ == len(plan.held) - 1 else None
+        starts = experiment.starts.setdefault(round_, {})
+        model = fit.fit_model(experiment.training(round_), settings, monitor, starts=starts)
+        rows = experiment.scored(round_)
+        scores = None if rows is None else score(model, in_order_of(model, rows), experiment.seed, monitor)
+        kept = model if experiment.keeps_models and round_ == len(experiment.held) - 1 else None
         return Outcome(results.fitted(model, name), scores, kept, notes=tuple(model.record.notes))
 
     return _guarded(attempt, results.described(name, settings))
@@ -120,18 +124,18 @@ def _merged(rounds: list[Outcome]) -> Outcome:
     return Outcome(result, scores, rounds[-1].model, notes=rounds[-1].notes)
 
 
-def score_saved(saved: dict[str, Applied], rows: Rows, seed: int, monitor: Monitor) -> Iterator[Outcome]:
+def score_saved(saved: dict[str, Model], rows: Rows, seed: int, monitor: Monitor) -> Iterator[Outcome]:
     monitor.report("scoring", 0)
-    models = [applied.model for applied in saved.values()]
-    for done, outcome in enumerate(spread(_score_one, (rows, seed), list(saved.items()))):
+    models = list(saved.values())
+    for done, outcome in enumerate(parallel_map(_score_one, (rows, seed), list(saved.items()))):
         monitor.report("scoring", (done + 1) / len(saved))
         yield outcome if outcome.error else replace(outcome, model=models[done])
 
 
-def _score_one(shared: tuple[Rows, int], named: tuple[str, Applied]) -> Outcome:
-    (rows, seed), (name, applied) = shared, named
-    result = results.fitted(applied.model, name)
-    return _guarded(lambda: Outcome(result, score(applied, in_order_of(applied.model, rows), seed)), result)
+def _score_one(shared: tuple[Rows, int], named: tuple[str, Model]) -> Outcome:
+    (rows, seed), (name, model) = shared, named
+    result = results.fitted(model, name)
+    return _guarded(lambda: Outcome(result, score(model, in_order_of(model, rows), seed)), result)
 
 
 def gather(

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dimred_cli.gp.nearest import TREE_DIMS, Index, squared_distances
+
 DOMINANT_SHARE = 0.9
 HIDDEN_SHARE = 0.2
 TRUST_NEIGHBORS = 5
@@ -63,8 +65,6 @@ def neighbor_hits(
     known: np.ndarray, known_labels: np.ndarray, positions: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
     """For each of ``positions``, whether the nearest of ``known`` has its label."""
-    from dimred_cli.gp.nearest import Index
-
     return known_labels[Index(known).nearest(positions, 1)[:, 0]] == labels
 
 
@@ -72,8 +72,6 @@ def label_agreement(
     positions: np.ndarray, labels: np.ndarray, seed: int, leave_one_out: bool
 ) -> dict[str, Estimate | None]:
     """``purity`` of labeled training rows and, if asked, their leave-one-out ``neighbor_accuracy``."""
-    from dimred_cli.gp.nearest import TREE_DIMS, Index
-
     size, dims = positions.shape
     index = Index(positions)
 
@@ -102,8 +100,8 @@ def trustworthiness(values: np.ndarray, positions: np.ndarray) -> Estimate | Non
     if size <= 2 * count:
         return None
     # Tied rows take successive ranks. Giving them all the best one would flatter any map of discrete data.
-    ranks = 1 + _ranks(_squared_distances(values))
-    neighbors = np.argpartition(_squared_distances(positions), count, axis=1)[:, :count]
+    ranks = 1 + _ranks(_distances_to_others(values))
+    neighbors = np.argpartition(_distances_to_others(positions), count, axis=1)[:, :count]
     penalties = np.maximum(np.take_along_axis(ranks, neighbors, axis=1) - count, 0).sum(axis=1)
     worst = count * (2 * size - 3 * count - 1) / 2
     return average(1 - penalties / worst)
@@ -114,10 +112,9 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return values.argsort().argsort()
 
 
-def _squared_distances(points: np.ndarray) -> np.ndarray:
+def _distances_to_others(points: np.ndarray) -> np.ndarray:
     means = np.nansum(points, axis=0) / np.maximum((~np.isnan(points)).sum(axis=0), 1)
     centered = np.nan_to_num(points - means, copy=False)
-    products = centered @ centered.T
-    distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    distances = squared_distances(centered, centered)
     np.fill_diagonal(distances, np.inf)
     return distances

@@ -24,7 +24,7 @@ SCORES = {
 
 
 def likelihoods_compare(results: Sequence[Result]) -> bool:
-    """Only likelihoods of one kind, over equally many rows, say which model is better."""
+    """Whether the likelihoods are of one kind and over equally many rows, as they must be to rank."""
     having = [result for result in results if result.get("log_likelihood") is not None]
     return len({(result["log_likelihood_kind"], result.get("training_rows")) for result in having}) <= 1
 
@@ -37,7 +37,7 @@ def best_value(results: Sequence[Result], key: str) -> float | None:
 
 
 def default_key(results: Sequence[Result]) -> str:
-    """More dimensions always lower ``mse``, so it ranks only models that have equally many."""
+    """The score to rank by. More dimensions always lower ``mse``, so that is only for equally many."""
     done = [result for result in results if not result.get("error")]
     differ = len({result["dims"] for result in done}) > 1
     return "hidden_mse" if differ and any(result["hidden_mse"] is not None for result in done) else "mse"

@@ -9,7 +9,7 @@ import numpy as np
 from dimred_cli.evaluation.ranking import DESCRIPTION
 from dimred_cli.evaluation.scores import Scores
 from dimred_cli.models.base import Model, latent_names
-from dimred_cli.models.settings import Settings
+from dimred_cli.options.settings import Settings
 
 KEYS = (
     *("name", *DESCRIPTION, "rows", "columns", "scored_on", "training_rows", "mse"),
@@ -57,6 +57,7 @@ def details(model: Model, name: str) -> dict[str, Any]:
         "label": record.label,
         "holds_training_rows": model.training_values is not None,
         "settings": asdict(record.settings),
+        "recipe": record.recipe,
         "parameters": model.parameters(),
         "relevance": relevance,
         **_sharing(relevance),
@@ -78,12 +79,12 @@ def _sharing(relevance: dict[str, np.ndarray]) -> dict[str, Any]:
     used = relevance_shares(relevance) > USED_SHARE
     names = np.array(latent_names(used.shape[1]))
     users = used.sum(axis=0)
-    private = {view: names[own & (users == 1)] for view, own in zip(relevance, used, strict=True)}
+    private = {view: names[uses & (users == 1)] for view, uses in zip(relevance, used, strict=True)}
     return {"shared_dimensions": names[users > 1], "private_dimensions": private}
 
 
 def plain(value: Any) -> Any:
-    """Python's own types throughout, with ``None`` for a number that is undefined."""
+    """The value in Python's plain types throughout, with ``None`` for a number that is undefined."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dimred_cli.columns.classes import holds_classes, tidy
 from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import metrics
-from dimred_cli.evaluation.apply import Applied, blind, require_finite
+from dimred_cli.evaluation.apply import require_finite
 from dimred_cli.evaluation.metrics import Estimate, average
-from dimred_cli.models.base import Model, Prediction
+from dimred_cli.models.base import Model, Prediction, blind
 from dimred_cli.monitor import Monitor
-from dimred_cli.spread import spread
+from dimred_cli.parallel import parallel_map
 from dimred_cli.tables.rows import Rows
 
 CHUNK_ROWS = 2048
-MOST_LEVELS = 30  # distinct numbers that still pass for classes, such as doses
 
 Sums = dict[str, np.ndarray]  # for each score, (rows, 2): each row's total, and how many terms that has
 
@@ -27,7 +27,7 @@ class Scores:
 
 
 def training_scores(model: Model, rows: Rows) -> Scores:
-    """Of the fitted positions themselves, with nothing embedded."""
+    """The scores of the fitted positions themselves, with nothing embedded."""
     record, seed = model.record, model.record.settings.seed
     estimates = {"mse": Estimate(record.mse), **_purity(model, seed, leave_one_out=True)}
     estimates["trustworthiness"] = _trustworthiness(rows, record.positions, seed)
@@ -35,8 +35,8 @@ def training_scores(model: Model, rows: Rows) -> Scores:
 
 
 @np.errstate(over="ignore", invalid="ignore")  # refused below, with a reason
-def score(applied: Applied, rows: Rows, seed: int, monitor: Monitor | None = None) -> Scores:
-    model, monitor = applied.model, monitor or Monitor()
+def score(model: Model, rows: Rows, seed: int, monitor: Monitor | None = None) -> Scores:
+    monitor = monitor or Monitor()
     scored = int((~np.isnan(rows.values)).any(axis=1).sum())
     if not scored:
         raise DimredError("there is nothing to score: no row has an observed cell")
@@ -45,7 +45,7 @@ def score(applied: Applied, rows: Rows, seed: int, monitor: Monitor | None = Non
     parts = [slice(first, first + size) for first in range(0, len(rows), size)]
     monitor.report("scoring")
     answers = []
-    for answer in spread(_score_chunk, applied, [(rows.take(part), hidden[part]) for part in parts]):
+    for answer in parallel_map(_score_chunk, model, [(rows.take(part), hidden[part]) for part in parts]):
         answers.append(answer)
         monitor.report("scoring", len(answers) / len(parts))
 
@@ -69,7 +69,7 @@ def pooled(folds: list[Scores]) -> Scores:
         weights = np.array([fold.rows for fold in folds if key in fold.estimates], float)
         means, errors = np.array([fold.estimates[key] for fold in folds if key in fold.estimates], float).T
         error = np.linalg.norm(weights * errors) / weights.sum()
-        if np.isnan(error):  # folds of one row have no spread of their own
+        if np.isnan(error):  # folds of one row have no deviation
             error = means.std(ddof=1) / np.sqrt(len(means)) if len(means) > 1 else np.nan
         estimates[key] = Estimate(
             float(np.average(means, weights=weights)), None if np.isnan(error) else float(error)
@@ -77,8 +77,8 @@ def pooled(folds: list[Scores]) -> Scores:
     return Scores(sum(fold.rows for fold in folds), estimates, False)
 
 
-def _score_chunk(applied: Applied, chunk: tuple[Rows, np.ndarray]) -> tuple[np.ndarray, Sums]:
-    model, (rows, hidden) = applied.ready(), chunk
+def _score_chunk(model: Model, chunk: tuple[Rows, np.ndarray]) -> tuple[np.ndarray, Sums]:
+    rows, hidden = chunk
     observed = ~np.isnan(rows.values)
     placed, prediction = model.round_trip(blind(model, rows))
     require_finite(rows, placed.position, prediction.mean)
@@ -103,7 +103,7 @@ def _target_sums(rows: Rows, prediction: Prediction) -> Sums:
         guess = prediction.targets[name]
         if guess.dtype == object:
             key = "target_accuracy"
-            terms = guess == _tidy(rows.carried[name])
+            terms = guess == tidy(rows.carried[name])
         else:
             key, terms = "target_mse", (guess - rows.numbers(name)) ** 2
         counted = ~rows.gaps(name) & np.isfinite(prediction.mean).all(axis=1)
@@ -111,37 +111,19 @@ def _target_sums(rows: Rows, prediction: Prediction) -> Sums:
     return sums
 
 
-def _tidy(cells: np.ndarray) -> np.ndarray:
-    return np.array([cell.strip() for cell in cells], object)
-
-
-def is_quantity(rows: Rows, label: str | None) -> bool:
-    """Whether the label is a measurement, not a class: numbers that seldom repeat, or many fractions."""
-    if label not in rows.carried:
-        return False
-    values = rows.notation.numbers(rows.carried[label])
-    values = values[~np.isnan(values)]
-    if not np.isfinite(values).all():
-        return False
-    distinct = np.unique(values)
-    seldom = 2 * len(distinct) > len(values)
-    many = len(distinct) > MOST_LEVELS
-    has_fractions = (distinct % 1).any()
-    return (seldom or many) if has_fractions else (seldom and many)
-
-
 def _labeled(rows: Rows, label: str | None, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions and labels of the rows that have both."""
     if label not in rows.carried or not positions.shape[1]:
         return positions[:0], np.array([], str)
     kept = ~rows.gaps(label) & np.isfinite(positions).all(axis=1)
-    return positions[kept], _tidy(rows.carried[label][kept])
+    return positions[kept], tidy(rows.carried[label][kept])
 
 
 def _labeled_training(model: Model, label: str | None) -> tuple[np.ndarray, np.ndarray]:
-    record = model.record
-    rows = Rows(record.positions, (), record.carried, notation=record.notation)
-    return _labeled(rows, None if is_quantity(rows, label) else label, record.positions)
+    rows = model.record.carried_rows
+    return _labeled(
+        rows, label if label in rows.carried and holds_classes(rows, label, True) else None, rows.values
+    )
 
 
 def _purity(model: Model, seed: int, leave_one_out: bool) -> dict[str, Estimate | None]:
@@ -168,7 +150,7 @@ def _trustworthiness(rows: Rows, positions: np.ndarray, seed: int) -> Estimate |
 
 
 def _mostly_training_rows(model: Model, rows: Rows, positions: np.ndarray) -> bool:
-    """By a fingerprint of each row: its values where the model holds them, else its position."""
+    """Whether most rows are the model's training rows, told by their values if it holds them, else by position."""
     known, new = model.training_values, rows.values
     if known is None:
         known, new = model.record.positions, positions

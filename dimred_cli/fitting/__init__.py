@@ -1,1 +1,1 @@
-"""Starts, optimizers, relocation and the embedding of new rows."""
+"""Fitting a GP's parameters: the recipe, and the stages that carry it out."""

@@ -48,7 +48,7 @@ class Encoder:
         return self._raw(components) @ self.whitener
 
     def positions(self, components: np.ndarray, params: Params) -> np.ndarray:
-        """With the whitener folded into the weights, which are far narrower than the features."""
+        """The rows' positions. The whitener is folded into the weights, which are far narrower than the features."""
         folded = {
             name: self.whitener @ params[name] for name in ("weights", "hidden_weights") if name in params
         }

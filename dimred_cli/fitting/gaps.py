@@ -14,7 +14,7 @@ from dimred_cli.gp.solvers.base import Block, Precision
 
 
 def _refill(block: Block, precision: Precision, steps: int) -> Block:
-    """Conjugate gradients from the last means, on every column at once."""
+    """The block with its gaps at their conditional means, by conjugate gradients on every column at once."""
     values = block.values.copy()
     scaling = (block.gaps / precision.diagonal[:, None]).astype(values.dtype)
     residual = -precision.times(values)
@@ -38,10 +38,10 @@ def _refill(block: Block, precision: Precision, steps: int) -> Block:
 
 def refill(structure: Structure, params: Params, data: Data, rng: np.random.Generator) -> Data:
     inputs, blocks = structure.inputs(params, data.side), []
-    for view, own, block in zip(structure.views, params["views"], data.blocks, strict=True):
+    for view, view_params, block in zip(structure.views, params["views"], data.blocks, strict=True):
         if block.gaps is not None and view.fills_gaps:
             # Large blocks are noisy enough to converge in a few steps, and resume next round in any case.
             steps = int(np.clip(1e7 / block.values.size, 2, 40))
-            block = _refill(block, view.precision(own, inputs, block, rng), steps)
+            block = _refill(block, view.precision(view_params, inputs, block, rng), steps)
         blocks.append(block)
     return replace(data, blocks=tuple(blocks))

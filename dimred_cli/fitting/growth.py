@@ -8,26 +8,16 @@ from operator import itemgetter
 import jax
 import numpy as np
 
-from dimred_cli.fitting.run import Fit, Run
-from dimred_cli.fitting.schedule import Plan, refine, stretched
+from dimred_cli.fitting.recipe import Stage
+from dimred_cli.fitting.run import Run
+from dimred_cli.fitting.schedule import refine, stretched
 from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import Data
+from dimred_cli.gp.posterior import Fit
 
-LARGE = 15_000  # rows
-SAMPLE = 10_000
-DEEP_SAMPLE = 2000  # its layers take a thousand steps to form
-SAMPLE_STEPS = {"neighbors": 72, "bound": 300}
-STEPS = 48
-BATCH_STEPS = 15
-SHAKE = 0.45
-PER_ROW = ("mean", "spread")
-
-
-def sample_size(rows: int, deep: bool) -> int:
-    if deep and rows > 1.5 * DEEP_SAMPLE:
-        return DEEP_SAMPLE
-    return SAMPLE if rows > LARGE else rows
+SHAKE = 0.45  # of the spacing between rows, so that those with one nearest do not coincide
+PER_ROW = ("mean", "position_variance")
 
 
 def _per_row(function: Callable[..., np.ndarray], params: Params, *others: Params) -> Params:
@@ -43,12 +33,12 @@ def subset(fit: Fit, rows: np.ndarray) -> Fit:
     return Fit(fit.structure, _per_row(itemgetter(rows), fit.params), fit.data.take(rows))
 
 
-def _by_minibatch(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> Fit:
+def _by_minibatch(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
     """
     One pass over the rows. A batch has many rows for each inducing point, which pins their values down,
     so its own bound moves its rows and the shared parameters much as the whole one would.
     """
-    size = min(SAMPLE, len(fit.data))
+    size = stage.rows
     for rows in np.resize(rng.permutation(len(fit.data)), (math.ceil(len(fit.data) / size), size)):
 
         def put(whole: np.ndarray, part: np.ndarray, rows: np.ndarray = rows) -> np.ndarray:
@@ -56,7 +46,7 @@ def _by_minibatch(fit: Fit, run: Run, rng: np.random.Generator, plan: Plan) -> F
             whole[rows] = part
             return whole
 
-        batch = refine(subset(fit, rows), run, rng, replace(plan, steps=BATCH_STEPS))
+        batch = refine(subset(fit, rows), run, rng, stage)
         fit = replace(fit, params=_per_row(put, fit.params, batch.params))
     return fit
 
@@ -68,15 +58,15 @@ def grow(
     components: np.ndarray,
     run: Run,
     rng: np.random.Generator,
-    plan: Plan,
+    stage: Stage,
 ) -> tuple[Fit, np.ndarray]:
-    """``fit`` is of the ``sample`` of ``data``. Gives the fit of every row, and each one's nearest in the sample."""
+    """The fit of every row of ``data``, from a ``fit`` of its ``sample``, and each row's nearest in that sample."""
     run.monitor.report("placing the other rows")
     nearest = Index(components[sample].astype(np.float32)).nearest(components, 1)[:, 0]
     nearest[sample] = np.arange(len(sample))
     grown = replace(fit, params=_per_row(lambda leaf: leaf[nearest], fit.params), data=data)
-    if fit.structure.views[0].kind == "bound":
-        return _by_minibatch(grown, run, rng, plan), nearest
+    if stage.by_minibatch:
+        return _by_minibatch(grown, run, rng, stage), nearest
     positions = fit.params["latent"].get("mean", np.empty(0))
     if positions.size:
         spacing = np.abs(positions - positions[Index(positions).others(2)[:, -1]]).mean(1, keepdims=True)
@@ -87,4 +77,4 @@ def grow(
             (len(data) / len(sample)) ** (0.6 / positions.shape[1]),
         )
         grown = replace(grown, params=params)
-    return refine(grown, run, rng, replace(plan, steps=STEPS)), nearest
+    return refine(grown, run, rng, stage), nearest

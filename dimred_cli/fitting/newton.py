@@ -13,35 +13,22 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from dimred_cli.fitting.optimizers import Coordinates
-from dimred_cli.fitting.preconditioner import step_sizes
-from dimred_cli.fitting.run import Fit, Run
+from dimred_cli.fitting.preconditioner import coordinates_of
+from dimred_cli.fitting.run import Run
 from dimred_cli.gp.arrays import Array, Params
-from dimred_cli.gp.expression import Kernel
-from dimred_cli.gp.kernels import covariance
-from dimred_cli.gp.latents import Points
+from dimred_cli.gp.covariance import covariance
+from dimred_cli.gp.posterior import Fit
 from dimred_cli.gp.predictors import noisy_covariance
-from dimred_cli.gp.solvers.exact import Exact
+from dimred_cli.kernels.expression import Kernel
 
-NOISE = 1e-3  # of the data's variance
-MOST_WORK = 1e10  # multiplications in a step
 MOST_STEPS = 400
 MOST_DAMPING = 1e12
 WINDOW = 20
 
 
-def applies(fit: Fit) -> bool:
-    structure, block = fit.structure, fit.data.blocks[0]
-    plain = type(structure.latent) is Points and [type(view) for view in structure.views] == [Exact]
-    if not plain or structure.priors or block.gaps is not None or fit.data.side.inputs is not None:
-        return False
-    work = block.factor.size * fit.params["latent"]["mean"].size ** 2
-    return bool(fit.params["views"][0]["noise"] < NOISE and work <= MOST_WORK)
-
-
 @partial(jax.jit, static_argnums=0)
 def _information(kernel: Kernel, points: Array, view: Params, values: Array) -> Array:
-    """Over the positions and then the view's parameters, in the order in which they flatten."""
+    """The average information matrix, over the positions and then the view's parameters, as they flatten."""
     rows, dims = points.shape
     factor = jnp.linalg.cholesky(noisy_covariance(kernel, view, points))
     root = solve_triangular(factor, jnp.eye(rows), lower=True)
@@ -58,8 +45,8 @@ def _information(kernel: Kernel, points: Array, view: Params, values: Array) -> 
     by_point = jnp.einsum("iqn,id->iqdn", jnp.einsum("qij,nj->iqn", slopes, root), weights)
     by_point += jnp.einsum("ni,iqd->iqdn", root, jnp.einsum("qij,jd->iqd", slopes, weights))
 
-    def pushed(own: Params) -> Array:
-        return (root @ (noisy_covariance(kernel, own, points) @ weights)).T.ravel()
+    def pushed(params: Params) -> Array:
+        return (root @ (noisy_covariance(kernel, params, points) @ weights)).T.ravel()
 
     by_view = jax.jacfwd(pushed)(view)
     others = [leaf.reshape(len(leaf), -1).T for leaf in jax.tree.leaves(by_view)]
@@ -71,7 +58,7 @@ def _damped_step(
     fit: Fit, arrays: Params, value: float, gradient: Params, damping: float
 ) -> tuple[Fit, float, Params, float] | None:
     """The first step that climbs as the damping grows: the fit, its value and gradient, and the next damping."""
-    coordinates = Coordinates(fit.params, step_sizes(fit))
+    coordinates = coordinates_of(fit)
     slope = coordinates.at(np.zeros(len(coordinates)))[1]
     kernel = fit.structure.views[0].kernel
     values = fit.data.blocks[0].factor.astype(float)

@@ -1,37 +1,43 @@
 """Maximizing a function of a tree of parameters. Nothing here knows about models."""
 
+import math
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass
 from io import StringIO
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from dimred_cli.gp.arrays import Params
 
-POSITIVE = {"variance", "variances", "lengthscale", "period", "power", "weight_variance", "bias_variance"}
-POSITIVE |= {"noise", "spread", "own_variance"}
-NOISE_FLOOR = 2e-9  # of the data's variance: near the least at which float64 still factors a smooth kernel
 LOG_LIMIT = 30.0
+
+Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 class Coordinates:
     """
     The flat vector that an optimizer sees: logarithms of the positive parameters, each entry over its step size,
     measured from ``params``. ``step`` gives that size from a parameter's path; a size of 0 holds it fixed.
+    ``lower`` gives its lower bound, or ``None`` for a parameter that may have any sign.
     """
 
-    def __init__(self, params: Params, step: Callable[[tuple], float | np.ndarray]) -> None:
+    def __init__(
+        self,
+        params: Params,
+        step: Callable[[tuple], float | np.ndarray],
+        lower: Callable[[tuple], float | None] = lambda path: None,
+    ) -> None:
         entries, self._tree = jax.tree.flatten_with_path(params)
         paths = [tuple(getattr(key, "key", getattr(key, "idx", None)) for key in path) for path, _ in entries]
-        names = [path[-1] for path in paths]
+        bounds = np.array([lower(path) for path in paths], float)
         leaves = [np.asarray(leaf) for _, leaf in entries]
         self._shapes = [leaf.shape for leaf in leaves]
         sizes = [leaf.size for leaf in leaves]
         self._ends = np.cumsum(sizes)[:-1]
-        self._positive = np.repeat([name in POSITIVE for name in names], sizes)
-        self._floor = np.repeat([NOISE_FLOOR * (name == "noise") for name in names], sizes)[self._positive]
+        self._positive = np.repeat(~np.isnan(bounds), sizes)
+        self._floor = np.repeat(bounds, sizes)[self._positive]
         self.steps = self.flatten(
             [np.broadcast_to(step(p), a.shape) for p, a in zip(paths, leaves, strict=True)]
         )
@@ -60,23 +66,7 @@ class Coordinates:
         return jax.tree.unflatten(self._tree, leaves), slope
 
 
-@dataclass
-class Outcome:
-    """The best finite point seen, and how many evaluations were not finite."""
-
-    params: Params
-    value: float = -np.inf
-    first_value: float = -np.inf
-    failures: int = 0
-
-
-class _BudgetSpentError(Exception):
-    pass
-
-
-def _run(
-    optimizer: str, function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray
-) -> None:
+def _run(optimizer: str, function: Loss, start: np.ndarray) -> None:
     from scipy.optimize import minimize  # slow to import, and applying a model seldom needs it
 
     endless = 10**9  # the function itself ends the run
@@ -100,43 +90,73 @@ def _run(
             )
 
 
+class StopError(Exception):
+    """Ends an optimizer's run from inside its function, since not every optimizer has a callback that can."""
+
+
+class Watcher:
+    """
+    Stands between an optimizer and a ``loss`` that gives a value and its gradient. It counts the evaluations,
+    keeps the best point, and raises ``StopError`` when ``proceed(lowest loss)`` says to.
+    """
+
+    def __init__(self, loss: Loss, start: np.ndarray, proceed: Callable[[float], bool]) -> None:
+        self._loss, self._proceed = loss, proceed
+        self.best, self._best_slope = start, np.zeros_like(start)
+        self.first = self.lowest = math.inf
+        self.evaluations = self.failures = 0
+        self._last: tuple[np.ndarray, float, np.ndarray] | None = None
+
+    def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss less its first value, so that an optimizer's relative tolerance is one of the gain."""
+        if self._last is None or not np.array_equal(vector, self._last[0]):  # SCG asks twice at each point
+            self._last = vector.copy(), *self._evaluate(vector)
+            if not self._proceed(self.lowest) or self.lowest == math.inf:
+                raise StopError
+        return self._last[1], self._last[2].copy()
+
+    def _evaluate(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = self._loss(vector)
+        value = np.asarray(value).item()
+        self.evaluations += 1
+        if not (np.isfinite(value) and np.isfinite(slope).all()):
+            # A failed Cholesky gives NaN, which a line search takes for the end. A parabola that rises
+            # from the best point makes it step back instead.
+            self.failures += 1
+            descent = abs(self._best_slope @ (vector - self.best))
+            return self.lowest - self.first + 2 * descent + 1e-9, -5 * self._best_slope
+        if self.evaluations == 1:
+            self.first = value
+        if value < self.lowest:
+            self.best, self.lowest, self._best_slope = vector.copy(), value, slope.copy()
+        return value - self.first, slope.copy()
+
+
+class Optimum(NamedTuple):
+    """The best finite point seen, and how many evaluations were not finite."""
+
+    params: Params
+    value: float
+    first_value: float
+    failures: int
+
+
 def maximize(
     objective: Callable[[Params], tuple[float, Params]],
     coordinates: Coordinates,
     optimizer: str,
-    steps: int,
+    steps: float,
     proceed: Callable[[float], bool] = lambda value: True,
-) -> Outcome:
-    """At most ``steps`` evaluations of the value and gradient, each followed by ``proceed(best value)``."""
-    start = np.zeros(len(coordinates))
-    outcome, used = Outcome(coordinates.at(start)[0]), 0
-    best = last = (start, 0.0, start)
+) -> Optimum:
+    """The best of at most ``steps`` evaluations, each of which is followed by ``proceed(best value)``."""
 
-    def negated(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        nonlocal used, best, last
-        if used and np.array_equal(vector, last[0]):  # SCG asks for the value and the gradient apart
-            return last[1], last[2].copy()
+    def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
         params, slope = coordinates.at(vector)
         value, gradient = objective(params)
-        value = float(value)
-        flat = coordinates.flatten(gradient) * slope
-        used += 1
-        if np.isfinite(value) and np.isfinite(flat).all():
-            if used == 1:
-                outcome.first_value = value
-            last = (vector.copy(), outcome.first_value - value, -flat)
-            if value > outcome.value:
-                outcome.params, outcome.value, best = params, value, last
-        else:
-            # A failed Cholesky gives NaN, which a line search takes for the end. A parabola that rises
-            # from the best point makes it step back instead.
-            outcome.failures += 1
-            descent = abs(best[2] @ (vector - best[0]))
-            last = (vector.copy(), best[1] + 2 * descent + 1e-9, -5 * best[2])
-        if not proceed(outcome.value) or used >= steps or outcome.value == -np.inf:
-            raise _BudgetSpentError
-        return last[1], last[2].copy()
+        return -float(value), -coordinates.flatten(gradient) * slope
 
-    with suppress(_BudgetSpentError):
-        _run(optimizer, negated, start)
-    return outcome
+    start = np.zeros(len(coordinates))
+    watcher: Watcher = Watcher(loss, start, lambda lowest: proceed(-lowest) and watcher.evaluations < steps)
+    with suppress(StopError):
+        _run(optimizer, watcher, start)
+    return Optimum(coordinates.at(watcher.best)[0], -watcher.lowest, -watcher.first, watcher.failures)

@@ -1,15 +1,17 @@
 """
-A step size for every parameter: roughly its posterior deviation. A position is informed by one row and a kernel
-parameter by all of them, and an optimizer that is not told so spends its steps finding out.
+The coordinates in which a fit is optimized. Each parameter's step size is roughly its posterior deviation: a position
+is informed by one row and a kernel parameter by all, and an optimizer that is not told so spends its steps finding out.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from dimred_cli.fitting.run import Fit
+from dimred_cli.fitting.optimizers import Coordinates
 from dimred_cli.gp.arrays import Params
-from dimred_cli.gp.solvers.base import Solver
+from dimred_cli.gp.posterior import Fit
+from dimred_cli.gp.solvers.base import NOISE_FLOOR, Solver
 
 FIRST_MOVE = 0.15  # an optimizer's first step has length 1: this share of a row's reach, for each row
 
@@ -20,48 +22,53 @@ def _information(solver: Solver, params: Params, dims: int) -> np.ndarray:
     return solver.columns * max(1 - noise, 0.3) / noise / solver.units(params, dims) ** 2
 
 
-def step_sizes(
-    fit: Fit, held: Callable[[tuple], bool] = lambda path: False
-) -> Callable[[tuple], np.ndarray | float]:
-    structure = fit.structure
-    params = fit.params
-    rows = len(fit.data)
+def _owner(fit: Fit, path: tuple) -> tuple[Solver, Params] | None:
+    """The solver to which the parameter at ``path`` belongs, with all of its parameters."""
+    if path[0] == "views":
+        return fit.structure.views[path[1]], fit.params["views"][path[1]]
+    if "map" in path:
+        return fit.structure.latent.layers[path[2]], fit.params["latent"]["layers"][path[2]]["map"]
+    return None
+
+
+def _lower_bound(fit: Fit, path: tuple) -> float | None:
+    if "kernel" in path or path[-1] in ("position_variance", "lengthscale"):
+        return 0.0
+    owner = _owner(fit, path)
+    return owner[0].lower_bound(path[-1]) if owner else NOISE_FLOOR if path[-1] == "noise" else None
+
+
+def coordinates_of(fit: Fit, held: Sequence[tuple] = ()) -> Coordinates:
+    """A parameter whose path begins with one of ``held`` stays as it is."""
+    structure, params, rows = fit.structure, fit.params, len(fit.data)
     dims = structure.inputs(params, fit.data.side).mean.shape[1]
     first = FIRST_MOVE * np.sqrt(fit.cells)
     views = zip(structure.views, params["views"], strict=True)
-    by_view = [_information(view, own, dims) for view, own in views]
+    by_view = [_information(solver, view, dims) for solver, view in views]
     # Layers from the top down; each is informed by the one below it, the last by the views.
     layers = params["latent"].get("layers", [])
     widths = [part["mean"].shape[1] for part in (params["latent"], *layers) if "mean" in part]
-    hidden = structure.latent.layers
-    by_layer = [_information(solver, layers[i]["map"], widths[i]) for i, solver in enumerate(hidden)]
+    hidden = enumerate(structure.latent.layers)
+    by_layer = [_information(solver, layers[i]["map"], widths[i]) for i, solver in hidden]
     latent_dims = dims if fit.data.side.inputs is None else dims - fit.data.side.inputs.shape[1]
     by_layer.append(np.sum(by_view, 0)[:latent_dims])
     from_above = [float(bool(structure.priors))] + [1 / layer["map"]["noise"] for layer in layers]
 
-    def size(path: tuple) -> np.ndarray | float:
-        part, name = path[0], path[-1]
-        if held(path):
+    def step_size(path: tuple) -> np.ndarray | float:
+        name = path[-1]
+        if any(path[: len(prefix)] == prefix for prefix in held):
             return 0.0
-        depth = path[2] + 1 if path[:2] == ("latent", "layers") else 0
+        if owner := _owner(fit, path):
+            return owner[0].step_size(name, owner[1], rows, first)
+        if path[0] == "priors":
+            return first / np.sqrt(rows * latent_dims)
         if name == "mean":
+            depth = path[2] + 1 if "layers" in path else 0
             return first / np.sqrt(by_layer[depth] + from_above[depth] + 1e-6)
-        if name == "spread":
+        if name == "position_variance":
             return first * np.sqrt(2)
-        if name in ("weights", "output_weights"):
-            return first / np.sqrt(rows * (by_layer[0] + 1e-6))
         if name == "hidden_weights":
             return first / np.sqrt(rows * by_layer[0].mean())
-        if part == "priors":
-            return first / np.sqrt(rows * latent_dims)
-        solver, own = (
-            (hidden[path[2]], layers[path[2]]["map"])
-            if depth
-            else (structure.views[path[1]], params["views"][path[1]])
-        )
-        if name == "inducing":
-            count, width = own["inducing"].shape
-            return first * solver.units(own, width).clip(max=10) / np.sqrt(solver.columns * rows / count)
-        return first * solver.shared_step(name) / np.sqrt(rows * solver.columns)
+        return first / np.sqrt(rows * (by_layer[0] + 1e-6))  # an encoder's other weights
 
-    return size
+    return Coordinates(params, step_size, partial(_lower_bound, fit))

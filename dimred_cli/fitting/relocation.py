@@ -9,13 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, Params, batch, map_chunks
-from dimred_cli.gp.expression import is_local
+from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.local import LOCAL_ROWS, Local
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.solvers.base import Block, Inputs
-from dimred_cli.gp.solvers.neighbors import Neighbors
+from dimred_cli.kernels.expression import is_local
 
 CHUNK = 1000
 MOST_CANDIDATES = 5000
@@ -56,7 +55,7 @@ class _Scores:
         def chunk(rows: np.ndarray, *features: np.ndarray) -> Array:
             return _best(np.hstack(features, dtype=np.float32), weights, barred - rows[0])
 
-        return map_chunks(chunk, batch(CHUNK), np.arange(len(self.features[0])), *self.features)
+        return map_chunks(chunk, batch_size(CHUNK), np.arange(len(self.features[0])), *self.features)
 
 
 @jax.jit
@@ -77,7 +76,7 @@ def _log_density(block: Block, mean: np.ndarray, variance: np.ndarray) -> np.nda
 def _predictors(structure: Structure, params: Params, data: Data) -> list[Local]:
     inputs = Inputs(params["latent"]["mean"])
     views = zip(structure.views, params["views"], data.blocks, strict=True)
-    return [Neighbors(view.kernel, view.columns).predictor(own, inputs, block) for view, own, block in views]
+    return [solver.local_predictor(view, inputs, block) for solver, view, block in views]
 
 
 def _candidates(
@@ -90,7 +89,7 @@ def _candidates(
 
 
 def can_relocate(structure: Structure, data: Data) -> bool:
-    """Rows must be free points that only their neighbors on the map care about."""
+    """Whether the rows are free points that only their neighbors on the map depend on."""
     free = type(structure.latent) is Points and data.side.inputs is None and len(data) > 2 * LOCAL_ROWS
     local = all(is_local(view.kernel) and view.fills_gaps for view in structure.views)
     return free and local and not any(prior.links_rows for prior in structure.priors)
@@ -110,7 +109,8 @@ def relocate(
     scores = _Scores([], [])
     sets = [predictor.nearby(candidates) for predictor in predictors]
     offered = [
-        predictor.predict_from(candidates, own) for predictor, own in zip(predictors, sets, strict=True)
+        predictor.predict_from(candidates, members)
+        for predictor, members in zip(predictors, sets, strict=True)
     ]
     for block, moments in zip(data.blocks, offered, strict=True):
         scores.add_view(block, *moments)
@@ -122,9 +122,11 @@ def relocate(
     choice = scores.best(barred)
 
     gain = np.where((barred[choice] == np.arange(len(data))[:, None]).any(1), -np.inf, 0.0)
-    for predictor, block, own, (mean, variance) in zip(predictors, data.blocks, others, offered, strict=True):
+    for predictor, block, members, (mean, variance) in zip(
+        predictors, data.blocks, others, offered, strict=True
+    ):
         gain += _log_density(block, mean[choice], variance[choice])
-        gain -= _log_density(block, *predictor.predict_from(positions, own))
+        gain -= _log_density(block, *predictor.predict_from(positions, members))
     for centers, precision in pulls:
         for sign, offset in ((1, positions - centers), (-1, candidates[choice] - centers)):
             gain += sign * ((offset @ precision) * offset).sum(1) / 2

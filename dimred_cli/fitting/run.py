@@ -1,30 +1,10 @@
-"""One fit's budget, clock and trace, and the state that its stages hand on."""
+"""One fit's budget, clock and trace."""
 
 import math
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from dimred_cli.gp.arrays import Params
-from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.monitor import Monitor
-
-
-@dataclass(frozen=True)
-class Fit:
-    structure: Structure
-    params: Params
-    data: Data
-
-    @property
-    def cells(self) -> int:
-        return len(self.data) * sum(view.columns for view in self.structure.views)
-
-    def can_factor(self, params: Params) -> bool:
-        views = zip(self.structure.views, params["views"], strict=True)
-        return all(view.can_factor(own, len(self.data)) for view, own in views)
-
-    def with_latent(self, **entries: object) -> "Fit":
-        return replace(self, params=self.params | {"latent": self.params["latent"] | entries})
 
 
 @dataclass

@@ -1,1 +1,1 @@
-"""Kernels, latents, priors and solvers: array functions with no I/O."""
+"""The formulas: covariances, latents, priors, solvers and predictors. Array functions with no I/O."""

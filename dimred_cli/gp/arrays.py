@@ -26,13 +26,13 @@ def on_cpu() -> bool:
     return (jax.default_backend() if device is None else device.platform) == "cpu"
 
 
-def batch(size: int) -> int:
-    """``size`` suits a processor's cache; a GPU needs many times as much at once to be busy."""
+def batch_size(size: int) -> int:
+    """How many items to take at once: ``size`` suits a processor's cache, and a GPU needs many times that."""
     return size if on_cpu() else 32 * size
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """XLA on a CPU shares an array's memory if it starts on a multiple of 64 bytes, and otherwise copies it."""
+    """An empty array that starts on a multiple of 64 bytes, which XLA on a CPU can share without a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     spare = np.empty(size + 64, np.uint8)
     return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

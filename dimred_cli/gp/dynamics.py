@@ -8,20 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.gp.arrays import Array, Params, stack_chunks, to_host
-from dimred_cli.gp.expression import Leaf, parse_kernel
-from dimred_cli.gp.kernels import start_params
+from dimred_cli.gp.covariance import start_params
 from dimred_cli.gp.predictors import Basis, normal_log_density
-from dimred_cli.gp.priors import Prior, Side
+from dimred_cli.gp.priors import Prior, SideInfo
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.inducing import Inducing
 from dimred_cli.gp.solvers.neighbors import chain_log_density
+from dimred_cli.kernels.expression import Leaf, parse_kernel
 
 HISTORY = 16  # a Matérn-3/2 process is Markov in its value and slope, which this many frames pin down
 ROUGHNESS = 1e-3  # the least noise, as a share of the positions' variance; at 0 the objective has no maximum
 TRANSITION_POINTS = 40
 
 
-def predecessors(side: Side, count: int) -> np.ndarray:
+def predecessors(side: SideInfo, count: int) -> np.ndarray:
     """(rows, count): the rows before each in its sequence, or -1, and last itself."""
     order = np.lexsort((side.times, side.sequences))
     ranks = np.arange(len(order))[:, None] + np.arange(1 - count, 1)
@@ -40,27 +40,33 @@ class Dynamics(Prior):
 
     links_rows = True
 
-    def prepare(self, side: Side) -> Params:
+    def prepare(self, side: SideInfo) -> Params:
         return {"sequences": side.sequences, "lengths": np.bincount(side.sequences).clip(1)[:, None]}
 
     @staticmethod
-    def gauge(positions: Inputs, arrays: Params) -> tuple[Array, Array]:
-        """The center and the spread."""
-        if "gauge" in arrays or positions.variance is not None:
-            return arrays.get("gauge", (0.0, 1.0))
+    def center_and_spread(positions: Inputs, arrays: Params) -> tuple[Array, Array]:
+        """The positions' mean and their deviation within sequences, or those that ``arrays`` has fixed."""
+        if "center_and_spread" in arrays or positions.variance is not None:
+            return arrays.get("center_and_spread", (0.0, 1.0))
         mean, sequences, lengths = positions.mean, arrays["sequences"], arrays["lengths"]
         within = mean - (jax.ops.segment_sum(mean, sequences, len(lengths)) / lengths)[sequences]
         return mean.mean(0), jnp.sqrt((within**2).mean(0) + 1e-12)
 
     def standardized(self, positions: Inputs, arrays: Params) -> Array:
-        center, spread = self.gauge(positions, arrays)
+        center, spread = self.center_and_spread(positions, arrays)
         return (positions.mean - center) / spread
 
-    def prepare_new(self, params: Params, training: Inputs, training_side: Side, side: Side) -> Params:
+    def prepare_new(
+        self, params: Params, training: Inputs, training_side: SideInfo, side: SideInfo
+    ) -> Params:
         """The arrays with which ``log_density`` judges the positions of new rows."""
-        return self.prepare(side) | {"gauge": to_host(self.gauge(training, self.prepare(training_side)))}
+        return self.prepare(side) | {
+            "center_and_spread": to_host(self.center_and_spread(training, self.prepare(training_side)))
+        }
 
-    def extend(self, positions: np.ndarray, unknown: np.ndarray, side: Side, arrays: Params) -> np.ndarray:
+    def extend(
+        self, positions: np.ndarray, unknown: np.ndarray, side: SideInfo, arrays: Params
+    ) -> np.ndarray:
         """A first guess for the ``unknown`` rows, from the others of their sequences."""
         positions = positions.copy()
         for code in np.unique(side.sequences[unknown]):
@@ -77,10 +83,10 @@ class Dynamics(Prior):
 class Time(Dynamics):
     """Each latent dimension is a GP of time with variance 1. Its parameters are ``lengthscale`` and ``noise``."""
 
-    def start(self, positions: np.ndarray, side: Side) -> Params:
+    def start(self, positions: np.ndarray, side: SideInfo) -> Params:
         return {"lengthscale": np.full(1, 10.0), "noise": np.array(0.01)}
 
-    def prepare(self, side: Side) -> Params:
+    def prepare(self, side: SideInfo) -> Params:
         sets = stack_chunks(predecessors(side, HISTORY), min(250, len(side.times)), fill=-1)
         return super().prepare(side) | {"sets": sets, "times": side.times[:, None]}
 
@@ -90,12 +96,17 @@ class Time(Dynamics):
         grams = cells @ cells.mT
         if positions.variance is not None:
             grams += used * positions.variance.sum(1)[sets][..., None] * jnp.eye(sets.shape[-1])
-        own = {
+        process = {
             "kernel": [{"variance": 1.0, "lengthscale": params["lengthscale"]}],
             "noise": params["noise"] + ROUGHNESS,
         }
         return chain_log_density(
-            Leaf("matern32"), jax.tree.map(jnp.asarray, own), arrays["times"], sets, grams, cells.shape[-1]
+            Leaf("matern32"),
+            jax.tree.map(jnp.asarray, process),
+            arrays["times"],
+            sets,
+            grams,
+            cells.shape[-1],
         )
 
 
@@ -109,13 +120,13 @@ class Autoregressive(Dynamics):
     def _solver(self, dims: int) -> Inducing:
         return Inducing(parse_kernel("rbf+linear"), dims, jitter=1e-6)
 
-    def start(self, positions: np.ndarray, side: Side) -> Params:
+    def start(self, positions: np.ndarray, side: SideInfo) -> Params:
         points = np.asarray(self.standardized(Inputs(positions), self.prepare(side)))
         chosen = np.random.default_rng(0).permutation(len(positions))[:TRANSITION_POINTS]
         kernel = start_params(self._solver(0).kernel, positions.shape[1], False, 0.1)
         return {"kernel": kernel, "noise": np.array(0.01), "inducing": points[chosen]}
 
-    def prepare(self, side: Side) -> Params:
+    def prepare(self, side: SideInfo) -> Params:
         pairs = predecessors(side, 2)
         before, after = pairs[pairs[:, 0] >= 0].T
         return super().prepare(side) | {
@@ -129,23 +140,27 @@ class Autoregressive(Dynamics):
         velocity = (points[arrays["after"]] - points[arrays["before"]]) / arrays["elapsed"]
         return params | {"noise": params["noise"] + ROUGHNESS}, Inputs(points[arrays["before"]]), velocity
 
-    def prepare_new(self, params: Params, training: Inputs, training_side: Side, side: Side) -> Params:
-        own, origins, velocity = self._steps(params, training, self.prepare(training_side))
-        field = self._solver(velocity.shape[1]).predictor(own, origins, Block(np.asarray(velocity)))
+    def prepare_new(
+        self, params: Params, training: Inputs, training_side: SideInfo, side: SideInfo
+    ) -> Params:
+        process, origins, velocity = self._steps(params, training, self.prepare(training_side))
+        field = self._solver(velocity.shape[1]).predictor(process, origins, Block(np.asarray(velocity)))
         return super().prepare_new(params, training, training_side, side) | {"field": field}
 
     def log_density(self, params: Params, positions: Inputs, arrays: Params) -> Array:
-        own, origins, velocity = self._steps(params, positions, arrays)
+        process, origins, velocity = self._steps(params, positions, arrays)
         if "field" in arrays:
             mean, variance = arrays["field"].moments(origins.mean)
             return normal_log_density((velocity - mean) ** 2, 1, variance).sum()
         given = {"values": velocity, "total": (velocity**2).sum()}
-        return self._solver(velocity.shape[1]).log_likelihood(own, origins, given)
+        return self._solver(velocity.shape[1]).log_likelihood(process, origins, given)
 
-    def extend(self, positions: np.ndarray, unknown: np.ndarray, side: Side, arrays: Params) -> np.ndarray:
+    def extend(
+        self, positions: np.ndarray, unknown: np.ndarray, side: SideInfo, arrays: Params
+    ) -> np.ndarray:
         """Past a sequence's last known row, follow the learned flow."""
         positions = super().extend(positions, unknown, side, arrays)
-        center, spread = arrays["gauge"]
+        center, spread = arrays["center_and_spread"]
         last = np.full(side.sequences.max() + 1, -np.inf)
         np.maximum.at(last, side.sequences[~unknown], side.times[~unknown])
         flow = partial(Basis.moments, arrays["field"])

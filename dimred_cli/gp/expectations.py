@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.gp.arrays import Array, Params
-from dimred_cli.gp.expression import STATIC, Kernel, summands
-from dimred_cli.gp.kernels import covariance, diagonal
+from dimred_cli.gp.covariance import covariance, diagonal
+from dimred_cli.kernels.expression import Kernel, summands
 
 Statistics = tuple[Array, Array, Array]
 
 
 def has_closed_form(kernel: Kernel) -> bool:
-    varying = [leaf.name for leaf in kernel.leaves if leaf.name not in STATIC]
-    return len(summands(kernel)) == len(kernel.leaves) and varying in (["rbf"], ["linear"])
+    varying = [leaf.name for leaf in kernel.leaves if not leaf.is_static]
+    return len(summands(kernel)) == len(kernel.leaves) and len(varying) == 1 and varying[0] in CLOSED_FORMS
 
 
 def _gaussian_bumps(mean: Array, width: Array, log_height: Array, centers: Array) -> Array:
@@ -51,13 +51,16 @@ def _linear(p: Params, mean: Array, variance: Array, weight: Array, inducing: Ar
     )
 
 
+CLOSED_FORMS = {"rbf": _rbf, "linear": _linear}  # any other kernel is sampled
+
+
 def closed_form(
     kernel: Kernel, params: list[Params], mean: Array, variance: Array, weight: Array, inducing: Array
 ) -> Statistics:
     named = [(leaf.name, p) for leaf, p in zip(kernel.leaves, params, strict=True)]
-    name, own = next(pair for pair in named if pair[0] not in STATIC)
-    zeroth, first, second = (_rbf if name == "rbf" else _linear)(own, mean, variance, weight, inducing)
-    bias, white = (sum(p["variance"] for name, p in named if name == static) for static in STATIC)
+    name, values = next(pair for pair in named if pair[0] in CLOSED_FORMS)
+    zeroth, first, second = CLOSED_FORMS[name](values, mean, variance, weight, inducing)
+    bias, white = (sum(p["variance"] for name, p in named if name == static) for static in ("bias", "white"))
     totals, count = first.sum(0), weight.sum()
     second += bias * (totals + totals[:, None]) + bias**2 * count
     return zeroth + (bias + white) * count, first + bias * weight[:, None], second

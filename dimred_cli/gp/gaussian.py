@@ -13,8 +13,10 @@ LOG_2PI = math.log(2 * math.pi)
 LEAST_SPLIT = 2000  # rows
 
 
-def _with_lapack(matrix: Array, values: Array, spread: Array, columns: int) -> tuple[Array, Array, Array]:
-    """potri inverts in a third of the arithmetic of two triangular solves, and syrk fills one triangle."""
+def _with_lapack(
+    matrix: Array, values: Array, cell_variance: Array, columns: int
+) -> tuple[Array, Array, Array]:
+    """The log density and its slopes. potri inverts in a third of the work of two triangular solves."""
     potrf, potri = lapack.get_lapack_funcs(("potrf", "potri"), (matrix,))
     symm, syrk = blas.get_blas_funcs(("symm", "syrk"), (matrix,))
     factor, failed = potrf(matrix.T, lower=True)
@@ -23,20 +25,24 @@ def _with_lapack(matrix: Array, values: Array, spread: Array, columns: int) -> t
     value = -columns * np.log(factor.diagonal(), dtype=float).sum()
     inverse, _ = potri(factor, lower=True, overwrite_c=True)
     weights = symm(1.0, inverse, values.T, side=1, lower=True).T
-    value -= (np.einsum("nd,nd->n", weights, values).sum(dtype=float) + spread @ inverse.diagonal()) / 2
+    value -= (
+        np.einsum("nd,nd->n", weights, values).sum(dtype=float) + cell_variance @ inverse.diagonal()
+    ) / 2
     wide = weights
-    if spread.any():
-        gaps = np.flatnonzero(spread)
+    if cell_variance.any():
+        gaps = np.flatnonzero(cell_variance)
         whole = inverse[:, gaps] + inverse[gaps].T
         whole[gaps, np.arange(len(gaps))] /= 2
-        wide = np.hstack([weights, whole * np.sqrt(spread[gaps])])
+        wide = np.hstack([weights, whole * np.sqrt(cell_variance[gaps])])
     # The derivative is symmetric, and so is every change to the matrix: one triangle, doubled, serves.
     slope = syrk(1.0, wide.T, beta=-columns, c=inverse, trans=1, lower=True, overwrite_c=True)
     slope[np.diag_indices_from(slope)] /= 2
     return np.asarray(value, float), slope.T, weights
 
 
-def _through_host(matrix: Array, values: Array, spread: Array, columns: int) -> tuple[Array, Array, Array]:
+def _through_host(
+    matrix: Array, values: Array, cell_variance: Array, columns: int
+) -> tuple[Array, Array, Array]:
     """A callback runs on a thread outside the float64 scope, where JAX would round it, so raw bits cross."""
     dtype = matrix.dtype
 
@@ -48,10 +54,10 @@ def _through_host(matrix: Array, values: Array, spread: Array, columns: int) -> 
         found = _with_lapack(next(given), next(given), next(given), columns)
         return [np.ravel(a).view(np.uint32).reshape(b.shape) for a, b in zip(found, shapes, strict=True)]
 
-    arguments = [jax.ShapeDtypeStruct(array.shape, dtype) for array in (matrix, values, spread)]
+    arguments = [jax.ShapeDtypeStruct(array.shape, dtype) for array in (matrix, values, cell_variance)]
     results = [jax.ShapeDtypeStruct((), jnp.float64), *arguments[:2]]
     shapes = [jax.eval_shape(bits, result) for result in results]
-    found = jax.pure_callback(host, shapes, bits(matrix), bits(values), bits(spread))
+    found = jax.pure_callback(host, shapes, bits(matrix), bits(values), bits(cell_variance))
     value, slope, weights = (
         jax.lax.bitcast_convert_type(a, b.dtype) for a, b in zip(found, results, strict=True)
     )
@@ -74,26 +80,30 @@ def lower_inverse(factor: Array, splits: int = 2) -> tuple[Array, Array]:
     return root, jnp.block([[a_squared + b.T @ b, corner.T], [corner, c_squared]])
 
 
-def _with_jax(matrix: Array, values: Array, spread: Array, columns: int) -> tuple[Array, Array, Array]:
+def _with_jax(matrix: Array, values: Array, cell_variance: Array, columns: int) -> tuple[Array, Array, Array]:
     factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     inverse = lower_inverse(factor)[1]
     weights = inverse @ values
     value = -columns * jnp.log(factor.diagonal()).sum(dtype=float)
-    value -= ((weights * values).sum(dtype=float) + spread @ inverse.diagonal()) / 2
-    gaps = jax.lax.cond(spread.any(), lambda: (inverse * spread) @ inverse, lambda: jnp.zeros_like(inverse))
+    value -= ((weights * values).sum(dtype=float) + cell_variance @ inverse.diagonal()) / 2
+    gaps = jax.lax.cond(
+        cell_variance.any(), lambda: (inverse * cell_variance) @ inverse, lambda: jnp.zeros_like(inverse)
+    )
     return value, (weights @ weights.T + gaps - columns * inverse) / 2, weights
 
 
-def log_density(matrix: Array, values: Array, spread: Array, columns: int) -> Array:
+def log_density(matrix: Array, values: Array, cell_variance: Array, columns: int) -> Array:
     """
-    E log N(Y; 0, K) over ``columns`` columns, where E[YYᵀ] = values valuesᵀ + diag(spread).
+    E log N(Y; 0, K) over ``columns`` columns, where E[YYᵀ] = values valuesᵀ + diag(cell_variance).
 
-    With α = K⁻¹ values, the derivatives are ½(ααᵀ + K⁻¹ diag(spread) K⁻¹ − columns K⁻¹) in K and −α in
-    ``values``. ``spread`` is held constant. A matrix that is not positive definite gives NaN.
+    With α = K⁻¹ values, the derivatives are ½(ααᵀ + K⁻¹ diag(cell_variance) K⁻¹ − columns K⁻¹) in K and −α in
+    ``values``. ``cell_variance`` is held constant. A matrix that is not positive definite gives NaN.
     """
 
-    def forward(matrix: Array, values: Array, spread: Array) -> tuple[Array, tuple[Array, Array]]:
-        value, slope, weights = (_through_host if on_cpu() else _with_jax)(matrix, values, spread, columns)
+    def forward(matrix: Array, values: Array, cell_variance: Array) -> tuple[Array, tuple[Array, Array]]:
+        value, slope, weights = (_through_host if on_cpu() else _with_jax)(
+            matrix, values, cell_variance, columns
+        )
         return value - len(matrix) * columns * LOG_2PI / 2, (slope, weights)
 
     def backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array, None]:
@@ -102,4 +112,4 @@ def log_density(matrix: Array, values: Array, spread: Array, columns: int) -> Ar
 
     density = jax.custom_vjp(lambda *arrays: forward(*arrays)[0])
     density.defvjp(forward, backward)
-    return density(matrix, values.astype(matrix.dtype), spread.astype(matrix.dtype))
+    return density(matrix, values.astype(matrix.dtype), cell_variance.astype(matrix.dtype))

@@ -52,17 +52,19 @@ class Encoded(Points):
 @dataclass(frozen=True)
 class Gaussians(Points):
     """
-    q(X), with parameters ``mean`` and ``spread`` (the variances), both (rows, dims).
+    q(X), with parameters ``mean`` and ``position_variance``, both (rows, dims).
 
     A deep model has ``layers`` below it, from the top down. Each is a q(H) of its own that a sparse GP of the
     layer above explains (Damianou and Lawrence 2013): its parameters are q(H)'s and, under ``map``, that GP's.
     """
 
     def stack(self, params: Params) -> list[Inputs]:
-        """Hidden layers are standardized: one that could shrink into its own noise would cut the top one off."""
-        hidden = [(layer["mean"] - layer["mean"].mean(0), layer["spread"]) for layer in params["layers"]]
+        """Every layer's positions. Hidden ones are standardized, or they could shrink into their noise."""
+        hidden = [
+            (layer["mean"] - layer["mean"].mean(0), layer["position_variance"]) for layer in params["layers"]
+        ]
         scaled = [Inputs(mean / (mean.var(0) + 1e-12) ** 0.5, variance) for mean, variance in hidden]
-        return [Inputs(params["mean"], params["spread"]), *scaled]
+        return [Inputs(params["mean"], params["position_variance"]), *scaled]
 
     def positions(self, params: Params, features: Array | None) -> Inputs:
         return self.stack(params)[0]
@@ -80,6 +82,10 @@ class Gaussians(Points):
         total: Array = sum((1 + LOG_2PI + jnp.log(layer.variance)).sum() / 2 for layer in stack)
         for depth, solver in enumerate(self.layers):
             mean, variance = stack[depth + 1]
-            own = arrays[depth] | {"values": mean, "total": (mean**2).sum(), "spread": jnp.sum(variance, 1)}
-            total += solver.log_likelihood(params["layers"][depth]["map"], stack[depth], own)
+            given = arrays[depth] | {
+                "values": mean,
+                "total": (mean**2).sum(),
+                "cell_variance": jnp.sum(variance, 1),
+            }
+            total += solver.log_likelihood(params["layers"][depth]["map"], stack[depth], given)
         return total

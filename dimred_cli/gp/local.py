@@ -8,17 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, Params, batch, map_chunks
-from dimred_cli.gp.expression import Kernel
-from dimred_cli.gp.kernels import covariance
+from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks
+from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.nearest import Index
-from dimred_cli.gp.predictors import CHUNK, STATIC, Scorer, noisy_covariance, normal_log_density
+from dimred_cli.gp.predictors import CHUNK, STATIC_FIELD, Scorer, noisy_covariance, normal_log_density
+from dimred_cli.kernels.expression import Kernel
 
 LOCAL_ROWS = 32
 PLANAR_ROWS = 24  # as good as more, on a map of one or two dimensions
 
 
-class Cells(NamedTuple):
+class StoredRows(NamedTuple):
     """Training rows as they are stored. Those that are read become (stored − offset) × gain."""
 
     stored: Array
@@ -40,7 +40,7 @@ def _variance(params: Params, deviation: Array, whitened: Array) -> Array:
 
 @partial(jax.jit, static_argnums=0)
 def _local_moments(
-    kernel: Kernel, params: Params, inputs: Array, training: Cells, points: Array, sets: Array
+    kernel: Kernel, params: Params, inputs: Array, training: StoredRows, points: Array, sets: Array
 ) -> tuple[Array, Array]:
     nearby = inputs[sets]
     factor = _factor(kernel, params, nearby)
@@ -65,7 +65,7 @@ class LocalScorer:
     gain from the variance of that gap. So the density is made to fall away outside a ball around ``center``.
     """
 
-    kernel: Kernel = field(metadata=STATIC)
+    kernel: Kernel = field(metadata=STATIC_FIELD)
     params: Params
     nearby: Array  # (rows, m, dims)
     whitener: Array  # (rows, m, m)
@@ -94,15 +94,15 @@ def _local_scorer(
     kernel: Kernel,
     params: Params,
     inputs: Array,
-    training: Cells,
+    training: StoredRows,
     units: Array,
     points: Array,
     sets: Array,
     values: Array,
 ) -> LocalScorer:
     def products(row: tuple[Array, Array]) -> tuple[Array, Array, Array]:
-        own_set, cells = row
-        apart = jnp.where(jnp.isnan(cells), 0, training.take(own_set) - cells)
+        members, cells = row
+        apart = jnp.where(jnp.isnan(cells), 0, training.take(members) - cells)
         seen = jnp.nan_to_num(cells)
         return apart @ apart.T, apart @ seen, seen @ seen
 
@@ -110,7 +110,7 @@ def _local_scorer(
     factor = _factor(kernel, params, nearby)
     identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
     whitener = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
-    found = jax.lax.map(products, (sets, values.astype(training.gain.dtype)), batch_size=batch(8))
+    found = jax.lax.map(products, (sets, values.astype(training.gain.dtype)), batch_size=batch_size(8))
     gram, overlap, length = (array.astype(float) for array in found)
     count = (~jnp.isnan(values)).sum(1)
     radius = (jnp.linalg.norm((nearby[:, -1] - points) / units, axis=-1, keepdims=True) / 2 + 1e-9) * units
@@ -120,7 +120,9 @@ def _local_scorer(
 class Local:
     is_local = True
 
-    def __init__(self, kernel: Kernel, params: Params, inputs: np.ndarray, cells: Cells, units: np.ndarray):
+    def __init__(
+        self, kernel: Kernel, params: Params, inputs: np.ndarray, cells: StoredRows, units: np.ndarray
+    ):
         self.units, self.index = units, Index(inputs / units)
         self.size = PLANAR_ROWS if inputs.shape[1] <= 2 else LOCAL_ROWS  # of a set
         self._model = (kernel, *jax.device_put((params, inputs, cells)))
@@ -130,11 +132,11 @@ class Local:
 
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""
-        return map_chunks(partial(_local_moments, *self._model), batch(CHUNK), points, sets)
+        return map_chunks(partial(_local_moments, *self._model), batch_size(CHUNK), points, sets)
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         return map_chunks(
-            lambda own: _local_moments(*self._model, own, self.nearby(own)), batch(CHUNK), points
+            lambda chunk: _local_moments(*self._model, chunk, self.nearby(chunk)), batch_size(CHUNK), points
         )
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:

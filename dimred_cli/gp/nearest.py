@@ -82,12 +82,12 @@ def compact_groups(points: np.ndarray, size: int, rng: np.random.Generator) -> n
     turned = points @ np.linalg.qr(rng.standard_normal((points.shape[1],) * 2))[0]
     edges = np.array([0, -(-rows // size)])  # of the nodes, counted in groups
     while size > 1 and np.diff(edges).max() > 1:
-        starts, own = edges[:-1] * size, turned[order]
+        starts, placed = edges[:-1] * size, turned[order]
         node = np.repeat(np.arange(len(starts)), np.diff(edges) * size)[:rows]
-        low = np.minimum.reduceat(own, starts)
-        widths = np.maximum.reduceat(own, starts) - low
+        low = np.minimum.reduceat(placed, starts)
+        widths = np.maximum.reduceat(placed, starts) - low
         axis = widths.argmax(1)[node]
-        along = (own[np.arange(rows), axis] - low[node, axis]) / (2 * widths[node, axis] + 1e-300)
+        along = (placed[np.arange(rows), axis] - low[node, axis]) / (2 * widths[node, axis] + 1e-300)
         order = order[(node + along).argsort()]
         edges = np.union1d(edges, (edges[:-1] + edges[1:]) // 2)
     return rng.permutation(np.pad(order, (0, -rows % size), constant_values=-1).reshape(-1, size))

@@ -9,7 +9,7 @@ import numpy as np
 
 from dimred_cli.gp.arrays import Array, Params
 from dimred_cli.gp.latents import Gaussians, Points
-from dimred_cli.gp.priors import Prior, Side
+from dimred_cli.gp.priors import Prior, SideInfo
 from dimred_cli.gp.solvers.base import Block, Inputs, Solver
 from dimred_cli.gp.threads import threads_for
 
@@ -19,7 +19,7 @@ class Data:
     """The training rows: a block for each view, and what is known of each row besides."""
 
     blocks: tuple[Block, ...]
-    side: Side = field(default_factory=Side)
+    side: SideInfo = field(default_factory=SideInfo)
 
     def __len__(self) -> int:
         return self.blocks[0].shape[0]
@@ -57,10 +57,15 @@ class Structure:
     def is_variational(self) -> bool:
         return isinstance(self.latent, Gaussians)
 
-    def positions(self, params: Params, side: Side) -> Inputs:
+    @property
+    def fills_gaps(self) -> bool:
+        """Whether gaps are unknowns to fill. Correlated outputs leave them out of the likelihood instead."""
+        return all(view.fills_gaps for view in self.views)
+
+    def positions(self, params: Params, side: SideInfo) -> Inputs:
         return self.latent.positions(params["latent"], side.features)
 
-    def inputs(self, params: Params, side: Side) -> Inputs:
+    def inputs(self, params: Params, side: SideInfo) -> Inputs:
         return with_observed(self.latent.inputs(params["latent"], side.features), side.inputs)
 
     def prepare(self, params: Params, data: Data, rng: np.random.Generator) -> Params:
@@ -69,9 +74,9 @@ class Structure:
         views = zip(self.views, params["views"], data.blocks, strict=True)
         arrays = {
             "latent": self.latent.prepare(params["latent"], rng),
-            "views": [view.prepare(own, inputs, block, rng) for view, own, block in views],
+            "views": [view.prepare(part, inputs, block, rng) for view, part, block in views],
             "priors": [prior.prepare(data.side) for prior in self.priors],
-            "side": Side(inputs=data.side.inputs, features=data.side.features),
+            "side": SideInfo(inputs=data.side.inputs, features=data.side.features),
             "gap_entropy": sum(
                 b.entropy for v, b in zip(self.views, data.blocks, strict=True) if v.fills_gaps
             ),
@@ -79,15 +84,15 @@ class Structure:
         return jax.device_put(arrays)
 
     def terms(self, params: Params, arrays: Params) -> tuple[Array, Array]:
-        """The objective, and the log-likelihood in it. A variational bound is one whole, priors and all."""
+        """The objective, and the log-likelihood in it. In a variational bound the priors count as likelihood."""
         inputs = self.inputs(params, arrays["side"])
         positions = self.positions(params, arrays["side"])
         likelihood = arrays["gap_entropy"] + self.latent.bound(params["latent"], arrays["latent"])
-        for view, own, given in zip(self.views, params["views"], arrays["views"], strict=True):
-            likelihood += view.log_likelihood(own, after(likelihood, inputs), given)
+        for view, part, given in zip(self.views, params["views"], arrays["views"], strict=True):
+            likelihood += view.log_likelihood(part, after(likelihood, inputs), given)
         objective = likelihood
-        for prior, own, given in zip(self.priors, params["priors"], arrays["priors"], strict=True):
-            term = prior.log_density(own, after(objective, positions), given)
+        for prior, part, given in zip(self.priors, params["priors"], arrays["priors"], strict=True):
+            term = prior.log_density(part, after(objective, positions), given)
             objective += term
             likelihood += term if self.is_variational and prior.is_density else 0
         return objective, likelihood
@@ -98,6 +103,6 @@ class Structure:
 
     def value_and_gradient(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
         """``terms``, and the objective's gradient in the shape of ``params``."""
-        work = max(view.dense_work(own) for view, own in zip(self.views, arrays["views"], strict=True))
+        work = max(view.dense_work(part) for view, part in zip(self.views, arrays["views"], strict=True))
         with threads_for(work):
             return jax.block_until_ready(self._differentiated(params, arrays))

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, Params, batch, jitted, map_chunks
-from dimred_cli.gp.expression import Kernel
+from dimred_cli.gp.arrays import Array, Params, batch_size, jitted, map_chunks
+from dimred_cli.gp.covariance import covariance, diagonal
 from dimred_cli.gp.gaussian import LOG_2PI
-from dimred_cli.gp.kernels import covariance, diagonal
+from dimred_cli.kernels.expression import Kernel
 
 CHUNK = 256
-STATIC = {"static": True}
+STATIC_FIELD = {"static": True}
 
 
 class Scorer(Protocol):
@@ -39,7 +39,7 @@ class Predictor(Protocol):
         """
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
-        """For the rows ``values`` (NaN is a gap), near their ``points``, (rows, dims)."""
+        """The scorer of the rows ``values`` (NaN is a gap) near their ``points``, (rows, dims)."""
 
 
 def normal_log_density(squared_error: Array, count: Array, variance: Array) -> Array:
@@ -51,7 +51,7 @@ def noisy_covariance(kernel: Kernel, params: Params, points: Array) -> Array:
     return covariance(kernel, params["kernel"], points) + params["noise"].astype(points.dtype) * identity
 
 
-class Direct(ABC):
+class GlobalPredictor(ABC):
     """A predictor that is one compiled function of the points, and holds everywhere."""
 
     is_local = False
@@ -64,18 +64,18 @@ class Direct(ABC):
     def moments(self, points: Array) -> tuple[Array, Array]: ...
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        return map_chunks(self.moments, batch(CHUNK), points)
+        return map_chunks(self.moments, batch_size(CHUNK), points)
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
-        return DirectScorer(self, np.nan_to_num(values), ~np.isnan(values))
+        return GlobalScorer(self, np.nan_to_num(values), ~np.isnan(values))
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Basis(Direct):
+class Basis(GlobalPredictor):
     """mean = k(z, points) weights, and the explained variance is |k(z, points) whitener|²."""
 
-    kernel: Kernel = field(metadata=STATIC)
+    kernel: Kernel = field(metadata=STATIC_FIELD)
     params: Params
     points: Array
     whitener: Array
@@ -97,8 +97,8 @@ class Basis(Direct):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class DirectScorer:
-    predictor: Direct
+class GlobalScorer:
+    predictor: GlobalPredictor
     values: Array
     observed: Array
 
@@ -114,11 +114,11 @@ class DirectScorer:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Stacked(Direct):
+class Stacked(GlobalPredictor):
     """One GP on top of another. The hidden layer's variance reaches the data through a pair of sigma points."""
 
-    upper: Direct
-    lower: Direct
+    upper: GlobalPredictor
+    lower: GlobalPredictor
 
     @property
     def noise(self) -> Array:
@@ -126,8 +126,8 @@ class Stacked(Direct):
 
     @jitted
     def moments(self, points: Array) -> tuple[Array, Array]:
-        hidden, spread = self.upper.moments(points)
-        steps = jnp.sqrt(spread) * jnp.eye(hidden.shape[1])[:, None]
+        hidden, hidden_variance = self.upper.moments(points)
+        steps = jnp.sqrt(hidden_variance) * jnp.eye(hidden.shape[1])[:, None]
         probes = jnp.concatenate([hidden[None], hidden + steps, hidden - steps])
         mean, variance = (
             a.reshape(*probes.shape[:2], -1) for a in self.lower.moments(jnp.concatenate(probes))

@@ -12,7 +12,7 @@ from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.solvers.base import Inputs
 
 
-class Side(NamedTuple):
+class SideInfo(NamedTuple):
     """What is known of each row besides its modeled cells."""
 
     inputs: Array = None  # (rows, observed inputs), standardized
@@ -21,8 +21,8 @@ class Side(NamedTuple):
     times: Array = None  # (rows,), in typical steps
     sequences: Array = None  # (rows,) codes
 
-    def take(self, rows: np.ndarray | slice) -> "Side":
-        return Side(*(None if array is None else array[rows] for array in self))
+    def take(self, rows: np.ndarray | slice) -> "SideInfo":
+        return SideInfo(*(None if array is None else array[rows] for array in self))
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,16 @@ class Prior(ABC):
     is_density: ClassVar[bool] = True  # false for a penalty, which is no part of a bound
     links_rows: ClassVar[bool] = False  # whether a row's position depends on particular other rows
 
-    def start(self, positions: np.ndarray, side: Side) -> Params:
+    def start(self, positions: np.ndarray, side: SideInfo) -> Params:
         return {}
 
-    def prepare(self, side: Side) -> Params:
+    def prepare(self, side: SideInfo) -> Params:
         return {}
 
     @abstractmethod
     def log_density(self, params: Params, positions: Inputs, arrays: Params) -> Array: ...
 
-    def pull(self, positions: np.ndarray, side: Side) -> tuple[np.ndarray, np.ndarray]:
+    def pull(self, positions: np.ndarray, side: SideInfo) -> tuple[np.ndarray, np.ndarray]:
         """The prior on one row with the rest held still, as −½(x − cₙ)ᵀP(x − cₙ): the centers c, and P."""
         raise NotImplementedError
 
@@ -50,7 +50,7 @@ class Normal(Prior):
         spread = 0 if positions.variance is None else positions.variance
         return -(positions.mean**2 + spread + LOG_2PI).sum() / 2
 
-    def pull(self, positions: np.ndarray, side: Side) -> tuple[np.ndarray, np.ndarray]:
+    def pull(self, positions: np.ndarray, side: SideInfo) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros_like(positions), np.eye(positions.shape[1])
 
 
@@ -65,7 +65,7 @@ class Discriminative(Prior):
 
     is_density = False
 
-    def prepare(self, side: Side) -> Params:
+    def prepare(self, side: SideInfo) -> Params:
         classes = np.asarray(side.classes)
         return {"members": (classes[:, None] == np.unique(classes[classes >= 0])).astype(float)}
 
@@ -85,7 +85,7 @@ class Discriminative(Prior):
         _, within, between = self._scatter(positions.mean, arrays["members"])
         return -self.weight * arrays["members"].sum() / jnp.linalg.solve(within, between).trace()
 
-    def pull(self, positions: np.ndarray, side: Side) -> tuple[np.ndarray, np.ndarray]:
+    def pull(self, positions: np.ndarray, side: SideInfo) -> tuple[np.ndarray, np.ndarray]:
         members = self.prepare(side)["members"]
         centers, within, between = self._scatter(positions, members)
         ratio = np.linalg.solve(within, between)

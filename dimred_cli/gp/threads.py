@@ -6,9 +6,7 @@ small calls, beside XLA's own threads or on a busy machine, that costs many time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
-from threadpoolctl import ThreadpoolController
+from typing import Any
 
 LARGE_WORK = 1.5e9  # multiplications
 
@@ -16,7 +14,10 @@ _allowed: list[int] = []  # what the caller had set, before each `one_thread`
 
 
 @cache
-def _pools() -> ThreadpoolController:
+def _pools() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -31,5 +32,5 @@ def one_thread() -> Iterator[None]:
 
 
 def threads_for(work: float) -> AbstractContextManager:
-    """From the thread that called ``one_thread``: threadpoolctl ignores any other."""
+    """Allow BLAS its threads again for large ``work``. It works only on the thread that called ``one_thread``."""
     return _pools().limit(limits=_allowed[0]) if _allowed and work >= LARGE_WORK else nullcontext()

@@ -1,1 +1,1 @@
-"""Settings, fitted models, the model file and the estimators."""
+"""Fitted models, how a table becomes one, and their file."""

@@ -1,23 +1,20 @@
 """What every fitted model offers to the commands, the scores, the plots and the estimators."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from dimred_cli.models.settings import Settings
+from dimred_cli.options.settings import Settings
 from dimred_cli.tables.notation import Notation
+from dimred_cli.tables.roles import Expected
 from dimred_cli.tables.rows import Rows
 
 
 def latent_names(dims: int) -> tuple[str, ...]:
     return tuple(f"z{i + 1}" for i in range(dims))
-
-
-def kept_rows(table: Rows, kept: np.ndarray) -> Rows:
-    """With no copy where every row is kept."""
-    return table if kept.all() else table.take(kept)
 
 
 def with_empty_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -48,7 +45,7 @@ class Prediction:
     targets_std: dict[str, np.ndarray] = field(default_factory=dict)  # of the numeric targets
 
 
-@dataclass
+@dataclass(frozen=True)
 class Record:
     """What a fit leaves behind, whatever the method. Positions are in the units that ``embed`` writes."""
 
@@ -69,6 +66,13 @@ class Record:
     versions: dict[str, str] = field(default_factory=dict)
     header: tuple[str, ...] = ()  # of the training table, carried columns included
     notation: Notation = field(default_factory=Notation)  # how ``carried`` spells numbers and gaps
+    recipe: dict[str, Any] | None = None  # the starts and stages of a GP's fit, in words
+
+    @property
+    def carried_rows(self) -> Rows:
+        """The training rows' carried columns, with their positions as the values."""
+        names = latent_names(self.positions.shape[1])
+        return Rows(self.positions, names, self.carried, self.label, notation=self.notation)
 
     @property
     def labels(self) -> np.ndarray | None:
@@ -101,7 +105,7 @@ class Model(ABC):
 
     @property
     def places_rows_alone(self) -> bool:
-        """False for time-series models, which need each sequence whole instead of in chunks."""
+        """Whether rows can be placed in chunks. A time-series model needs each sequence whole."""
         return True
 
     @property
@@ -114,9 +118,13 @@ class Model(ABC):
         """The training rows, where the model has to hold them."""
         return None
 
+    def on(self, device: str | None) -> Self:
+        """The same model, computing on this ``--device``."""
+        return self
+
     @abstractmethod
     def embed(self, rows: Rows, std: bool = False) -> Placement:
-        """An encoder leaves the log density to ``round_trip``."""
+        """The rows' positions. A model with an encoder gives no log density here, but does in ``round_trip``."""
 
     @abstractmethod
     def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
@@ -143,7 +151,7 @@ class Model(ABC):
         return {"data": np.nanstd(self.record.positions, axis=0)}
 
     def explained_variance_ratio(self) -> np.ndarray | None:
-        """Per component, for the linear methods."""
+        """Each component's share of the variance, for the linear methods."""
         return None
 
     def covariance(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
@@ -151,13 +159,51 @@ class Model(ABC):
         return {}
 
     def exact_log_likelihood(self) -> float | None:
-        """At the fitted positions, for the GP methods, whichever solver fitted them."""
+        """A GP's exact log-likelihood at the fitted positions, whichever solver fitted them."""
         return None
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Everything besides the record, as nested dicts and lists of numbers, text and numeric arrays."""
+        """Everything besides the record, as nested dataclasses, dicts and lists of numbers, text and arrays."""
 
     @classmethod
     @abstractmethod
     def from_state(cls, record: Record, state: dict[str, Any]) -> Self: ...
+
+
+def filled(model: Model, rows: Rows, with_std: bool) -> Prediction:
+    """The rows with their gaps predicted. Observed cells stay as they are, and are certain."""
+    prediction = model.fill(rows, with_std)
+    gaps = np.isnan(rows.values)
+    targets = dict(prediction.targets)
+    targets_std = dict(prediction.targets_std)
+    for name in targets.keys() & rows.carried.keys():
+        given = rows.carried[name] if targets[name].dtype == object else rows.numbers(name)
+        targets[name] = np.where(rows.gaps(name), targets[name], given)
+        if name in targets_std:
+            targets_std[name] = np.where(rows.gaps(name), targets_std[name], 0.0)
+    std = None if prediction.std is None else np.where(gaps, prediction.std, 0.0)
+    return Prediction(np.where(gaps, prediction.mean, rows.values), std, targets, targets_std)
+
+
+def blind(model: Model, rows: Rows) -> Rows:
+    """``rows`` without the label and the targets, which must not decide where a new row goes."""
+    visible = set(model.side_columns) - set(model.target_columns)
+    return replace(rows, label=None, carried={k: v for k, v in rows.carried.items() if k in visible})
+
+
+def expected_by(models: Sequence[Model], label: str | None = None) -> Expected:
+    """What new rows must have to suit all of ``models``, which have the same columns."""
+    record = models[0].record
+    labels = [label, *(model.record.label for model in models)]
+    return Expected(
+        record.columns,
+        record.named,
+        label=next(filter(None, labels), None),
+        carried=tuple(dict.fromkeys(name for model in models for name in model.record.carried)),
+        side=tuple(dict.fromkeys(name for model in models for name in model.side_columns)),
+        header=record.header,
+        targets=models[0].target_columns,
+        na=tuple(dict.fromkeys(word for model in models for word in model.record.notation.na)),
+        optional=tuple(b for b in models[0].optional_columns if all(b in m.optional_columns for m in models)),
+    )

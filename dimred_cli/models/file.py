@@ -4,29 +4,24 @@ import json
 import os
 import pickle
 import zlib
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
 from dimred_cli.errors import DimredError
 from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model, Record
-from dimred_cli.models.file_content import decode, encode
-from dimred_cli.models.settings import CHOICES, LINEAR_METHODS, Settings
-from dimred_cli.tables.notation import Notation
+from dimred_cli.models.migrations import FORMAT, migrated
+from dimred_cli.models.serialization import decode, encode, rebuilt
+from dimred_cli.options.declare import LINEAR_METHODS, METHODS
 
-FORMAT = 1
 MAGIC = "dimred model"
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     import joblib
 
-    record = {field.name: getattr(model.record, field.name) for field in fields(Record)}
-    record["settings"] = vars(model.record.settings)
-    record["notation"] = asdict(model.record.notation)
     buffers: list[bytes] = []
-    content = json.dumps(encode({"record": record, "state": model.state()}, buffers))
+    content = json.dumps(encode({"record": model.record, "state": model.state()}, buffers))
     envelope = {"magic": MAGIC, "format": FORMAT, "content": content, "buffers": buffers}
     with atomic_write(Path(path)) as stream:
         joblib.dump({**envelope, "checksum": _checksum(content, buffers)}, stream, protocol=4)
@@ -43,7 +38,12 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         if envelope["checksum"] != _checksum(envelope["content"], envelope["buffers"]):
             raise DimredError(f"{path} is damaged: its checksum does not match")
         content = decode(json.loads(envelope["content"]), envelope["buffers"])
-        record = _record(content["record"])
+        content = migrated(content, version)
+        record = rebuilt(Record, content["record"])
+        if record.positions.ndim != 2 or any(
+            len(cells) != len(record.positions) for cells in record.carried.values()
+        ):
+            raise ValueError("its training rows do not match their positions")
         return _model_class(record.settings.method).from_state(record, content["state"])
     except DimredError:
         raise
@@ -52,26 +52,14 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise DimredError(f"{path} is not a valid dimred model: {reason}") from error
 
 
-def _record(saved: dict[str, Any]) -> Record:
-    parts: dict[str, Any] = {
-        "settings": Settings(**saved["settings"]),
-        "notation": Notation(**saved["notation"]),
-    }
-    record = Record(**(saved | parts))
-    rows = len(record.positions)
-    if record.positions.ndim != 2 or any(len(cells) != rows for cells in record.carried.values()):
-        raise ValueError("its training rows do not match their positions")
-    return record
-
-
 def _model_class(method: str) -> type[Model]:
     if method in LINEAR_METHODS:
-        from dimred_cli.models.linear_model import LinearModel
+        from dimred_cli.models.linear.model import LinearModel
 
         return LinearModel
-    if method not in CHOICES["method"]:
+    if method not in METHODS:
         raise ValueError(f"its method {method!r} is unknown")
-    from dimred_cli.models.gp_model import GPModel
+    from dimred_cli.models.gplvm.model import GPModel
 
     return GPModel
 

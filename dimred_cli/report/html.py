@@ -13,12 +13,11 @@ import numpy as np
 from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model
 from dimred_cli.report.html_maps import MapData, data_uri
-from dimred_cli.report.plots.coloring import training_text
 from dimred_cli.report.plots.decoded import IMAGES, side_by_side
 from dimred_cli.report.plots.images import image_shape
 from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip, was_fitted_to
 from dimred_cli.report.plots.style import describe, render, styled
-from dimred_cli.report.summary import Cells, Result, comparison_cells
+from dimred_cli.report.summary import RankedTable, Result, comparison_cells
 from dimred_cli.tables.rows import Rows
 
 MOST_SCORED = 500  # rows drawn as crosses on each map
@@ -33,7 +32,7 @@ def write_report(
     rank_by: str,
     shape: tuple[int, ...] | None = None,
 ) -> None:
-    """``results`` are best first, and ``models`` in the same order: ``None`` for one that failed."""
+    """Write the page. ``results`` are best first, and so are ``models``, with ``None`` for one that failed."""
     fitted = [model for model in models if model is not None]
     shape = image_shape(rows.columns, shape)
     maps, cells = MapData(), comparison_cells(results, rank_by)
@@ -61,7 +60,7 @@ def _asset(name: str) -> str:
     return (files("dimred_cli.report") / "html_assets" / name).read_text(encoding="utf-8")
 
 
-def _table(cells: Cells) -> str:
+def _table(cells: RankedTable) -> str:
     breakable = (escape(heading).replace("_", "_<wbr>") for heading in cells.headings)
     head = "".join(f'<th scope="col">{heading}</th>' for heading in breakable)
     lines = [
@@ -88,7 +87,7 @@ def _card(
     scored = rows.take(chosen)
     if seen := was_fitted_to(model, rows):  # after cross-validation, the model is a fit to all the rows
         positions = np.empty((0, model.dims))
-        mean = model.reconstruct(training_text(model).take(chosen)).mean
+        mean = model.reconstruct(model.record.carried_rows.take(chosen)).mean
     else:
         positions, mean = round_trip(model, rows, chosen)
     parts = [

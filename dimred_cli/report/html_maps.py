@@ -12,7 +12,7 @@ from matplotlib.colors import Normalize, to_hex
 from PIL import Image
 
 from dimred_cli.models.base import Model
-from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, Coloring, choose_coloring, plain, training_text
+from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, Coloring, choose_coloring, plain
 from dimred_cli.report.plots.images import mosaic, value_range
 from dimred_cli.report.plots.key import color_scale, row_colors, row_shapes
 from dimred_cli.report.plots.plane import project, sequence_paths, shown_axes, uncertainty
@@ -52,7 +52,7 @@ class MapData:
         shape: tuple[int, ...] | None,
     ) -> str:
         """Map the training rows (``held`` is their values) and ``scored``. Returns the key, as HTML."""
-        training = training_text(model)
+        training = model.record.carried_rows
         coloring = choose_coloring(model, scored)
         plane = project(np.vstack([training.values, positions]), shown_axes(model), coloring, square=True)
         spots = (plane.points - plane.limits[:, 0]) / np.ptp(plane.limits, axis=1) * FRAME

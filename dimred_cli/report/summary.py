@@ -20,7 +20,7 @@ _SCORED_ON = {
 
 
 @dataclass(frozen=True)
-class Cells:
+class RankedTable:
     """A ranked table as plain text. ``best`` has the shape of ``rows``; ``notes`` go underneath."""
 
     headings: list[str]
@@ -30,12 +30,12 @@ class Cells:
 
 
 def printable(text: str) -> str:
-    """Control characters in a user's text are shown, so that the terminal does not obey them."""
+    """The text with its control characters spelled out, so that the terminal does not obey them."""
     return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
 
 
 def cell(value: Any) -> str:
-    """Six significant digits, and every digit before the point."""
+    """A value as text. A number has six significant digits, and every digit before the point."""
     if value is None:
         return "-"
     if isinstance(value, bool):
@@ -47,7 +47,7 @@ def cell(value: Any) -> str:
     return printable(str(value))
 
 
-def comparison_cells(results: Sequence[Result], rank_by: str) -> Cells:
+def comparison_cells(results: Sequence[Result], rank_by: str) -> RankedTable:
     """The table of ``results``, best first. What all the models have in common goes into a note."""
     done = [result for result in results if not result.get("error")]
 
@@ -74,7 +74,7 @@ def comparison_cells(results: Sequence[Result], rank_by: str) -> Cells:
     if common := [f"{key} {cell(*values(key))}" for key in context if len(values(key)) == 1]:
         notes.append(f"Wherever they apply: {', '.join(common)}.")
     notes += [printable(f"{r['name']} failed: {r['error']}") for r in results if r.get("error")]
-    return Cells(
+    return RankedTable(
         headings=[{"standard_error": "±", "log_likelihood_kind": "kind"}.get(key, key) for key in keys],
         rows=[
             ["failed" if key == rank_by and r.get("error") else cell(r.get(key)) for key in keys]
@@ -157,8 +157,8 @@ def as_table(result: Result, width: int, color: bool) -> str:
     return _render([table], max(width, needed), color)
 
 
-def as_ranked_table(cells: Cells, width: int, color: bool) -> str:
-    """Columns that do not fit in ``width`` continue in a further table below."""
+def as_ranked_table(cells: RankedTable, width: int, color: bool) -> str:
+    """The table as text. Columns that do not fit in ``width`` continue in a further table below."""
     from rich import box
     from rich.cells import cell_len
     from rich.table import Table

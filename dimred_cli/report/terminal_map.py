@@ -19,7 +19,7 @@ MOST_DOTS = 2500  # more would fill every cell
 
 
 def draw_map(model: Model) -> str:
-    """Colored where standard output is a terminal. Empty for a model with no latent dimensions."""
+    """The map as lines of text, colored on a terminal. Empty for a model with no latent dimensions."""
     if model.dims == 0:
         return ""
     coloring = choose_coloring(model, most=len(CLASS_COLORS))

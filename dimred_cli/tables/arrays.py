@@ -11,27 +11,27 @@ from typing import Any, Self
 import numpy as np
 
 from dimred_cli.errors import DimredError
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.notation import Notation
-from dimred_cli.tables.options import ReadOptions
-from dimred_cli.tables.source import Block, Layout, Source
+from dimred_cli.tables.source import Batch, Schema, Source
 
 
 @dataclass
 class ArraySource(Source):
     """The first ``len(texts)`` columns are text, and ``matrix`` is the rest. It may be sparse, or on disk."""
 
-    shown: Layout
+    shown: Schema
     matrix: Any
     texts: list[np.ndarray] = field(default_factory=list)
 
-    def layout(self, known: Sequence[str] = ()) -> Layout:
+    def schema(self, known: Sequence[str] = ()) -> Schema:
         return self.shown
 
-    def blocks(self, layout: Layout, size: int) -> Iterator[Block]:
+    def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
         count = self.matrix.shape[0]
-        step = max(1, size // (4 * len(layout.names)))
+        step = max(1, size // (4 * len(schema.names)))
         for start in range(0, count, step):
-            yield ArrayBlock(self, np.arange(start, min(start + step, count)) + 1)
+            yield ArrayBatch(self, np.arange(start, min(start + step, count)) + 1)
 
     def fetch(self, rows: np.ndarray, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list]:
         """The ``numeric`` and ``text`` columns of the given rows, which are in order."""
@@ -46,7 +46,7 @@ class ArraySource(Source):
 
 
 @dataclass
-class ArrayBlock(Block):
+class ArrayBatch(Batch):
     source: ArraySource
     lines: np.ndarray
 
@@ -66,10 +66,11 @@ class ParquetSource(ArraySource):
 
         self.frame = frame
         self.types = list(frame.collect_schema().items())
-        carried = frozenset(i for i, (_, kind) in enumerate(self.types) if not kind.is_numeric())
+        numeric = [kind.is_numeric() or kind == pl.Boolean for _, kind in self.types]
+        carried = frozenset(place for place, is_numeric in enumerate(numeric) if not is_numeric)
         rows = np.empty((frame.select(pl.len()).collect().item(), 0))
         super().__init__(
-            Layout(tuple(name for name, _ in self.types), carried=carried), rows, notation=notation
+            Schema(tuple(name for name, _ in self.types), carried=carried), rows, notation=notation
         )
 
     def fetch(self, rows: np.ndarray, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list]:
@@ -121,8 +122,8 @@ def read_npy(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) ->
         )
     matrix = matrix.reshape(len(matrix), -1)
     matrix = matrix.T if options.transpose else matrix
-    layout = Layout(("",) * matrix.shape[1], named=False)
-    return ArraySource(layout, matrix, notation=Notation(na=options.na), transposed=options.transpose)
+    schema = Schema(("",) * matrix.shape[1], named=False)
+    return ArraySource(schema, matrix, notation=Notation(na=options.na), transposed=options.transpose)
 
 
 def read_parquet(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -> Source:
@@ -133,7 +134,7 @@ def read_parquet(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack
 
 
 def read_h5ad(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -> Source:
-    """Only ``obs``, ``var`` and ``X`` are read, and ``X`` stays on disk until a block is wanted."""
+    """An AnnData file's ``obs``, ``var`` and ``X``, which stays on disk until a batch is wanted."""
     try:
         import h5py
         from anndata.io import read_elem, sparse_dataset
@@ -155,5 +156,5 @@ def read_h5ad(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -
     columns = [obs.index.to_series(), *(obs[name] for name in obs)]
     texts = [np.where(column.isna(), "", column.astype(str).to_numpy(object)) for column in columns]
     names = ("", *map(str, obs.columns), *map(str, variables))
-    layout = Layout(names, carried=frozenset(range(len(texts))), repeats_allowed=True)
-    return ArraySource(layout, matrix, texts, notation=Notation(na=options.na))
+    schema = Schema(names, carried=frozenset(range(len(texts))), repeats_allowed=True)
+    return ArraySource(schema, matrix, texts, notation=Notation(na=options.na))

@@ -1,4 +1,4 @@
-"""Delimited text, read a block of lines at a time."""
+"""Delimited text, read a batch of lines at a time."""
 
 import csv
 import io
@@ -13,11 +13,12 @@ from typing import Any, Self, TextIO
 import numpy as np
 
 from dimred_cli.errors import DimredError
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.dialect import SPACES, Dialect, find_dialect, find_notation
-from dimred_cli.tables.layout import Head
+from dimred_cli.tables.head import Head
 from dimred_cli.tables.notation import Notation
-from dimred_cli.tables.options import ReadOptions
-from dimred_cli.tables.source import Block, Layout, Skipped, Source, count_of, shorten
+from dimred_cli.tables.source import Batch, Schema, Skipped, Source
+from dimred_cli.wording import count_of, shorten
 
 _LONGEST_CELL = 2**24
 _HEAD_ROWS, _FEWEST_HEAD_ROWS, _HEAD_CHARACTERS, _MOST_COMMENTS = 120, 8, 300_000, 10_000
@@ -30,7 +31,7 @@ def _set_aside(cells: list[str], cell: str) -> int:
 
 
 @dataclass
-class TextBlock(Block):
+class TextBatch(Batch):
     records: list[str]
     lines: np.ndarray
     width: int
@@ -125,13 +126,13 @@ class TextSource(Source):
         self.notation = find_notation(rows, options)
         self._head = Head(rows, self.dialect, self.notation)
 
-    def layout(self, known: Sequence[str] = ()) -> Layout:
-        layout = self._head.layout(self._options.header, known)
-        return replace(layout, repeats_allowed=self.transposed, notes=(*self._notes, *layout.notes))
+    def schema(self, known: Sequence[str] = ()) -> Schema:
+        schema = self._head.schema(self._options.header, known)
+        return replace(schema, repeats_allowed=self.transposed, notes=(*self._notes, *schema.notes))
 
-    def blocks(self, layout: Layout, size: int) -> Iterator[TextBlock]:
-        records, lines = (part[layout.start :] for part in self._first)
-        size = max(size, 1000 * len(layout.names))  # each column has a fixed cost in each block
+    def batches(self, schema: Schema, size: int) -> Iterator[TextBatch]:
+        records, lines = (part[schema.start :] for part in self._first)
+        size = max(size, 1000 * len(schema.names))  # each column has a fixed cost in each batch
         held = np.empty(0, int)  # blank lines wait for a later row, since those at the end mean nothing
         while True:
             more, more_lines = self._records(self._stream.readlines(size))
@@ -139,12 +140,12 @@ class TextSource(Source):
             lines = np.concatenate([held, lines, more_lines])
             blank = np.array([record.isspace() and self._is_blank(record) for record in records], bool)
             end = np.flatnonzero(~blank).max(initial=-1) + 1
-            if len(layout.names) == 1:  # there, a blank line is a row with a gap
+            if len(schema.names) == 1:  # there, a blank line is a row with a gap
                 blank[:] = False
             self._blank_lines.add(lines[:end][blank[:end]])
-            block = TextBlock(records, lines, len(layout.names), self.dialect, self.notation)
+            batch = TextBatch(records, lines, len(schema.names), self.dialect, self.notation)
             if end:
-                yield block.take(np.flatnonzero(~blank[:end]))
+                yield batch.take(np.flatnonzero(~blank[:end]))
             if not more:
                 return
             held, records, lines = lines[end:], [], lines[:0]
@@ -154,19 +155,19 @@ class TextSource(Source):
 
     def turned(self) -> "TextSource":
         """The same table with rows and columns swapped."""
-        layout = self._head.layout(None)
-        pieces = [io.StringIO(newline="") for _ in layout.names]
-        blocks = (block.take(np.flatnonzero(~block.empty())) for block in self.blocks(layout, 2**21))
-        names = [np.array([layout.names], object)] if layout.named else []
-        for cells in chain(names, (block.cells() for block in blocks if len(block))):
+        schema = self._head.schema(None)
+        pieces = [io.StringIO(newline="") for _ in schema.names]
+        batches = (batch.take(np.flatnonzero(~batch.empty())) for batch in self.batches(schema, 2**21))
+        names = [np.array([schema.names], object)] if schema.named else []
+        for cells in chain(names, (batch.cells() for batch in batches if len(batch))):
             for piece, column in zip(pieces, cells.T.tolist(), strict=True):
-                # Each piece is one line of the result, which the next block continues over its line ending.
+                # Each piece is one line of the result, which the next batch continues over its line ending.
                 if piece.tell():
                     piece.write("\t")
                 csv.writer(piece, delimiter="\t").writerow(column)
                 piece.seek(piece.tell() - len("\r\n"))
         stream = io.StringIO("".join(piece.getvalue() for piece in pieces), newline="")
-        titles = [note for note in layout.notes if note.startswith("skipped")]
+        titles = [note for note in schema.notes if note.startswith("skipped")]
         options = replace(self._options, decimal=self.notation.decimal)
         source = TextSource(stream, options, Dialect("\t"), [*self._notes, *titles, *self.remarks()])
         source.transposed, source.notation = True, self.notation
@@ -176,7 +177,7 @@ class TextSource(Source):
         return self.dialect.delimiter == SPACES or self.dialect.delimiter not in record
 
     def _first_lines(self) -> list[str]:
-        """Enough to work out the layout from: fewer if they are long, and comments do not count."""
+        """Enough lines to work out the schema from: fewer if they are long, and comments do not count."""
         lines: list[str] = []
         size = rows = 0
         while line := self._stream.readline():

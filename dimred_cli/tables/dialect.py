@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.notation import Notation
-from dimred_cli.tables.options import ReadOptions
-from dimred_cli.tables.source import shorten
+from dimred_cli.wording import shorten
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs
 LOOKED_AT = 200  # cells of each line: enough to tell a dialect, however wide the table
@@ -62,9 +62,10 @@ def _given_delimiter(given: str | None) -> str | None:
 
 def _best_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
     """
-    ``csv.Sniffer`` gives up on a title line (NASA's GISTEMP), aligned spaces (UCI's housing) and a comma that
-    ends the header alone. Both it and CleverCSV split ``5,1 3,5 1,4`` at the commas, which yields wrong
-    numbers and no error. So the csv module splits by each candidate, and the numbers decide.
+    The delimiter that yields the most numbers. ``csv.Sniffer`` gives up on a title line (NASA's GISTEMP), aligned
+    spaces (UCI's housing) and a comma that ends the header alone. Both it and CleverCSV split ``5,1 3,5 1,4`` at
+    the commas, which yields wrong numbers and no error. So the csv module splits by each candidate, and the numbers
+    decide.
     """
 
     def trial(delimiter: str) -> tuple[int, float, int]:
@@ -106,7 +107,7 @@ def _only_decimal_commas(lines: Sequence[str]) -> bool:
 
 
 def find_notation(rows: Sequence[tuple[int, list[str]]], options: ReadOptions) -> Notation:
-    """``rows`` are line numbers with their cells. Each cell that only one decimal mark explains is a vote."""
+    """How ``rows`` (line numbers with cells) spell numbers. Each cell that only one decimal mark explains votes."""
     if options.decimal:
         return Notation(options.decimal, options.na, grouped=True)
     readings = {mark: Notation(mark, options.na, grouped=True) for mark in ".,"}

@@ -11,13 +11,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import PathLike
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.arrays import read_h5ad, read_npy, read_parquet
 from dimred_cli.tables.delimited import TextSource
 from dimred_cli.tables.dialect import Dialect
-from dimred_cli.tables.options import ReadOptions
-from dimred_cli.tables.source import Source, listed
+from dimred_cli.tables.source import Source
+from dimred_cli.wording import listed, suggest
 
 _SIGNATURES = {
     b"PK\x03\x04": "workbook",
@@ -44,7 +45,7 @@ def reading(name: str, options: ReadOptions) -> Iterator[None]:
     except UsageError:
         raise
     except DimredError as error:
-        raise DimredError(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
     except UnicodeError:
         raise DimredError(
             f"{name} is not {options.encoding or 'UTF-8'} text; name its encoding, "

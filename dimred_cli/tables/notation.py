@@ -9,6 +9,7 @@ from functools import cache, cached_property
 import numpy as np
 
 GAP_WORDS = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "null", "NULL", "Null", "?")
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
 @cache
@@ -51,7 +52,7 @@ class Notation:
         if cell in self.gap_words:
             return math.nan
         if not _pattern(self.decimal, self.grouped).fullmatch(cell):
-            return None
+            return TRUTH_VALUES.get(cell.lower())
         value = float(cell.translate(_plain_digits(self.decimal)))
         return math.nan if value in self.gap_values else value
 
@@ -63,7 +64,7 @@ class Notation:
         return value is not None and not math.isnan(value)
 
     def value(self, cell: str) -> float:
-        """Text comes out as infinity, so that one test finds every cell that cannot be modeled."""
+        """The cell's number. Text is infinity, so that one test finds every cell that cannot be modeled."""
         if cell.isascii() and "_" not in cell and (self.decimal == "." or "." not in cell):
             try:  # most cells need no pattern
                 return float(cell.replace(self.decimal, "."))

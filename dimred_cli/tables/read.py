@@ -12,40 +12,42 @@ import numpy as np
 
 from dimred_cli.errors import DimredError
 from dimred_cli.files import PathLike
+from dimred_cli.memory import require_memory
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats import open_source, reading
-from dimred_cli.tables.memory import free_memory
 from dimred_cli.tables.notation import Notation
-from dimred_cli.tables.options import Expected, ReadOptions
-from dimred_cli.tables.roles import Columns, Roles
+from dimred_cli.tables.roles import Expected, NamedColumns, Roles
 from dimred_cli.tables.rows import Rows, draw_sample
-from dimred_cli.tables.source import Block, Skipped, count_of, listed, shorten
+from dimred_cli.tables.source import Batch, Skipped, Source
 from dimred_cli.tables.totals import Totals, find_totals
+from dimred_cli.wording import count_of, listed, shorten
 
-WHOLE_BLOCK = 2**23  # bytes parsed at once when the whole table is wanted
-STREAM_BLOCK = 2**21
+WHOLE_BATCH = 2**23  # bytes parsed at once when the whole table is wanted
+STREAM_BATCH = 2**21
 CHECKED_FROM = 2**26  # bytes: a smaller matrix is not worth asking the system about
 STRAY_NUMBERS = 0.1  # a column of names may hold this share of numbers, such as the film "1917"
 _NUMBER_WITH_SIGN = re.compile(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*")  # such as 5% or $20
 
 
 def open_table(path: PathLike | None, options: ReadOptions, say: Callable[[str], None]) -> "Table":
-    """``None`` or ``-`` is standard input. ``say`` gets the notes for the user."""
-    return Table(None if path is None or str(path) == "-" else path, options, say)
+    """The table in a file, or on standard input for ``None`` or ``-``. ``say`` gets the notes for the user."""
+    path = None if str(path) == "-" else path
+    name = "standard input" if path is None else str(path)
+    with ExitStack() as files, reading(name, options):
+        return Table(open_source(path, options, files), name, options, say, files.pop_all())
 
 
 class Table:
     """A table whose first lines have been read. The rest can be read once, since it may come from a pipe."""
 
-    def __init__(self, path: PathLike | None, options: ReadOptions, say: Callable[[str], None]) -> None:
-        self.name = "standard input" if path is None else str(path)
-        self._options, self._say = options, say
-        with ExitStack() as files, reading(self.name, options):
-            self._source = open_source(path, options, files)
-            self._files = files.pop_all()
+    def __init__(
+        self, source: Source, name: str, options: ReadOptions, say: Callable[[str], None], files: ExitStack
+    ) -> None:
+        self.name, self._source, self._options, self._say, self._files = name, source, options, say, files
 
     @cached_property
-    def _columns(self) -> Columns:
-        return Columns(self._source.layout(), self._options)
+    def _columns(self) -> NamedColumns:
+        return NamedColumns(self._source.schema(), self._options)
 
     @property
     def header(self) -> tuple[str, ...]:
@@ -53,7 +55,7 @@ class Table:
 
     @property
     def named(self) -> bool:
-        return self._columns.layout.named
+        return self._columns.schema.named
 
     def rows(self) -> Rows:
         """Every row, to be fitted."""
@@ -62,10 +64,11 @@ class Table:
             roles = self._columns.for_fitting()
             sure = {name: place for name, place in roles.modeled.items() if name not in roles.unsure}
             first_pass = Roles(sure, roles.carried | roles.unsure, roles.label)
-            rows = self._settle(self._gather(self._data_blocks(roles), first_pass), roles)
+            rows = self._settle(self._gather(self._data_batches(roles), first_pass), roles)
             if not rows.columns:
+                advice = "; check --delimiter and --decimal" if self._source.is_file else ""
                 raise DimredError(
-                    f"no numeric column to model among {listed(self.header)}; check --delimiter and --decimal"
+                    f"no numeric column to model among {listed(self.header)}{advice}"
                     if self._options.columns is None and self._options.exclude is None
                     else "--columns and --exclude leave no numeric column to model"
                 )
@@ -78,7 +81,7 @@ class Table:
         """Every row, with the columns that a model expects, to be scored or drawn."""
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            return self._gather(self._data_blocks(roles), roles)
+            return self._gather(self._data_batches(roles), roles)
 
     def chunks(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
         """
@@ -88,9 +91,9 @@ class Table:
         step = max(1, min(2**16, 2**20 // max(len(expected.columns), 1)))
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            blocks = self._blocks(STREAM_BLOCK, keep_empty=True)
+            batches = self._batches(STREAM_BATCH, keep_empty=True)
             at_once = whole or self._options.sample is not None
-            for group in [list(blocks)] if at_once else ([block] for block in blocks):
+            for group in [list(batches)] if at_once else ([batch] for batch in batches):
                 last = group[-1]
                 rows = self._gather(group, roles)
                 size = len(rows) if whole else step
@@ -99,15 +102,15 @@ class Table:
         if totals := self._totals([last], roles):
             self._say(f"{self._unit} {totals.lines[0]} looks like totals, and gets its row of output too")
 
-    def _totals(self, blocks: Sequence[Block], roles: Roles) -> Totals | None:
-        return find_totals(blocks, list(roles.present.values()), len(self.header))
+    def _totals(self, batches: Sequence[Batch], roles: Roles) -> Totals | None:
+        return find_totals(batches, list(roles.present.values()), len(self.header))
 
-    def _data_blocks(self, roles: Roles) -> list[Block]:
+    def _data_batches(self, roles: Roles) -> list[Batch]:
         """The whole table, without its empty rows and its totals."""
-        blocks = list(self._blocks(WHOLE_BLOCK, keep_empty=False))
-        totals = None if self._options.use_last_row else self._totals(blocks, roles)
+        batches = list(self._batches(WHOLE_BATCH, keep_empty=False))
+        totals = None if self._options.use_last_row else self._totals(batches, roles)
         if totals is None:
-            return blocks
+            return batches
         if totals.doubt:
             raise DimredError(
                 f"{self._unit} {totals.lines[0]} {totals.doubt}; "
@@ -117,15 +120,15 @@ class Table:
             f"left out {self._unit} {listed(totals.lines.tolist())} as totals of the rows above "
             "(--use-last-row reads it as data)"
         )
-        kept = (block.take(np.flatnonzero(~np.isin(block.lines, totals.lines))) for block in blocks)
-        return [block for block in kept if len(block)]
+        kept = (batch.take(np.flatnonzero(~np.isin(batch.lines, totals.lines))) for batch in batches)
+        return [batch for batch in kept if len(batch)]
 
     def _match(self, expected: Expected) -> Roles:
         notation = self._source.notation
         if inherited := [word for word in expected.na if word not in notation.na]:
             self._say(f"read as gaps, as in fitting: {listed(inherited)}")
             self._source.notation = replace(notation, na=(*notation.na, *inherited))
-        self._columns = Columns(self._source.layout(expected.columns), self._options)
+        self._columns = NamedColumns(self._source.schema(expected.columns), self._options)
         self._begin()
         roles = self._columns.for_new_rows(expected)
         read_as = {self.header[place]: name for name, place in roles.present.items()}
@@ -138,53 +141,59 @@ class Table:
         return roles
 
     def _begin(self) -> None:
-        layout = self._columns.layout
-        if layout.doubt:
-            raise DimredError(layout.doubt)
-        for note in layout.notes:
+        schema = self._columns.schema
+        if schema.doubt:
+            raise DimredError(schema.doubt)
+        for note in schema.notes:
             self._say(note)
-        if layout.repeats_allowed and self._columns.repeats:
+        if schema.repeats_allowed and self._columns.repeats:
             self._say(f"numbered the repeated names: {listed(list(self._columns.repeats))}")
 
-    def _blocks(self, size: int, keep_empty: bool) -> Iterator[Block]:
-        """``keep_empty`` lets output line up with input, but empty rows that pad a sheet still go."""
-        layout, found, skipped = self._columns.layout, False, Skipped()
-        for block in self._source.blocks(layout, size):
-            if (layout.padded or not keep_empty) and (empty := block.empty()).any():
-                skipped.add(block.lines[empty])
-                block = block.take(np.flatnonzero(~empty))
-            if len(block):
+    def _batches(self, size: int, keep_empty: bool) -> Iterator[Batch]:
+        """The rows in batches. ``keep_empty`` lets output line up with input, but rows that pad a sheet still go."""
+        schema, found, skipped = self._columns.schema, False, Skipped()
+        for batch in self._source.batches(schema, size):
+            if (schema.padded or not keep_empty) and (empty := batch.empty()).any():
+                skipped.add(batch.lines[empty])
+                batch = batch.take(np.flatnonzero(~empty))
+            if len(batch):
                 found = True
-                yield block
+                yield batch
         if not found:
             raise DimredError("the table has a header but no rows" if self.named else "the table has no rows")
         for note in self._source.remarks() + skipped.notes("empty row", self._unit):
             self._say(note)
 
-    def _gather(self, blocks: list[Block], roles: Roles) -> Rows:
-        """Parse each block straight into its place and let it go, so that the table is never held twice."""
+    def _gather(self, batches: list[Batch], roles: Roles) -> Rows:
+        """Parse each batch straight into its place and let it go, so that the table is never held twice."""
         if self._options.sample is not None:
-            blocks[:] = self._sampled(blocks, self._options.sample)
+            batches[:] = self._sampled(batches, self._options.sample)
         names = list(roles.present)
         numeric = list(roles.present.values())
-        lines = np.concatenate([block.lines for block in blocks])
-        values = _allocate(len(lines), len(roles.modeled))
+        lines = np.concatenate([batch.lines for batch in batches])
+        if (size := 8 * len(lines) * len(roles.modeled)) >= CHECKED_FROM:
+            work = f"reading {len(lines):,} rows × {len(roles.modeled):,} columns"
+            require_memory(size, work, "use --sample or --columns")
+        values = np.empty((len(lines), len(roles.modeled)))
         into: slice | list[bool] = slice(None)
         if len(names) < len(roles.modeled):
             values[:] = np.nan
             into = [place is not None for place in roles.modeled.values()]
         carried = {name: np.empty(len(lines), object) for name in roles.carried}
         start = 0
-        while blocks:
-            block = blocks.pop(0)
-            numbers, texts = block.parse(numeric, list(roles.carried.values()))
+        while batches:
+            batch = batches.pop(0)
+            numbers, texts = batch.parse(numeric, list(roles.carried.values()))
             if np.isinf(numbers).any():
                 row, column = np.argwhere(np.isinf(numbers))[0]
-                cell = block.take(np.array([row])).parse([], [numeric[column]])[1][0][0]
-                raise self._bad_cell(block.lines[row], names[column], cell)
-            rows = slice(start, start + len(block))
+                cell = batch.take(np.array([row])).parse([], [numeric[column]])[1][0][0]
+                raise self._bad_cell(batch.lines[row], names[column], cell)
+            rows = slice(start, start + len(batch))
             start = rows.stop
-            values[rows, into] = numbers
+            if numbers.shape == values.shape:  # an array that was handed over whole is not copied
+                values = np.ascontiguousarray(numbers, float)
+            else:
+                values[rows, into] = numbers
             for cells, text in zip(carried.values(), texts, strict=True):
                 cells[rows] = text
         notation = self._source.notation
@@ -192,13 +201,13 @@ class Table:
             values, tuple(roles.modeled), carried, roles.label, self.header, self.named, lines, notation
         )
 
-    def _sampled(self, blocks: Sequence[Block], size: int) -> list[Block]:
-        ends = np.cumsum([len(block) for block in blocks])
+    def _sampled(self, batches: Sequence[Batch], size: int) -> list[Batch]:
+        ends = np.cumsum([len(batch) for batch in batches])
         chosen = np.zeros(ends[-1], bool)
         chosen[draw_sample(ends[-1], size, self._options.seed)] = True
         self._say(f"sampled {chosen.sum()} of {count_of(ends[-1], 'row')}")
-        parts = zip(blocks, np.split(chosen, ends[:-1]), strict=True)
-        return [block.take(np.flatnonzero(mask)) for block, mask in parts if mask.any()]
+        parts = zip(batches, np.split(chosen, ends[:-1]), strict=True)
+        return [batch.take(np.flatnonzero(mask)) for batch, mask in parts if mask.any()]
 
     def _settle(self, rows: Rows, roles: Roles) -> Rows:
         """Decide the columns whose first rows held text or nothing, now that all their cells are known."""
@@ -217,7 +226,7 @@ class Table:
             if name not in roles.modeled:
                 continue
             if not words and not numbers:
-                if self._columns.layout.names[place] or not self.named:  # else a sheet's spare column
+                if self._columns.schema.names[place] or not self.named:  # else a sheet's spare column
                     empty.append(name)
                 continue
             late[name] = rows.notation.numbers(cells)
@@ -244,27 +253,19 @@ class Table:
         notation, cell = self._source.notation, cell.strip()
         place = f"{self._unit} {line}, {'row' if self._source.transposed else 'column'} {name!r}"
         problem = "a number" if notation.is_text(cell) else "a finite number"
+        if not self._source.is_file:
+            return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; make it NaN if it marks a gap")
         advice = f"use --na {shlex.quote(shorten(cell))} if it marks a gap"
         advice += f", or --keep {shlex.quote(shorten(name))} when fitting to carry the column"
         for mark in ".,":
             if notation.is_text(cell) and replace(notation, decimal=mark, grouped=True).is_number(cell):
                 advice = f"check --decimal (read with {notation.decimal!r}), {advice}"
                 break
-        layout = self._columns.layout
-        all_text = len(self.header) > 1 and len(layout.text) == len(self.header)
-        if all_text and line == layout.start + 1:
+        schema = self._columns.schema
+        all_text = len(self.header) > 1 and len(schema.text) == len(self.header)
+        if all_text and line == schema.start + 1:
             advice = f"remove the {self._unit} if it holds units or more names, {advice}"
         return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; {advice}")
-
-
-def _allocate(rows: int, columns: int) -> np.ndarray:
-    needed = 8 * rows * columns
-    if needed >= CHECKED_FROM and needed > (free := free_memory()):
-        raise DimredError(
-            f"{rows:,} rows × {columns:,} columns need {needed / 1e9:.2f} GB of memory and "
-            f"{free / 1e9:.2f} GB is free; use --sample or --columns"
-        )
-    return np.empty((rows, columns))
 
 
 def _census(cells: np.ndarray, notation: Notation) -> tuple[Counter[str], int]:

@@ -9,15 +9,41 @@ from difflib import get_close_matches
 from itertools import count
 
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.tables.columns import resolve_columns
-from dimred_cli.tables.options import Expected, ReadOptions
-from dimred_cli.tables.source import Layout, count_of, listed
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.tables.column_lists import resolve_columns
+from dimred_cli.tables.source import Schema
+from dimred_cli.wording import count_of, listed
 
 LABEL_NAMES = ("label", "class", "target")
 _DATE_NAMES = ("date", "datetime", "timestamp")  # these may be saved as numbers: 20240131, or a count of days
 CARRIED_NAMES = (*LABEL_NAMES, "id", *_DATE_NAMES)
 # What pandas calls an index that it has read back from CSV, or has put last in a Parquet file
 _PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Expected:
+    """
+    What a model asks of new rows. ``columns`` are the ones it models, and ``named`` is false if it made
+    their names up. ``carried`` are the columns it carried in training, and ``side`` those it reads from the
+    carried text. Each block in ``optional`` may be absent as a whole, and then is gaps. ``header`` is the
+    training table's, which lets rows without a header be laid out as that table was. ``na`` are the gap
+    words it was read with. ``targets`` are the side columns that it predicts.
+    """
+
+    columns: tuple[str, ...]
+    named: bool = True
+    label: str | None = None
+    carried: tuple[str, ...] = ()
+    side: tuple[str, ...] = ()
+    optional: tuple[tuple[str, ...], ...] = ()
+    header: tuple[str, ...] = ()
+    na: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+
+
+class WidthError(DimredError):
+    """Rows without names have the wrong number of columns."""
 
 
 @dataclass
@@ -49,13 +75,13 @@ def respelled(header: Sequence[str], known: Collection[str]) -> dict[str, str]:
     return {name: meant[name.casefold()] if name in pairs else name for name in header}
 
 
-class Columns:
+class NamedColumns:
     """A table's columns under unique names, with what the options say about them."""
 
-    def __init__(self, layout: Layout, options: ReadOptions) -> None:
-        self.layout = layout
-        names = [name or made_up_name(i) for i, name in enumerate(layout.names)]
-        self.row_names = layout.named and not layout.names[0] and 0 not in layout.blank
+    def __init__(self, schema: Schema, options: ReadOptions) -> None:
+        self.schema = schema
+        names = [name or made_up_name(i) for i, name in enumerate(schema.names)]
+        self.row_names = schema.named and not schema.names[0] and 0 not in schema.blank
         if self.row_names:
             names[0] = next((name for name in ("id", "row") if name not in names), names[0])
         self.repeats: dict[str, str] = {}  # the unique name given to each repeat, and the name it repeats
@@ -102,13 +128,13 @@ class Columns:
 
     def _carried_by_default(self, name: str) -> bool:
         position = self.position[name]
-        is_index = _PANDAS_INDEX.fullmatch(name) is not None and position not in self.layout.blank
+        is_index = _PANDAS_INDEX.fullmatch(name) is not None and position not in self.schema.blank
         names_rows = is_index or (position == 0 and self.row_names)
-        return names_rows or position in self.layout.carried or name.lower() in CARRIED_NAMES
+        return names_rows or position in self.schema.carried or name.lower() in CARRIED_NAMES
 
     def _refuse_repeats(self, used: Sequence[str]) -> None:
         for name in used:
-            if name in self.repeats and not self.layout.repeats_allowed:
+            if name in self.repeats and not self.schema.repeats_allowed:
                 original, place = self.repeats[name], self.position[name] + 1
                 raise DimredError(
                     f"columns {self.position[original] + 1} and {place} are both called {original!r}; "
@@ -118,7 +144,7 @@ class Columns:
     def for_fitting(self) -> Roles:
         label, carried, present, chosen = self._asked()
         self._refuse_repeats(present if chosen is None else chosen)
-        doubtful = self.layout.text | self.layout.blank
+        doubtful = self.schema.text | self.schema.blank
         free = {name: self.position[name] for name in present if name not in carried}
         return Roles(
             modeled={name: free[name] for name in (free if chosen is None else chosen)},
@@ -129,11 +155,11 @@ class Columns:
 
     def for_new_rows(self, expected: Expected) -> Roles:
         label, carried, present, chosen = self._asked(expected.header or expected.columns + expected.carried)
-        layout, wanted = self.layout, set(expected.columns)
-        spare = {i for i in layout.blank if layout.named and not layout.names[i]}
+        schema, wanted = self.schema, set(expected.columns)
+        spare = {i for i in schema.blank if schema.named and not schema.names[i]}
         present = [name for name in present if self.position[name] not in spare]
         renamed = respelled(present, {*expected.columns, *expected.carried, *expected.header})
-        if layout.named and (expected.named or wanted <= set(renamed.values())):
+        if schema.named and (expected.named or wanted <= set(renamed.values())):
             self._refuse_repeats(
                 [name for name in present if renamed.get(self.repeats.get(name, "")) in wanted]
             )
@@ -152,7 +178,7 @@ class Columns:
         )
 
     def _refuse_other_choice(self, expected: Expected) -> None:
-        """``--columns`` may repeat the choice that the model was fitted with, but cannot change it."""
+        """Refuse a ``--columns`` that would change the choice that the model was fitted with."""
         if self._options.columns is None:
             return
         for header in (expected.header, self.header):
@@ -179,34 +205,35 @@ class Columns:
     ) -> dict[str, str]:
         """The model's name for each column, where one of the two sides has no names of its own."""
         needed = {*expected.columns, *expected.side}
-        if chosen is None and not self.layout.named and not carried:
+        if chosen is None and not self.schema.named and not carried:
             trained = expected.header or _made_up_header(expected)
             unlabeled = [name for name in trained if name != expected.label]
-            for names in (trained, unlabeled, [name for name in trained if name in needed]):
+            read = [name for name in trained if name in needed]
+            for names in (trained, unlabeled, read, [name for name in read if name not in expected.targets]):
                 if len(names) == len(present) > len(expected.columns):
                     return dict(zip(present, names, strict=True))
         numeric = chosen or [name for name in present if name not in carried]
-        for unfit in (self.layout.text, self.layout.blank):
+        for unfit in (self.schema.text, self.schema.blank):
             if len(numeric) > len(expected.columns) and not chosen:
                 numeric = [name for name in numeric if self.position[name] not in unfit]
         if len(numeric) != len(expected.columns):
-            raise DimredError(
+            raise WidthError(
                 f"expected {count_of(len(expected.columns), 'numeric column')} ({listed(expected.columns)}) "
                 f"and found {len(numeric)}; without a header they are matched by position"
                 + (", so pick them with --columns" if len(numeric) > len(expected.columns) else "")
             )
         renamed = dict(zip(numeric, expected.columns, strict=True))
         rest = [name for name in present if name not in renamed]
-        if not self.layout.named and len(rest) == len(expected.carried):
+        if not self.schema.named and len(rest) == len(expected.carried):
             renamed |= zip(rest, expected.carried, strict=True)
-        elif len(rest) == 1 and expected.label and not self.layout.named:
+        elif len(rest) == 1 and expected.label and not self.schema.named:
             renamed[rest[0]] = expected.label
         taken = set(renamed.values())
         return {name: renamed.get(name, f"{name}.1" if name in taken else name) for name in present}
 
 
 def _made_up_header(expected: Expected) -> list[str]:
-    """Made-up names tell their own positions."""
+    """The training table's header, where its names were made up and so tell their positions."""
     names = {*expected.columns, *expected.carried}
     header = [made_up_name(i) for i in range(len(names))]
     return header if set(header) == names else []

@@ -5,8 +5,9 @@ from datetime import UTC, date, datetime, time
 
 import numpy as np
 
-from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.errors import DimredError
 from dimred_cli.tables.notation import Notation
+from dimred_cli.wording import listed, suggest
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ class Rows:
             lines=None if self.lines is None else self.lines[index],
         )
 
+    def places(self, chosen: np.ndarray) -> str:
+        """Where the rows of a mask are, for a message: ``lines 3, 8``."""
+        numbers = np.flatnonzero(chosen) + 1 if self.lines is None else self.lines[chosen]
+        word = "row" if self.lines is None else "line"
+        return f"{word}{'s' * (len(numbers) > 1)} {listed(numbers, 6)}"
+
     def gaps(self, name: str) -> np.ndarray:
         """Which cells of a carried column are gaps."""
         return np.isnan(self.notation.numbers(self._cells(name)))
@@ -56,7 +63,7 @@ class Rows:
         for row in np.flatnonzero(np.isinf(values)):
             days = _days(cells[row]) if dated else None
             if days is None:
-                place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+                place = self.places(np.arange(len(self)) == row)
                 wanted = "a number or an ISO date such as 2024-01-31" if dated else "a finite number"
                 raise DimredError(
                     f"{place}, column {name!r}: {cells[row]!r} is not {wanted}; if it marks a gap, use --na"
@@ -85,12 +92,4 @@ def _days(cell: str) -> float | None:
 
 def draw_sample(count: int, size: int, seed: int) -> np.ndarray:
     """``size`` of ``count`` row numbers, in random order. NumPy never changes RandomState's stream."""
-    if size < 1:
-        raise UsageError(f"--sample must be at least 1, not {size}")
-    return random_state(seed).permutation(count)[:size]
-
-
-def random_state(seed: int) -> "np.random.RandomState":
-    if not 0 <= seed < 2**32:
-        raise UsageError(f"--seed must be from 0 to {2**32 - 1}, not {seed}")
-    return np.random.RandomState(seed)
+    return np.random.RandomState(seed).permutation(count)[:size]

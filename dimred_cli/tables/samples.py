@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dimred_cli.errors import DimredError, UsageError, suggest
+from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import PathLike, atomic_write, cache_folder
-from dimred_cli.tables.rows import Rows, draw_sample, random_state
+from dimred_cli.tables.rows import Rows, draw_sample
+from dimred_cli.wording import suggest
 
 NAMES = ("cylinder", "helix", "swiss-roll", "digits", "mnist")
-SPLITS = ("train", "test")
 MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 # SHA-256 of each file once unpacked
 MNIST_FILES = {
@@ -36,8 +36,6 @@ def sample_data(
     """``sample`` rows of a set, drawn by ``seed``. The Swiss roll is generated, so it can have any number."""
     if name not in NAMES:
         raise UsageError(f"unknown data set {name!r}; {suggest(name, NAMES)}")
-    if split is not None and split not in SPLITS:
-        raise UsageError(f"unknown split {split!r}; {suggest(split, SPLITS)}")
     if split is not None and name not in ("digits", "mnist"):
         raise UsageError(f"--split applies to digits and mnist, not to {name}")
     if source is not None and name != "mnist":
@@ -79,7 +77,7 @@ def _swiss_roll(count: int, seed: int) -> Rows:
     """The label is the true position along the roll: its angle."""
     if not 1 <= count <= 10**7:
         raise UsageError(f"--sample must be from 1 to 10,000,000 for swiss-roll, not {count}")
-    along, across = random_state(seed).uniform(size=(2, count))
+    along, across = np.random.RandomState(seed).uniform(size=(2, count))
     angle = 1.5 * np.pi * (1 + 2 * along)
     values = np.column_stack([angle * np.cos(angle), 21 * across, angle * np.sin(angle)])
     return _labeled(values, ("x", "y", "z"), angle)
@@ -108,7 +106,7 @@ def _mnist(split: str, source: PathLike | None, say: Callable[[str], None]) -> t
 
 
 def _unpacked(data: bytes) -> bytes:
-    """Empty if damaged, which the checks that follow report."""
+    """The bytes without their compression; empty if damaged, which the checks that follow report."""
     try:
         return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     except (OSError, EOFError, zlib.error):

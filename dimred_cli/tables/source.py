@@ -1,4 +1,4 @@
-"""What every file format offers to the reader: a layout, then the rows in blocks."""
+"""What every file format offers to the reader: a schema, then the rows in batches."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 
 from dimred_cli.tables.notation import Notation
+from dimred_cli.wording import count_of, listed
 
 
 @dataclass(frozen=True)
-class Layout:
+class Schema:
     """What the top of a table shows. Columns are 0-based positions, and a column with no name has ``""``."""
 
     names: tuple[str, ...]
@@ -26,7 +27,7 @@ class Layout:
     start: int = 0  # how many records come before the first row
 
 
-class Block(ABC):
+class Batch(ABC):
     """Consecutive rows, not yet parsed. ``lines`` holds each one's place in the source, from 1."""
 
     lines: np.ndarray
@@ -50,18 +51,19 @@ class Block(ABC):
 class Source(ABC):
     notation: Notation = field(default_factory=Notation, kw_only=True)
     transposed: bool = field(default=False, kw_only=True)
-    unit = "row"  # what ``Block.lines`` counts
+    is_file = True  # so the options for reading one can be advised
+    unit = "row"  # what ``Batch.lines`` counts
 
     @abstractmethod
-    def layout(self, known: Sequence[str] = ()) -> Layout:
+    def schema(self, known: Sequence[str] = ()) -> Schema:
         """A line that holds the ``known`` names is the header, even if they look like numbers."""
 
     @abstractmethod
-    def blocks(self, layout: Layout, size: int) -> Iterator[Block]:
-        """The rows, once, in blocks of about ``size`` bytes."""
+    def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
+        """The rows, once, in batches of about ``size`` bytes."""
 
     def remarks(self) -> list[str]:
-        """Notes that can only be made once every block has been read."""
+        """Notes that can only be made once every batch has been read."""
         return []
 
 
@@ -79,18 +81,3 @@ class Skipped:
     def notes(self, noun: str, unit: str) -> list[str]:
         places = listed(self.first) + (", …" if self.count > len(self.first) else "")
         return [f"skipped {count_of(self.count, noun)}, at {unit} {places}"] if self.count else []
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Sequence[object], most: int = 8) -> str:
-    shown = ", ".join(shorten(str(item)) for item in items[:most])
-    return shown + (f", … ({len(items)} in all)" if len(items) > most else "")
-
-
-def shorten(text: str, most: int = 40) -> str:
-    """Users' text, fit for a one-line message."""
-    text = "".join(char if char.isprintable() else " " for char in text[: most + 1])
-    return text if len(text) <= most else f"{text[: most - 1]}…"

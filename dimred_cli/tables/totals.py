@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.tables.source import Block
+from dimred_cli.tables.source import Batch
 
 _SUMS = {"total", "totals", "grand total", "sum"}
 _SUMMARIES = _SUMS | {"mean", "average", "avg", "median", "min", "max", "sd", "std", "stdev", "count"}
@@ -24,22 +24,22 @@ class Totals:
     doubt: str | None = None
 
 
-def find_totals(blocks: Sequence[Block], numeric: Sequence[int], width: int) -> Totals | None:
-    """``numeric`` are the places of the columns to add up, among the table's ``width``."""
+def find_totals(batches: Sequence[Batch], numeric: Sequence[int], width: int) -> Totals | None:
+    """The table's rows of totals, if any. ``numeric`` are the columns to add up, among its ``width``."""
     try:
-        return _find(blocks, numeric, width)
+        return _find(batches, numeric, width)
     except DimredError:  # a ragged line, which is reported in its turn when the rows are read
         return None
 
 
-def _find(blocks: Sequence[Block], numeric: Sequence[int], width: int) -> Totals | None:
+def _find(batches: Sequence[Batch], numeric: Sequence[int], width: int) -> Totals | None:
     """Only the table's last rows are parsed, unless they give cause to add up the rest."""
-    tail = _tail(blocks, min(1000, max(10, _TAIL_CELLS // width)))
-    values = np.vstack([_numbers(block, numeric) for block in tail])
+    tail = _tail(batches, min(1000, max(10, _TAIL_CELLS // width)))
+    values = np.vstack([_numbers(batch, numeric) for batch in tail])
     filled = ~np.isnan(values).all(axis=1)  # empty rows and footnotes may follow the totals
     leftmost = range(min(width, _NAME_COLUMNS))
-    cells = np.vstack([np.column_stack(block.parse([], leftmost)[1]) for block in tail])[filled]
-    lines = np.concatenate([block.lines for block in tail])[filled]
+    cells = np.vstack([np.column_stack(batch.parse([], leftmost)[1]) for batch in tail])[filled]
+    lines = np.concatenate([batch.lines for batch in tail])[filled]
     values = values[filled]
 
     names = _summary_names(cells)
@@ -47,12 +47,12 @@ def _find(blocks: Sequence[Block], numeric: Sequence[int], width: int) -> Totals
     if len(lines) < count + 2:
         return None
     lines, last, above = lines[-count:], values[-count:], values[:-count]
-    long = sum(map(len, blocks)) > sum(map(len, tail))
+    long = sum(map(len, batches)) > sum(map(len, tail))
     if long and not names and not _stands_out(last[0], above):
         return None
     sums = _Sums(len(numeric))
-    for block in blocks:
-        if len(earlier := block.take(np.flatnonzero(block.lines < lines[0]))):
+    for batch in batches:
+        if len(earlier := batch.take(np.flatnonzero(batch.lines < lines[0]))):
             sums.add(_numbers(earlier, numeric))
     return _named(lines, names, last, sums) if names else _unnamed(lines, last[0], sums)
 
@@ -93,23 +93,23 @@ def _unnamed(lines: np.ndarray, row: np.ndarray, sums: _Sums) -> Totals | None:
     return Totals(lines, None if agrees.sum() > 1 else "holds the sum of the numbers above it")
 
 
-def _tail(blocks: Sequence[Block], count: int) -> list[Block]:
-    tail: list[Block] = []
-    for block in reversed(blocks):
+def _tail(batches: Sequence[Batch], count: int) -> list[Batch]:
+    tail: list[Batch] = []
+    for batch in reversed(batches):
         if count > 0:
-            tail.insert(0, block.take(np.arange(len(block))[-count:]))
-            count -= len(block)
+            tail.insert(0, batch.take(np.arange(len(batch))[-count:]))
+            count -= len(batch)
     return tail
 
 
-def _numbers(block: Block, numeric: Sequence[int]) -> np.ndarray:
-    """Text counts as a gap."""
-    values = block.parse(numeric, [])[0]
+def _numbers(batch: Batch, numeric: Sequence[int]) -> np.ndarray:
+    """The batch's numbers, with text as a gap."""
+    values = batch.parse(numeric, [])[0]
     return np.where(np.isinf(values), np.nan, values)
 
 
 def _summary_names(cells: np.ndarray) -> list[str]:
-    """Of the run of rows at the end that are called "Total" or the like. A name that recurs is a class."""
+    """The names of the last rows that are called "Total" or the like. A name that recurs is a class."""
     names: list[str] = []
     for index in reversed(range(len(cells))):
         words = (cell.strip(" :*").lower() for cell in cells[index])

@@ -18,7 +18,7 @@ import numpy as np
 
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import PathLike, atomic_write
-from dimred_cli.tables.source import listed
+from dimred_cli.wording import listed
 
 Chunk = dict[str, np.ndarray]  # numeric arrays, or object arrays of ``str``
 Write = Callable[[Chunk], None]
@@ -39,7 +39,7 @@ def check_format(path: PathLike) -> str:
 
 @contextmanager
 def table_writer(path: PathLike | None, say: Callable[[str], None] = lambda note: None) -> Iterator[Write]:
-    """``None`` or ``-`` is CSV on standard output. A file appears only if the block ends well."""
+    """A function that writes chunks. ``None`` or ``-`` is standard output; a file appears only if all goes well."""
     if path is None or str(path) == "-":
         sys.stdout.flush()
         with _delimited(sys.stdout.buffer, ",") as write:
@@ -65,7 +65,7 @@ def _is_text(column: np.ndarray) -> bool:
 
 
 def _frame(chunk: Chunk, empty_as_null: bool = False) -> Any:
-    """Columns are named by position, since polars reads some names as patterns."""
+    """The chunk as a polars frame, with positions for names, since polars reads some names as patterns."""
     import polars as pl
 
     def series(name: str, column: np.ndarray) -> Any:
@@ -78,7 +78,7 @@ def _frame(chunk: Chunk, empty_as_null: bool = False) -> Any:
 
 
 def _cells(chunk: Chunk) -> Iterator[tuple]:
-    """Row by row, with ``None`` for NaN, which alone differs from itself."""
+    """The chunk row by row, with ``None`` for NaN, which alone differs from itself."""
     columns = ([None if cell != cell else cell for cell in column.tolist()] for column in chunk.values())
     return zip(*columns, strict=True)
 

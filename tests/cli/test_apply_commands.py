@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dimred_cli.cli.common import Running
 from dimred_cli.cli.workers import workers
-from dimred_cli.spread import spread
+from dimred_cli.parallel import parallel_map
 from dimred_cli.tables import read
 
 COLUMNS = tuple("abcde")
@@ -133,7 +134,7 @@ def test_exact_likelihood_of_an_approximate_fit(dimred):
 
 @pytest.fixture
 def long_table(write_csv, monkeypatch):
-    monkeypatch.setattr(read, "STREAM_BLOCK", 2**14)
+    monkeypatch.setattr(read, "STREAM_BATCH", 2**14)
     write_csv("long.csv", np.random.default_rng(0).normal(size=(20_000, 5)).round(3))
     return Path("long.csv")
 
@@ -156,8 +157,8 @@ def test_workers_give_the_same_rows(dimred, long_table):
 
 
 def test_answers_left_with_the_workers_draw_no_warning(recwarn):
-    with workers({"jobs": 2}):
-        answers = spread(pow, 2, [1, 2, 3, 4])
+    with workers(Running(jobs=2)):
+        answers = parallel_map(pow, 2, [1, 2, 3, 4])
         assert next(answers) == 2
         answers.close()
     assert not [warning for warning in recwarn if "tasks" in str(warning.message)]

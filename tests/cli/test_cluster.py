@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from dimred_cli.cli import workers as placing
+from dimred_cli.cli.common import Running
 from dimred_cli.errors import DimredError
-from dimred_cli.spread import spread
+from dimred_cli.parallel import parallel_map
 from dimred_cli.tables import read
 
 distributed = pytest.importorskip("distributed")
@@ -57,7 +58,7 @@ def test_candidates_folds_and_chunks_equal_the_local_ones(dimred, cluster, write
     line = "compare train.csv --method pca --method ppca --folds 3 --json"
     there = dimred(line, "--scheduler", cluster[0]).json()
     assert [r["mse"] for r in there] == pytest.approx([r["mse"] for r in dimred(line).json()])
-    monkeypatch.setattr(read, "STREAM_BLOCK", 2**14)
+    monkeypatch.setattr(read, "STREAM_BATCH", 2**14)
     write_csv("long.csv", np.random.default_rng(0).normal(size=(3000, 5)))
     for line in ("embed pca.joblib long.csv", "reconstruct pca.joblib long.csv"):
         assert dimred(line, "--scheduler", cluster[0]).out == dimred(line).out
@@ -79,8 +80,8 @@ def test_killing_the_worker_that_holds_the_data_loses_nothing(cluster):
         return shared[item], os.getpid()
 
     shared, answers = np.arange(100_000.0) ** 2, []
-    with placing.workers({"scheduler": address}):
-        for answer in spread(work, shared, iter(range(24))):
+    with placing.workers(Running(scheduler=address)):
+        for answer in parallel_map(work, shared, iter(range(24))):
             answers.append(answer)
             if len(answers) == 1:
                 processes[answer[1]].kill()
@@ -107,9 +108,9 @@ def test_a_task_that_kills_its_workers_is_an_error(tmp_path, monkeypatch):
     with (
         running_cluster(tmp_path, 1) as (address, _, _),
         pytest.raises(DimredError, match="kept dying"),
-        placing.workers({"scheduler": address}),
+        placing.workers(Running(scheduler=address)),
     ):
-        list(spread(work, None, [1]))
+        list(parallel_map(work, None, [1]))
 
 
 def test_losing_the_scheduler_is_an_error(tmp_path, monkeypatch):
@@ -117,7 +118,7 @@ def test_losing_the_scheduler_is_an_error(tmp_path, monkeypatch):
     with (
         running_cluster(tmp_path, 1) as (address, scheduler, _),
         pytest.raises(DimredError, match="lost the Dask scheduler"),
-        placing.workers({"scheduler": address}),
+        placing.workers(Running(scheduler=address)),
     ):
-        for _ in spread(lambda shared, item: item, None, iter(range(1000))):
+        for _ in parallel_map(lambda shared, item: item, None, iter(range(1000))):
             scheduler.kill()

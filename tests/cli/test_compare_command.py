@@ -6,13 +6,14 @@ import joblib
 import numpy as np
 import pytest
 
-from dimred_cli.cli.grid import candidates, file_names
+from dimred_cli.cli.common import Running
 from dimred_cli.cli.workers import workers
 from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import comparison
 from dimred_cli.models import fit as fitting
 from dimred_cli.monitor import Monitor
-from dimred_cli.spread import spread
+from dimred_cli.options.grid import Grid, candidates, file_names
+from dimred_cli.parallel import parallel_map
 
 LINEAR = "compare train.csv --method pca --method ppca"
 
@@ -26,13 +27,13 @@ def test_by_default_the_gplvm_meets_pca_and_wins_on_a_bent_sheet(dimred):
 
 def test_a_grid_drops_duplicates_and_names_what_differs():
     grid = candidates(
-        {"method": ["pca", "gplvm"], "kernel": ["rbf", "rbf*periodic"], "init": ["pca", "isomap"]}
+        Grid({"method": ["pca", "gplvm"], "kernel": ["rbf", "rbf*periodic"], "init": ["pca", "isomap"]})
     )
     assert list(grid) == [
         "pca",
         *(f"gplvm {k} {i}" for k in ("rbf", "rbf*periodic") for i in ("pca", "isomap")),
     ]
-    assert len(candidates({"init": ["pca", "isomap"], "neighbors": [5, 10]})) == 3
+    assert len(candidates(Grid({"init": ["pca", "isomap"], "neighbors": [5, 10]}))) == 3
 
 
 def test_file_names_are_safe_and_distinct():
@@ -158,10 +159,10 @@ def test_a_dead_worker_fails_only_what_was_unfinished():
 
 
 def test_each_start_is_computed_once(dimred, monkeypatch):
-    from dimred_cli.models import gp_job
+    from dimred_cli.models.gplvm import problem
 
-    calls, real = [], gp_job.compute_start
-    monkeypatch.setattr(gp_job, "compute_start", lambda *a, **k: calls.append(a) or real(*a, **k))
+    calls, real = [], problem.compute_start
+    monkeypatch.setattr(problem, "compute_start", lambda *a, **k: calls.append(a) or real(*a, **k))
     line = "compare train.csv --test new.csv --init pca --init random --max-iters 1 --max-iters 2 --json"
     assert len(dimred(line).json()) == 4 and len(calls) == 2
 
@@ -170,14 +171,14 @@ def test_workers_divide_the_cores():
     def limits(names, _):
         return {os.environ[name] for name in names}
 
-    with workers({"jobs": 2}):
-        (found,) = spread(limits, ["OPENBLAS_NUM_THREADS", "PJRT_NPROC"], [None])
+    with workers(Running(jobs=2)):
+        (found,) = parallel_map(limits, ["OPENBLAS_NUM_THREADS", "PJRT_NPROC"], [None])
     assert found == {str(max(1, joblib.cpu_count() // 2))}
 
 
 def test_a_dead_worker_process_is_one_line():
-    with pytest.raises(DimredError, match="fewer --jobs"), workers({"jobs": 2}):
-        list(spread(lambda status, _: os._exit(status), 1, [None]))
+    with pytest.raises(DimredError, match="fewer --jobs"), workers(Running(jobs=2)):
+        list(parallel_map(lambda status, _: os._exit(status), 1, [None]))
 
 
 def test_image_shape_puts_thumbnails_in_the_report(dimred, refused, write_csv):

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 import typer
 
-from dimred_cli.cli.flags import FLAGS
 from dimred_cli.cli.main import app
-from dimred_cli.cli.options import SETTINGS
-from dimred_cli.models.rules import flag as dashed
+from dimred_cli.options.declare import options_of
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.options.settings import SETTINGS
+from dimred_cli.wording import flag as dashed
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "commands.md"
 PROGRAM = typer.main.get_command(app)
@@ -43,7 +44,7 @@ def test_help_opens_with_an_example(dimred, name):
 
 def test_every_setting_and_flag_is_an_option(dimred):
     assert {dashed(name) for name in SETTINGS} <= set(dimred("fit -h").out.split())
-    assert {dashed(name) for name in FLAGS} <= set(re.findall(r"--[a-z-]+", reference()))
+    assert {dashed(name) for name in options_of(ReadOptions)} <= set(re.findall(r"--[a-z-]+", reference()))
 
 
 def test_version_and_no_command(dimred, refused):

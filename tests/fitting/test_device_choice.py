@@ -1,11 +1,13 @@
 import os
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import pytest
 
 from dimred_cli.errors import DimredError
-from dimred_cli.fitting import device
+from dimred_cli.gp import device
+from dimred_cli.models.file import load_model
 
 
 @pytest.fixture
@@ -13,7 +15,6 @@ def asked(monkeypatch):
     """The backends that JAX is asked for, each answered with the CPU."""
     backends, cpus = [], jax.local_devices(backend="cpu")
     monkeypatch.setattr(jax, "local_devices", lambda backend: backends.append(backend) or cpus)
-    monkeypatch.setattr(device, "_applying", "auto")
     return backends
 
 
@@ -33,14 +34,15 @@ def test_a_gpu_is_used_on_request_or_for_many_rows(backend, name, rows, expected
         assert asked == [expected] == [device.choose_device(name, rows)]
 
 
-def test_saved_models_follow_the_chosen_device_and_a_missing_gpu_is_refused(asked, monkeypatch):
+def test_a_saved_model_follows_its_device_and_a_missing_gpu_is_refused(asked, monkeypatch):
+    saved = load_model(Path(__file__).parents[1] / "models/format1/gplvm.joblib")
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    device.use_device("gpu")
-    with device.scope():
-        assert asked == ["gpu"]
+    for model in (saved.on("gpu"), saved):
+        model.reconstruct(saved.record.carried_rows)
+    assert asked == ["gpu", "cpu"]
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     with pytest.raises(DimredError, match="--device cpu"):
-        device.use_device("gpu")
+        saved.on("gpu").reconstruct(saved.record.carried_rows)
 
 
 def test_a_full_cache_loses_its_older_half(tmp_path, monkeypatch):

@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dimred_cli.fitting.optimizers import Coordinates, maximize
-from dimred_cli.models.settings import CHOICES
+from dimred_cli.options.settings import SETTINGS
 
-pytestmark = pytest.mark.parametrize("optimizer", CHOICES["optimizer"])
+pytestmark = pytest.mark.parametrize("optimizer", SETTINGS["optimizer"].choices)
 PEAK, CURVATURE = np.array([0.3, -0.2, 0.1]), np.array([1.0, 10, 100])
 
 
@@ -19,7 +19,11 @@ def hill(params):
 
 
 def start(step=lambda path: 1.0):
-    return Coordinates({"mean": np.zeros(3), "variance": np.array(1.0)}, step)
+    return Coordinates(
+        {"mean": np.zeros(3), "variance": np.array(1.0)},
+        step,
+        lambda path: 0.0 if path == ("variance",) else None,
+    )
 
 
 def test_it_finds_the_peak(optimizer):

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from dimred_cli.fitting.atlas import Atlas
-from dimred_cli.fitting.bfgs import climb
-from dimred_cli.fitting.device import scope
 from dimred_cli.gp.arrays import aligned_empty
+from dimred_cli.gp.device import scope
+from dimred_cli.placing.bfgs import climb
+from dimred_cli.placing.search import ReconstructionIndex
 
 WIDE = np.array([[-9.0, -9.0], [9.0, 9.0]])
 
@@ -49,14 +49,14 @@ def test_the_atlas_finds_the_nearest_reconstruction(offset):
     rng = np.random.default_rng(0)
     points = np.sin(rng.uniform(-2, 2, (3200, 2)) @ rng.normal(size=(2, 120))) + offset
     known, new = points[:3000], points[3000:] + rng.normal(0, 0.1, (200, 120))
-    atlas = Atlas.from_state(Atlas.build(known).state())
-    assert (atlas.nearest(new) == cdist(new, known).argmin(1)).mean() > 0.98
-    assert atlas.nearest(new[7:8]) == atlas.nearest(new)[7]
+    index = ReconstructionIndex.build(known)
+    assert (index.nearest(new) == cdist(new, known).argmin(1)).mean() > 0.98
+    assert index.nearest(new[7:8]) == index.nearest(new)[7]
 
 
 def test_an_atlas_of_repeated_rows_has_no_empty_cluster():
     known = np.eye(3).repeat(100, 0)
-    assert_array_equal(known[Atlas.build(known).nearest(np.eye(3))], np.eye(3))
+    assert_array_equal(known[ReconstructionIndex.build(known).nearest(np.eye(3))], np.eye(3))
 
 
 def test_an_aligned_array_reaches_the_cpu_without_a_copy():

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from dimred_cli.fitting.device import scope
 from dimred_cli.fitting.relocation import relocate
-from dimred_cli.gp.expression import parse_kernel
+from dimred_cli.gp.device import scope
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.priors import Normal
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.gp.solvers.exact import Exact
+from dimred_cli.kernels.expression import parse_kernel
 
 
 @pytest.mark.parametrize("awkward", [False, True], ids=["plain", "gaps and a prior"])

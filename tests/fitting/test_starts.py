@@ -6,14 +6,14 @@ from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 from sklearn.manifold import Isomap, trustworthiness
 
-from dimred_cli.fitting.device import scope
-from dimred_cli.fitting.projection import Projection
-from dimred_cli.fitting.starts import Start, compute_start, jittered
+from dimred_cli.fitting.starts.compute import Start, compute_start, jittered
+from dimred_cli.gp.device import scope
+from dimred_cli.pca.projection import Projection
 
 
-def start(name, points, dims=2, neighbors=8, torn=False):
+def start(name, points, dims=2, neighbors=8, cuts_loops=False):
     with scope("cpu"):
-        return compute_start(Start(name, torn), points, dims, neighbors, np.random.default_rng(0))
+        return compute_start(Start(name, cuts_loops), points, dims, neighbors, np.random.default_rng(0))
 
 
 def roll(count):
@@ -36,13 +36,16 @@ def test_a_large_roll_is_unrolled(name):
 def test_tearing_opens_a_cylinder_that_isomap_flattens():
     angle, height = np.mgrid[0 : 2 * np.pi : 31j, 0:2:8j][:, :-1].reshape(2, -1)
     points = np.column_stack([np.cos(angle), np.sin(angle), height])
-    whole, torn = (trustworthiness(points, start("isomap", points, torn=torn)) for torn in (False, True))
-    assert torn > 0.99 > whole
+    whole, cuts_loops = (
+        trustworthiness(points, start("isomap", points, cuts_loops=cuts_loops))
+        for cuts_loops in (False, True)
+    )
+    assert cuts_loops > 0.99 > whole
 
 
 def test_tearing_keeps_repeated_rows_joined():
     points = np.random.default_rng(0).standard_normal((2, 6)).repeat(30, 0)
-    assert np.isfinite(start("isomap", points, torn=True)).all()
+    assert np.isfinite(start("isomap", points, cuts_loops=True)).all()
 
 
 def test_tsne_keeps_neighbors_that_pca_loses():

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from dimred_cli.fitting.device import scope
-from dimred_cli.gp.expression import Leaf
-from dimred_cli.gp.kernels import start_params
+from dimred_cli.gp.covariance import start_params
+from dimred_cli.gp.device import scope
+from dimred_cli.kernels.expression import Leaf
 
 
 @pytest.fixture(autouse=True)

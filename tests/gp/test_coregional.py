@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from dimred_cli.gp.expression import parse_kernel
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.coregional import Coregional
+from dimred_cli.kernels.expression import parse_kernel
 
 # Whether the Kronecker structure is used, the number of processes, and the share of gaps.
 CASES = {"icm": (True, 1, 0), "icm with gaps": (True, 1, 0.2), "lmc with gaps": (False, 2, 0.2)}

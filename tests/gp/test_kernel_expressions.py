@@ -3,11 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dimred_cli.errors import UsageError
-from dimred_cli.gp.expression import (
+from dimred_cli.kernels.catalog import KERNELS
+from dimred_cli.kernels.expression import (
     MOST_CHARACTERS,
     MOST_DEPTH,
     MOST_TERMS,
-    PARAMETERS,
     Combination,
     Leaf,
     is_local,
@@ -18,7 +18,9 @@ seeded = settings(derandomize=True, database=None, deadline=None)
 
 
 def leaves(name):
-    starts = st.dictionaries(st.sampled_from(PARAMETERS[name]), st.floats(1e-30, 1e30))
+    starts = st.dictionaries(
+        st.sampled_from([p.name for p in KERNELS[name].parameters]), st.floats(1e-30, 1e30)
+    )
     return starts.map(lambda given: Leaf(name, tuple(given.items())))
 
 
@@ -28,7 +30,7 @@ def joined(operator, parts):
 
 
 kernels = st.recursive(
-    st.sampled_from(list(PARAMETERS)).flatmap(leaves),
+    st.sampled_from(list(KERNELS)).flatmap(leaves),
     lambda inner: st.builds(joined, st.sampled_from("+*"), st.lists(inner, min_size=2, max_size=3)),
     max_leaves=8,
 )

@@ -4,13 +4,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dimred_cli.gp import expectations
-from dimred_cli.gp.expression import PARAMETERS, parse_kernel
-from dimred_cli.gp.kernels import covariance, diagonal, rescale
+from dimred_cli.gp.covariance import covariance, diagonal, rescale
+from dimred_cli.kernels.catalog import KERNELS
+from dimred_cli.kernels.expression import parse_kernel
 
 MIXED = "(rbf+linear)*periodic+white"
 
 
-@pytest.mark.parametrize("text", [*PARAMETERS, MIXED])
+@pytest.mark.parametrize("text", [*KERNELS, MIXED])
 def test_values_and_gradients_with_coincident_points(text, dense, points):
     kernel, weights = parse_kernel(text), np.random.default_rng(0).standard_normal((6, 6))
     given = {"kernel": dense.params(kernel, 2)["kernel"], "points": points[[0, 1, 2, 3, 4, 4]]}

@@ -6,18 +6,18 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 from dimred_cli.gp.dynamics import HISTORY, ROUGHNESS, Autoregressive, Time
-from dimred_cli.gp.expression import parse_kernel
 from dimred_cli.gp.latents import Encoded, Gaussians, Points
 from dimred_cli.gp.objective import Data, Structure
-from dimred_cli.gp.priors import Discriminative, Normal, Side
+from dimred_cli.gp.priors import Discriminative, Normal, SideInfo
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.gp.solvers.exact import Exact
 from dimred_cli.gp.solvers.inducing import Inducing
+from dimred_cli.kernels.expression import parse_kernel
 
 RBF = parse_kernel("rbf")
 SPARSE = Inducing(RBF, 3, uncertain=True, jitter=0)
 # Two interleaved sequences, out of order, at uneven times that overlap.
-TIMED = Side(
+TIMED = SideInfo(
     times=np.random.default_rng(4).permutation(20) + np.linspace(0, 0.8, 20), sequences=np.arange(20) % 2
 )
 
@@ -69,7 +69,7 @@ def time_covariance(dense, own, times, sequences):
 
 
 def test_the_normal_prior(check_prior):
-    check_prior(Normal(), {}, Side(), lambda points, _: norm.logpdf(points).sum())
+    check_prior(Normal(), {}, SideInfo(), lambda points, _: norm.logpdf(points).sum())
 
 
 def test_the_discriminative_prior_skips_rows_without_a_label(check_prior):
@@ -81,7 +81,7 @@ def test_the_discriminative_prior_skips_rows_without_a_label(check_prior):
         between = 15 * np.cov(points[classes >= 0].T, bias=True) - within
         return -2.5 * 15 / np.trace(np.linalg.inv(within + between / 100) @ between)
 
-    check_prior(Discriminative(2.5), {}, Side(classes=classes), slow)
+    check_prior(Discriminative(2.5), {}, SideInfo(classes=classes), slow)
 
 
 def test_the_time_prior_is_a_gp_for_each_sequence(check_prior, dense):
@@ -95,7 +95,7 @@ def test_the_time_prior_is_a_gp_for_each_sequence(check_prior, dense):
 
 def test_a_short_history_is_enough_for_a_long_sequence(dense):
     rng, count = np.random.default_rng(0), 20 * HISTORY
-    side = Side(times=rng.uniform(0.5, 1.5, count).cumsum(), sequences=np.zeros(count, int))
+    side = SideInfo(times=rng.uniform(0.5, 1.5, count).cumsum(), sequences=np.zeros(count, int))
     own = {"lengthscale": np.array([10.0]), "noise": np.array(0.01)}
     matrix = time_covariance(dense, own, side.times, side.sequences)
     path = np.linalg.cholesky(matrix) @ rng.standard_normal((count, 2))
@@ -132,7 +132,7 @@ def test_a_back_constraint(hidden, check, dense, values):
         return dense.log_density(dense.covariance(RBF, p["views"][0], values @ own["weights"] + bend), values)
 
     params = {"latent": latent, "views": [dense.params(RBF, 2)], "priors": []}
-    check(Structure(Encoded(), (Exact(RBF, 3),)), params, [values], Side(features=values), slow)
+    check(Structure(Encoded(), (Exact(RBF, 3),)), params, [values], SideInfo(features=values), slow)
 
 
 def test_views_share_positions_and_observed_inputs(check, dense, points, values):
@@ -148,7 +148,9 @@ def test_views_share_positions_and_observed_inputs(check, dense, points, values)
         "views": [dense.params(RBF, 3, seed) for seed in (0, 1)],
         "priors": [],
     }
-    check(Structure(Points(), (Exact(RBF, 3), Exact(RBF, 2))), params, tables, Side(inputs=observed), slow)
+    check(
+        Structure(Points(), (Exact(RBF, 3), Exact(RBF, 2))), params, tables, SideInfo(inputs=observed), slow
+    )
 
 
 def test_terms_take_turns(dense, points, values):
@@ -164,7 +166,7 @@ def test_terms_take_turns(dense, points, values):
 
 def gaussians(seed):
     rng = np.random.default_rng(seed)
-    return {"mean": rng.standard_normal((20, 2)), "spread": rng.uniform(0.02, 0.1, (20, 2))}
+    return {"mean": rng.standard_normal((20, 2)), "position_variance": rng.uniform(0.02, 0.1, (20, 2))}
 
 
 def sparse_view(dense, seed):
@@ -174,8 +176,10 @@ def sparse_view(dense, seed):
 def divergence(q, matrix):
     """KL(q ‖ N(0, matrix)), summed over the dimensions."""
     inverse = np.linalg.inv(matrix)
-    quadratic = (inverse @ q["mean"] * q["mean"]).sum() + (inverse.diagonal() @ q["spread"]).sum()
-    return (quadratic - q["mean"].size + 2 * np.linalg.slogdet(matrix)[1] - np.log(q["spread"]).sum()) / 2
+    quadratic = (inverse @ q["mean"] * q["mean"]).sum() + (inverse.diagonal() @ q["position_variance"]).sum()
+    return (
+        quadratic - q["mean"].size + 2 * np.linalg.slogdet(matrix)[1] - np.log(q["position_variance"]).sum()
+    ) / 2
 
 
 @pytest.mark.parametrize("timed", [False, True], ids=["normal", "time"])
@@ -185,9 +189,9 @@ def test_the_bayesian_bound(timed, check, dense, values):
     def slow(p):
         q = p["latent"]
         prior = time_covariance(dense, p["priors"][0], TIMED.times, TIMED.sequences) if timed else np.eye(20)
-        return dense.bound(RBF, p["views"][0], q["mean"], q["spread"], values @ values.T, 3) - divergence(
-            q, prior
-        )
+        return dense.bound(
+            RBF, p["views"][0], q["mean"], q["position_variance"], values @ values.T, 3
+        ) - divergence(q, prior)
 
     params = {"latent": gaussians(0) | {"layers": []}, "views": [sparse_view(dense, 0)], "priors": [own]}
     structure = Structure(Gaussians(), (SPARSE,), (Time() if timed else Normal(),))
@@ -199,15 +203,15 @@ def test_the_deep_bound(check, dense, values):
     def slow(p):
         top, (hidden,) = p["latent"], p["latent"]["layers"]
         hidden = hidden | {"mean": standardized(hidden["mean"])}
-        moment = hidden["mean"] @ hidden["mean"].T + np.diag(hidden["spread"].sum(1))
+        moment = hidden["mean"] @ hidden["mean"].T + np.diag(hidden["position_variance"].sum(1))
         return (
-            dense.bound(RBF, p["views"][0], hidden["mean"], hidden["spread"], values @ values.T, 3)
-            + dense.bound(RBF, hidden["map"], top["mean"], top["spread"], moment, 2)
-            + norm.entropy(scale=np.sqrt(hidden["spread"])).sum()
+            dense.bound(RBF, p["views"][0], hidden["mean"], hidden["position_variance"], values @ values.T, 3)
+            + dense.bound(RBF, hidden["map"], top["mean"], top["position_variance"], moment, 2)
+            + norm.entropy(scale=np.sqrt(hidden["position_variance"])).sum()
             - divergence(top, np.eye(20))
         )
 
     latent = gaussians(0) | {"layers": [gaussians(1) | {"map": sparse_view(dense, 1)}]}
     params = {"latent": latent, "views": [sparse_view(dense, 0)], "priors": [{}]}
     structure = Structure(Gaussians((Inducing(RBF, 2, True, 0),)), (SPARSE,), (Normal(),))
-    check(structure, params, [values], Side(), slow)
+    check(structure, params, [values], SideInfo(), slow)

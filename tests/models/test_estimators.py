@@ -20,7 +20,7 @@ from sklearn.utils import estimator_checks
 import dimred_cli
 from dimred_cli import GPLVM, PCA, load
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.models.settings import Settings
+from dimred_cli.options.settings import Settings
 
 RANDOM = np.random.default_rng(0)
 CLASSES = np.arange(60) % 3
@@ -75,7 +75,7 @@ def test_frames_are_matched_by_name_and_their_text_is_carried(frame):
     assert pca.model_.record.labels[:3].tolist() == ["0", "1", "2"]
     for given in (table, table[list("fedcba")], VALUES):
         np.testing.assert_allclose(pca.transform(given), expected)
-    with pytest.raises(DimredError, match="lacks f"):
+    with pytest.raises(DimredError, match=r"lacks 1 column .*: f"):
         pca.transform(table[list("abcde")])
 
 
@@ -230,7 +230,7 @@ def test_names_that_are_only_partly_text_are_refused():
 
 
 def test_named_positions_are_not_read_by_place():
-    with pytest.raises(DimredError, match="lacks z1"):
+    with pytest.raises(DimredError, match=r"lacks 1 column .*: z1"):
         PCA().fit(VALUES).inverse_transform(pd.DataFrame({"z2": [1.0], "z3": [0.0]}))
 
 
@@ -253,3 +253,14 @@ def test_an_option_of_the_wrong_type_is_refused_by_name(options):
     with pytest.raises(UsageError, match=list(options)[-1]) as raised:
         GPLVM(**options).fit(VALUES)
     assert "\n" not in str(raised.value)
+
+
+def test_a_frame_and_its_csv_get_the_same_roles(dimred, tmp_path):
+    table = FRAME.assign(
+        flag=CLASSES > 0, coded=pd.Categorical(CLASSES), spelled=VALUES[:, 0].round(2).astype(str), words="w"
+    )
+    table.insert(0, "Unnamed: 0", np.arange(60))
+    dimred("fit --method pca -o", tmp_path / "model.joblib", stdin=table.to_csv(index=False))
+    from_csv, from_frame = load(tmp_path / "model.joblib"), PCA().fit(table)
+    assert from_frame.columns_ == from_csv.columns_ == (*"abcdef", "flag", "coded", "spelled")
+    np.testing.assert_allclose(from_frame.embedding_, from_csv.embedding_)

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from dimred_cli import load
-from dimred_cli.models.settings import CHOICES
+from dimred_cli.options.settings import SETTINGS
 
 FOLDER = Path(__file__).with_name("format1")
 
 
-@pytest.mark.parametrize("method", [*CHOICES["method"], "large"])
+@pytest.mark.parametrize("method", [*SETTINGS["method"].choices, "large"])
 def test_a_saved_model_gives_the_outputs_that_it_gave(method):
     saved, model = json.loads((FOLDER / "expected.json").read_text()), load(FOLDER / f"{method}.joblib")
     expected = saved["expected"][method]

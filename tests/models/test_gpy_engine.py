@@ -10,8 +10,8 @@ from GPy.models.bayesian_gplvm_minibatch import BayesianGPLVMMiniBatch
 from dimred_cli import GPLVM, load
 from dimred_cli.errors import DimredError
 from dimred_cli.models.fit import fit_model
-from dimred_cli.models.settings import Settings
 from dimred_cli.monitor import Monitor
+from dimred_cli.options.settings import Settings
 from dimred_cli.tables.rows import Rows
 
 RANDOM = np.random.default_rng(0)
@@ -47,7 +47,9 @@ def test_gpy_fits_an_ordinary_model(fitted):
     assert (record.stopped, len(record.trace)) == ("max-iters", 60)
     assert record.trace[-1, 1] > record.trace[0, 1] + 20
     prior = (
-        -(estimator.model_.positions.mean**2 + np.log(2 * np.pi)).sum() / 2 * (estimator.prior == "normal")
+        -(estimator.model_.posterior.positions.mean**2 + np.log(2 * np.pi)).sum()
+        / 2
+        * (estimator.prior == "normal")
     )
     assert record.trace[-1, 1] == pytest.approx(record.log_likelihood + prior, rel=1e-5)
     assert np.mean((estimator.reconstruct(VALUES) - VALUES) ** 2) < 0.05 * VALUES.var(axis=0).mean()

@@ -4,19 +4,20 @@ import jax
 import numpy as np
 import pytest
 
-from dimred_cli.fitting.device import scope
-from dimred_cli.gp.expression import PARAMETERS, parse_kernel
-from dimred_cli.gp.kernels import start_params
+from dimred_cli.fitting.gpy.models import build_gpy, read_gpy
+from dimred_cli.gp.covariance import start_params
+from dimred_cli.gp.device import scope
 from dimred_cli.gp.latents import Gaussians, Points
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.priors import Normal
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.gp.solvers.exact import Exact
 from dimred_cli.gp.solvers.inducing import JITTER, Inducing
-from dimred_cli.models.gpy_models import build_gpy, read_gpy
+from dimred_cli.kernels.catalog import KERNELS
+from dimred_cli.kernels.expression import parse_kernel
 
 ROWS, COLUMNS, DIMS, INDUCING = 30, 4, 2, 8
-SINGLE = [name for name in PARAMETERS if name not in ("bias", "white")]
+SINGLE = [name for name in KERNELS if name not in ("bias", "white")]
 COMBINED = ["rbf*periodic+bias+white", "(matern32+linear)*mlp*exponential+ratquad*matern52"]
 CASES = [("exact", kernel, True) for kernel in [*SINGLE, *COMBINED]]
 CASES += [("exact", "rbf*periodic+linear+mlp", False)]
@@ -47,7 +48,7 @@ def test_equal_to_gpy(kind, expression, ard):
         view["inducing"] = random.normal(size=(INDUCING, DIMS))
         structure = Structure(Points(), (Inducing(kernel, COLUMNS),))
     if kind == "bayesian":
-        latent |= {"spread": random.uniform(0.05, 0.5, (ROWS, DIMS)), "layers": []}
+        latent |= {"position_variance": random.uniform(0.05, 0.5, (ROWS, DIMS)), "layers": []}
         structure = Structure(Gaussians(), (Inducing(kernel, COLUMNS, uncertain=True),), (Normal(),))
     params = {"latent": latent, "views": [view], "priors": [{} for _ in structure.priors]}
     oracle, data = build_gpy(kernel, latent, view, values, JITTER * (kind != "exact")), Data((Block(values),))

@@ -6,11 +6,13 @@ from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
+from dimred_cli.columns.scaling import Scaling
 from dimred_cli.errors import DimredError
-from dimred_cli.models import linear_spectrum
-from dimred_cli.models.linear import fit_linear
-from dimred_cli.models.scaling import Scaling
-from dimred_cli.models.settings import LINEAR_METHODS, Settings
+from dimred_cli.models.linear.fit import fit_linear
+from dimred_cli.models.training import TrainingSet
+from dimred_cli.options.declare import LINEAR_METHODS
+from dimred_cli.options.settings import Settings
+from dimred_cli.pca import spectrum
 from dimred_cli.tables.rows import Rows
 
 every_method = pytest.mark.parametrize("method", LINEAR_METHODS)
@@ -21,7 +23,7 @@ def table(values):
 
 
 def fit(values, method="pca", **options):
-    return fit_linear(table(values), Settings(method, **options))
+    return fit_linear(TrainingSet.of(table(values)), Settings(method, **options))
 
 
 def low_rank(rows=200, columns=12, rank=3, noise=0.3, seed=0):
@@ -56,7 +58,7 @@ def test_pca_equals_scikit_learn(shape, dims):
 def test_the_routes_for_large_tables_equal_the_svd(monkeypatch, shape, shift, scale, limit):
     values = low_rank(*shape) + shift
     expected = fit(values, scale=scale).record
-    monkeypatch.setattr(linear_spectrum, limit, 0)
+    monkeypatch.setattr(spectrum, limit, 0)
     record = fit(values, scale=scale).record
     np.testing.assert_allclose(record.positions, expected.positions, atol=1e-7)
     assert (record.mse, record.log_likelihood) == pytest.approx((expected.mse, expected.log_likelihood))
@@ -132,7 +134,7 @@ def test_constant_columns_come_back_exactly_and_are_not_blown_up(method, center,
     prediction = model.round_trip(table(values), std=True)[1]
     assert (prediction.mean[:, 0] == 0.1).all()
     np.testing.assert_allclose(prediction.mean[:, 1:3], values[:, 1:3], atol=1e-13, rtol=0)
-    assert (model.scaling.scale[:3] == 1).all()
+    assert (model.projector.scaling.scale[:3] == 1).all()
     assert not prediction.std[:, :3].any()
 
 
@@ -181,7 +183,7 @@ def test_gaps_are_modeled_and_their_error_bars_hold(method):
 def test_em_reaches_the_maximum_of_the_observed_cells_likelihood():
     gappy = with_gaps(low_rank(60, 5, rank=2), 0.15)
     model = fit(gappy, "ppca")
-    loadings, noise = model.subspace.gaussian(model.subspace.noise)
+    loadings, noise = model.projector.subspace.gaussian(model.projector.subspace.noise)
 
     def likelihood(mean, loadings, noise):
         covariance = loadings @ loadings.T + noise * np.eye(5)
@@ -190,7 +192,7 @@ def test_em_reaches_the_maximum_of_the_observed_cells_likelihood():
             for row, seen in zip(gappy, ~np.isnan(gappy), strict=True)
         )
 
-    fitted = (model.scaling.offset, loadings, noise)
+    fitted = (model.projector.scaling.offset, loadings, noise)
     assert model.record.log_likelihood == pytest.approx(likelihood(*fitted))
     for index in range(3):
         for factor in (0.99, 1.01):

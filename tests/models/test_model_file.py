@@ -12,10 +12,12 @@ import numpy as np
 import pytest
 
 from dimred_cli.errors import DimredError
-from dimred_cli.models import file, file_content
+from dimred_cli.models import file
+from dimred_cli.models import serialization as content
 from dimred_cli.models.file import load_model, save_model
-from dimred_cli.models.linear import fit_linear
-from dimred_cli.models.settings import Settings
+from dimred_cli.models.fit import fit_model
+from dimred_cli.models.migrations import FORMAT
+from dimred_cli.options.settings import Settings
 from dimred_cli.tables.rows import Rows
 
 NAMES = np.array(["007", "é\x00", "", "\udcff", "<b>"] * 4, dtype=object)
@@ -24,7 +26,7 @@ ROWS = Rows(np.random.default_rng(0).normal(size=(20, 4)), tuple("abcd"), {"arra
 
 @pytest.fixture(scope="module")
 def model():
-    return fit_linear(ROWS, Settings("ppca", scale=True))
+    return fit_model(ROWS, Settings("ppca", scale=True))
 
 
 @pytest.fixture
@@ -47,7 +49,7 @@ def test_round_trip(model, path):
     assert loaded.record.columns == ROWS.columns
     for ours, theirs in zip(loaded.round_trip(ROWS, True), model.round_trip(ROWS, True), strict=True):
         np.testing.assert_equal(vars(ours), vars(theirs))
-    assert joblib.load(path)["format"] == 1
+    assert joblib.load(path)["format"] == FORMAT
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def test_large_arrays_are_narrowed_without_loss(last, size):
     values = np.arange(300 * 256.0).reshape(300, 256) % 256
     values[-1, -1] = last
     buffers = []
-    decoded = file_content.decode(json.loads(json.dumps(file_content.encode([values], buffers))), buffers)[0]
+    decoded = content.decode(json.loads(json.dumps(content.encode([values], buffers))), buffers)[0]
     assert len(buffers[0]) == values.size * size
     np.testing.assert_array_equal(decoded, values, strict=True)
 
@@ -115,7 +117,7 @@ def test_missing_file(tmp_path):
 
 
 def test_newer_format(path):
-    joblib.dump({"magic": file.MAGIC, "format": 2}, path)
+    joblib.dump({"magic": file.MAGIC, "format": FORMAT + 1}, path)
     assert "newer dimred" in refusal(path)
 
 

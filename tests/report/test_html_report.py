@@ -8,12 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dimred_cli.evaluation.apply import Applied
 from dimred_cli.evaluation.comparison import score_saved
 from dimred_cli.monitor import Monitor
 from dimred_cli.report.html import write_report
 from dimred_cli.report.html_maps import MOST_DOTS
-from dimred_cli.report.plots.coloring import training_text
 from dimred_cli.report.summary import comparison_cells
 
 COMMAND = "dimred compare '<b>$data</b>.csv' --report report.html"
@@ -22,7 +20,7 @@ COMMAND = "dimred compare '<b>$data</b>.csv' --report report.html"
 @pytest.fixture(scope="module")
 def report(tmp_path_factory, image_gp, image_pca, new_image_rows):
     models = {"<u>gp</u>": image_gp, "pca": image_pca}
-    outcomes = score_saved({name: Applied(m) for name, m in models.items()}, new_image_rows, 0, Monitor())
+    outcomes = score_saved(models, new_image_rows, 0, Monitor())
     results = [outcome.scored("test") for outcome in outcomes]
     results.append({"name": "broken", "error": "<script>no</script>"})
     path = tmp_path_factory.mktemp("report") / "report.html"
@@ -112,7 +110,7 @@ def test_dots_lie_at_their_positions_and_models_share_their_rows(report, image_p
 def test_a_large_model_gives_a_small_page(tmp_path, pca_of):
     model = pca_of(count=60_000, group=np.arange(60_000) % 7)
     rows = replace(
-        training_text(model),
+        model.record.carried_rows,
         values=np.random.default_rng(1).normal(size=(60_000, 4)),
         columns=model.record.columns,
     )

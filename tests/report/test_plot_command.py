@@ -1,6 +1,7 @@
 """``dimred plot`` as a user runs it."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -113,7 +114,7 @@ def test_a_color_scale_with_nothing_to_color_is_refused(capsys):
 
 def test_row_names_are_not_suggested_as_colors(pca_of, capsys):
     model = pca_of(name=[f"row {row}" for row in range(40)])
-    model.record.label = None
+    model = replace(model, record=replace(model.record, label=None))
     save_model(model, "named")
     assert plot("latent named -o a.png --dpi 30") == 0
     assert "such as c0, c1" in capsys.readouterr().err

@@ -1,7 +1,6 @@
 """What each kind of plot draws, read back from the figure."""
 
 import io
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_hex
 
 from dimred_cli.errors import DimredError
-from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, choose_coloring, training_text
+from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, choose_coloring
 from dimred_cli.report.plots.draw import draw
 from dimred_cli.report.plots.images import GAP_COLOR, image_shape, mosaic
 from dimred_cli.report.plots.plane import lift, shown_axes
@@ -31,9 +30,7 @@ def drawn(kind, *models, data=None, **options):
 
 
 def altered(model, **record):
-    model = copy(model)
-    model.record = replace(model.record, **record)
-    return model
+    return replace(model, record=replace(model.record, **record))
 
 
 def scatters(frame):
@@ -214,11 +211,12 @@ def test_the_kernel_curve_falls_from_the_variance_to_nothing(image_gp):
     assert covariance[0] < 0.02 * covariance[200]
 
 
-def test_relevance_names_shared_private_and_unused_dimensions(pca_of):
+def test_relevance_names_shared_private_and_unused_dimensions(pca_of, monkeypatch):
     model = pca_of(columns=5, dims=4)
     bars = drawn("relevance", model)[0].patches
     np.testing.assert_allclose([bar.get_height() for bar in bars], *model.relevance().values())
-    model.relevance = lambda: {"_left": np.array([5, 4, 0.1, 0]), "right": np.array([0.2, 0.001, 0.3, 0.01])}
+    views = {"_left": np.array([5, 4, 0.1, 0]), "right": np.array([0.2, 0.001, 0.3, 0.01])}
+    monkeypatch.setattr(type(model), "relevance", lambda model: views)
     frame = drawn("relevance", model)[0]
     roles = [label.get_text().split() for label in frame.get_xticklabels()]
     assert roles == [
@@ -232,7 +230,7 @@ def test_relevance_names_shared_private_and_unused_dimensions(pca_of):
 
 def test_scree_adds_up_to_everything(pca_of):
     model = pca_of(dims=4)
-    frame, variances = drawn("scree", model)[0], training_text(model).values.var(axis=0)
+    frame, variances = drawn("scree", model)[0], model.record.carried_rows.values.var(axis=0)
     np.testing.assert_allclose([bar.get_height() for bar in frame.patches], variances / variances.sum())
     assert frame.lines[0].get_ydata()[-1] == pytest.approx(1)
 

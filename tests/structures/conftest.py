@@ -6,7 +6,7 @@ import pytest
 
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.fit import fit_model
-from dimred_cli.models.settings import Settings
+from dimred_cli.options.settings import Settings
 from dimred_cli.tables.rows import Rows
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from dimred_cli.errors import UsageError
-from dimred_cli.models.rules import check
-from dimred_cli.models.settings import Settings
+from dimred_cli.options.rules import check
+from dimred_cli.options.settings import Settings
 
 OPTIONS = {
     "--method bgplvm": {"method": "bgplvm"},

@@ -103,3 +103,8 @@ def test_pure_noise_is_not_passed_off_as_a_map(method, fit, table, finished):
     record = fit(table(np.random.default_rng(0).standard_normal((60, 100))), method=method).record
     assert any("pure noise" in note for note in record.notes)
     assert not any(note.startswith("warning") for note in finished.notes)
+
+
+def test_the_recipe_says_what_the_fit_did(finished):
+    assert finished.recipe["starts"] == ["pca"]
+    assert finished.recipe["main"].startswith("60 rows, up to 300 steps") and len(finished.trace) <= 300

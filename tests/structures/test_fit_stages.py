@@ -1,4 +1,4 @@
-"""The stages that only some tables reach: growth, torn starts, Newton steps, hidden layers and calibrated fills."""
+"""The stages that only some tables reach: growth, cut loops, Newton steps, hidden layers and calibrated fills."""
 
 from dataclasses import replace
 
@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.manifold import trustworthiness
 
-from dimred_cli.fitting import growth, newton
-from dimred_cli.fitting.local_regression import regress
+from dimred_cli.fitting import growth, recipe
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.fit import fit_model
-from dimred_cli.models.settings import Settings
+from dimred_cli.options.settings import Settings
+from dimred_cli.placing.local_regression import regress
 from dimred_cli.tables.rows import Rows
 
 
@@ -33,8 +33,9 @@ def test_a_large_table_grows_from_a_sample(options, fit, table, sheet, holed, mo
         errors.append(np.mean((data.blocks[0].values - data.blocks[0].values[sample][nearest]) ** 2))
         return found
 
-    for name, value in {"LARGE": 50, "SAMPLE": 30, "grow": grow}.items():
-        monkeypatch.setattr(growth, name, value)
+    monkeypatch.setattr(recipe, "LARGE", 50)
+    monkeypatch.setattr(recipe, "SAMPLE", 30)
+    monkeypatch.setattr(growth, "grow", grow)
     model = fit(table(holed(sheet[0][:60])), **options)
     assert model.record.positions.shape == model.record.start.shape == (60, 2)
     (left_at_the_nearest,) = errors
@@ -42,23 +43,23 @@ def test_a_large_table_grows_from_a_sample(options, fit, table, sheet, holed, mo
 
 
 @pytest.mark.parametrize("dims", [2, 4])
-def test_one_start_from_the_atlas_places_rows_as_well_as_five(dims, fit, table, holed, monkeypatch):
+def test_one_start_from_the_index_places_rows_as_well_as_five(dims, fit, table, holed, monkeypatch):
     rng = np.random.default_rng(0)
     values = waves(rng, rng.uniform(-1, 1, (2060, 2)), 6, noise=0.05, frequency=2)
-    monkeypatch.setattr(growth, "LARGE", 500)
+    monkeypatch.setattr(recipe, "LARGE", 500)
     model = fit(table(values[:2000]), dims=dims, init="auto", max_iters=36)
     new = table(np.vstack([values[2000:2050], holed(values[2050:], 0.3)]))
     errors = [
         np.nanmean((own.round_trip(new)[1].mean - new.values) ** 2)
-        for own in (model, replace(model, atlas=None))
+        for own in (model, replace(model, index=None))
     ]
-    assert model.atlas is not None and errors[0] < 1.1 * errors[1]
+    assert model.index is not None and errors[0] < 1.1 * errors[1]
     for row in (0, 59):
         assert_allclose(model.embed(new.take([row])).position, model.embed(new).position[[row]], atol=1e-6)
 
 
 def test_a_deep_model_grows_from_a_smaller_sample(fit, table, sheet, monkeypatch):
-    monkeypatch.setattr(growth, "DEEP_SAMPLE", 30)
+    monkeypatch.setattr(recipe, "DEEP_SAMPLE", 30)
     record = fit(table(sheet[0][:60]), method="deep").record
     assert len(np.unique(record.start, axis=0)) == 30 and len(np.unique(record.positions, axis=0)) == 60
     assert record.mse < 0.2 * sheet[0].var(0).mean()
@@ -74,7 +75,7 @@ def test_pixels_that_stay_bytes_give_the_same_answers_as_when_fitted(table, tmp_
     loaded = load_model(tmp_path / "model.joblib")
     latent = table(fitted.record.positions[:20] + 0.01)
     assert_allclose(loaded.reconstruct(latent).mean, fitted.reconstruct(latent).mean, atol=1e-3)
-    assert loaded.raw.dtype == np.uint8 and "values" not in vars(loaded.fit.data.blocks[0])
+    assert loaded.raw.dtype == np.uint8 and "values" not in vars(loaded.posterior.fit.data.blocks[0])
     new = table(values[300:])
     assert_allclose(loaded.embed(new).position, fitted.embed(new).position, atol=1e-3)
 
@@ -90,7 +91,7 @@ def test_newton_steps_climb_further_on_the_same_budget(fit, table, sheet, monkey
     rows = table(waves(np.random.default_rng(0), sheet[1][:60], 6))
     polished = fit(rows, kernel="rbf", max_iters=220).record
     assert len(polished.trace) == 220 and polished.stopped == "max-iters"
-    monkeypatch.setattr(newton, "applies", lambda fit: False)
+    monkeypatch.setattr(recipe, "NEWTON_WORK", 0)
     assert polished.log_likelihood > fit(rows, kernel="rbf", max_iters=220).record.log_likelihood + 50
 
 

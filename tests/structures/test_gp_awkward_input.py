@@ -70,7 +70,7 @@ def test_gaps_an_empty_row_and_an_empty_column(fit, table, sheet, holed):
     values = np.insert(np.c_[holed(sheet[0][:60]), np.full(60, np.nan)], 7, np.nan, axis=0)
     model = fit(table(values), max_iters=80)
     notes = " ".join(model.record.notes)
-    assert "empty columns c7" in notes and "rows 8" in notes and "gaps" in notes
+    assert "empty columns c7" in notes and "row 8" in notes and "gaps" in notes
     assert list(np.flatnonzero(np.isnan(model.record.positions).any(1))) == [7]
     assert_array_equal(model.training_values, values[:, :6])
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dimred_cli.tables.options import ReadOptions
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.read import open_table
 
 

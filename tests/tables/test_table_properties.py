@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from dimred_cli.errors import DimredError
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables import write
-from dimred_cli.tables.delimited import TextBlock
+from dimred_cli.tables.delimited import TextBatch
 from dimred_cli.tables.dialect import Dialect
 from dimred_cli.tables.notation import Notation
-from dimred_cli.tables.options import Expected, ReadOptions
 from dimred_cli.tables.read import open_table
+from dimred_cli.tables.roles import Expected
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=120)
 awkward = st.sampled_from(
@@ -65,7 +66,7 @@ cells = st.sampled_from(
 def test_a_block_is_parsed_as_its_cells_are_one_by_one(rows, delimiter, decimal, padded):
     records = [delimiter.join(row) + "\r\n" for row in [["t", "0"], *rows]]
     dialect, notation = Dialect(delimiter, padded or delimiter == " "), Notation(decimal, ("-9",))
-    block = TextBlock(records, np.arange(len(records)), 2, dialect, notation)
+    block = TextBatch(records, np.arange(len(records)), 2, dialect, notation)
     try:
         split = block.cells()
     except DimredError:

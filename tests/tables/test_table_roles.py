@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.tables import read
-from dimred_cli.tables.columns import resolve_columns
-from dimred_cli.tables.options import Expected
+from dimred_cli.tables.column_lists import resolve_columns
+from dimred_cli.tables.roles import Expected
 
 TABLE = "ID,x1,x2,when,Class,target,y\n007,1,2,2024-01-01,1,5,3\n008,4,5,2024-01-03,NA,6,6\n"
 MODEL = Expected(("a", "b"), label="label", carried=("label",), header=("label", "a", "b"))
@@ -84,8 +84,8 @@ def test_a_sample_is_seeded_and_keeps_the_order(table):
 def test_a_table_too_large_for_the_memory_is_refused(table, monkeypatch):
     monkeypatch.setattr(read, "CHECKED_FROM", 0)
     assert len(table(TABLE).rows()) == 2
-    monkeypatch.setattr(read, "free_memory", lambda: 40)
-    with pytest.raises(DimredError, match=r"2 rows × 3 columns need .*--sample"):
+    monkeypatch.setattr("dimred_cli.memory.free_memory", lambda: 40)
+    with pytest.raises(DimredError, match=r"2 rows × 3 columns needs .*--sample"):
         table(TABLE).rows()
     assert len(table(TABLE, sample=1).rows()) == 1
 
@@ -177,7 +177,7 @@ def test_letter_case_is_overlooked_where_one_column_can_be_meant(table, notes):
 
 
 def test_chunks_come_before_the_end_is_read(table, monkeypatch):
-    monkeypatch.setattr(read, "STREAM_BLOCK", 1)
+    monkeypatch.setattr(read, "STREAM_BATCH", 1)
     text = "label,a,b\n" + "".join(f'"row\n{i}",{i},0\n\n' for i in range(2000)) + "last,oops,0\n"
     seen = []
     with pytest.raises(DimredError, match="line 6002"):

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.tables.options import ReadOptions
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.read import open_table
 
 CLEAN = "name,größe,重さ,n\nAda,1.5,-20.25,3\nBo,2.5,1e-3,4\nCy,0.125,7,5\nDi,4,8.5,1\n"
@@ -176,7 +176,7 @@ def test_bad_input_names_the_cause_in_one_line(table, text, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"delimiter": "ab"}, {"decimal": ";"}, {"encoding": "nope"}, {"sheet": "1"}, {"sample": 0}],
+    [{"delimiter": "ab"}, {"decimal": ";"}, {"encoding": "nope"}, {"sheet": "1"}],
 )
 def test_wrong_options_are_usage_errors(table, options):
     with pytest.raises(UsageError, match=f"--{next(iter(options))}"):

@@ -1,20 +1,25 @@
 """What a solver is given, and what it gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from dimred_cli.gp.arrays import FLOAT32_NOISE, Array, Params, on_cpu
-from dimred_cli.gp.expression import Kernel
-from dimred_cli.gp.kernels import AMPLITUDES, latent_units
-from dimred_cli.gp.local import Cells
+from dimred_cli.gp.covariance import covariance, describe_kernel, latent_units, start_params
+from dimred_cli.gp.local import Local, StoredRows
 from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.predictors import Predictor
+from dimred_cli.kernels.catalog import AMPLITUDES
+from dimred_cli.kernels.expression import Kernel
+from dimred_cli.options.settings import Settings
+
+LEAST_FIRST_NOISE = 0.01
+NOISE_FLOOR = 2e-9  # of the data's variance: near the least at which float64 still factors a smooth kernel
 
 
 class Inputs(NamedTuple):
@@ -37,8 +42,8 @@ class Block:
         return self.values.shape
 
     @cached_property
-    def spread(self) -> np.ndarray:
-        """What the gaps add to the diagonal of E[YYᵀ]."""
+    def cell_variance(self) -> np.ndarray:
+        """Each row's variance summed over its gaps: what they add to the diagonal of E[YYᵀ]."""
         if self.gaps is None or self.gap_variance is None:
             return np.zeros(len(self.values))
         return self.gaps.sum(1) * self.gap_variance
@@ -76,8 +81,8 @@ class Block:
             self._sent[key] = jax.device_put(array.astype(dtype, copy=False))
         return self._sent[key]
 
-    def cells(self, dtype: np.dtype) -> Cells:
-        return Cells(self.on_device(dtype), np.zeros((), dtype), np.ones((), dtype))
+    def cells(self, dtype: np.dtype) -> StoredRows:
+        return StoredRows(self.on_device(dtype), np.zeros((), dtype), np.ones((), dtype))
 
     def __reduce__(self) -> tuple:
         return Block, (self.values, self.gaps, self.gap_variance)  # for a worker, without what is cached
@@ -104,8 +109,32 @@ class Solver(ABC):
     kernel: Kernel
     columns: int
 
-    kind: ClassVar[str]  # of its log-likelihood
+    jitter: float = field(default=0.0, kw_only=True)  # added to the diagonal of the matrix that is factored
+
+    saves_predictor: ClassVar[bool] = (
+        False  # by `predictor_state`, in place of computing it from the rows again
+    )
     fills_gaps: ClassVar[bool] = True  # false where the solver leaves gaps out of the likelihood itself
+
+    @classmethod
+    def build(cls, kernel: Kernel, block: Block, settings: Settings, jitter: float | None = None) -> Self:
+        """The solver of this view. ``jitter`` is that of a model that was saved or imported."""
+        return cls(kernel, block.shape[1])
+
+    def start(
+        self, settings: Settings, block: Block, inputs: np.ndarray, unit: float, rng: np.random.Generator
+    ) -> Params:
+        """The first parameters. ``unit`` is the deviation that the cells were divided by."""
+        values = block.values
+        noise = float(np.clip(block.nearest_variance, LEAST_FIRST_NOISE, 0.5))
+        total = float(np.einsum("nd,nd->", values, values, dtype=float) / values.size)
+        signal = max(total - noise, total / 2)
+        kernel = start_params(self.kernel, inputs.shape[1], bool(settings.ard), signal, unit**2)
+        return {"kernel": kernel, "noise": np.array(noise)}
+
+    @abstractmethod
+    def likelihood_kind(self, has_gaps: bool) -> str:
+        """What reports call its log-likelihood."""
 
     @property
     def is_random(self) -> bool:
@@ -121,6 +150,21 @@ class Solver(ABC):
 
     @abstractmethod
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Predictor: ...
+
+    def local_predictor(self, params: Params, inputs: Inputs, block: Block) -> Local:
+        """A predictor that reads only the nearest training rows, for a kernel that decays."""
+        units = self.units(params, inputs.mean.shape[1])
+        return Local(self.kernel, params, inputs.mean, block.cells(self.working_dtype(params)), units)
+
+    def screening_predictor(self, params: Params, inputs: Inputs, block: Block) -> Predictor | None:
+        """A cheaper stand-in for ``predictor`` that can compare a new row's starts, if one is needed."""
+        return None
+
+    def predictor_state(self, predictor: Any) -> Params:
+        raise NotImplementedError
+
+    def restored_predictor(self, params: Params, state: Params) -> Predictor:
+        raise NotImplementedError
 
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
         raise NotImplementedError
@@ -139,18 +183,39 @@ class Solver(ABC):
         """
         return bool(params["noise"] > 1e-14 * rows * _signal(params))
 
-    def shared_step(self, name: str) -> float:
-        """How freely an optimizer should move a parameter that all the cells inform, against 1/√cells."""
-        return 1.0
+    def working_dtype(self, params: Params) -> np.dtype:
+        """float32 while the noise keeps the covariance well conditioned, since that halves the cost; else float64."""
+        bounded = not any(leaf.type.is_linear for leaf in self.kernel.leaves)
+        return np.dtype("f4" if bounded and params["noise"] > FLOAT32_NOISE * _signal(params) else "f8")
+
+    def step_size(self, name: str, params: Params, rows: int, first: float) -> np.ndarray | float:
+        """The step size of one of its parameters: ``first`` times its rough posterior deviation."""
+        return first / np.sqrt(rows * self.columns)
+
+    def lower_bound(self, name: str) -> float | None:
+        """The lower bound of one of its parameters outside the kernel, or ``None`` if it has none."""
+        return NOISE_FLOOR if name == "noise" else None
+
+    def describe(self, params: Params, unit: float, scale: np.ndarray) -> dict[str, Any]:
+        """The parameters by name, for cells that were divided by ``unit``, and in all by ``scale``."""
+        noise = {"noise_variance": float(params["noise"] * unit**2)}
+        return describe_kernel(self.kernel, params["kernel"], unit**2) | noise
+
+    def covariance(
+        self, params: Params, first: np.ndarray, second: np.ndarray, scale: np.ndarray
+    ) -> np.ndarray:
+        """The covariance between two sets of points, averaged over the columns, in the data's units."""
+        return np.mean(scale**2) * np.asarray(covariance(self.kernel, params["kernel"], first, second))
 
 
 def _signal(params: Params) -> float:
-    """At least the kernel's variance, for a sum or a product."""
+    """An upper bound on the kernel's variance, whether it is a sum or a product."""
     amplitudes = [np.sum(leaf[name]) for leaf in params["kernel"] for name in AMPLITUDES if name in leaf]
     return float(max(1.0, sum(amplitudes), np.prod(amplitudes)))
 
 
-def working_dtype(params: Params) -> np.dtype:
-    """float32 halves the cost, and serves while the noise keeps the covariance well conditioned."""
-    bounded = all("variances" not in leaf for leaf in params["kernel"])
-    return np.dtype("f4" if bounded and params["noise"] > FLOAT32_NOISE * _signal(params) else "f8")
+def joined(blocks: Sequence[Block], columns: Sequence[np.ndarray]) -> np.ndarray:
+    """The views' cells as one table, given where each view's columns belong in it."""
+    if len(blocks) == 1:
+        return blocks[0].values
+    return np.hstack([block.values for block in blocks])[:, np.concatenate(columns).argsort()]

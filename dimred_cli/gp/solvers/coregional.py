@@ -6,19 +6,25 @@ Gaps are left out of the likelihood exactly.
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
 
+from dimred_cli.errors import DimredError
 from dimred_cli.gp.arrays import Array, Params, jitted, map_chunks
-from dimred_cli.gp.expression import Kernel
+from dimred_cli.gp.covariance import covariance, describe_kernel, diagonal, latent_units, start_params
 from dimred_cli.gp.gaussian import LOG_2PI, log_density
-from dimred_cli.gp.kernels import covariance, diagonal, latent_units
-from dimred_cli.gp.predictors import STATIC, Scorer
-from dimred_cli.gp.solvers.base import Block, Inputs, Solver, working_dtype
+from dimred_cli.gp.predictors import STATIC_FIELD, Scorer
+from dimred_cli.gp.solvers.base import Block, Inputs, Solver
 from dimred_cli.gp.solvers.exact import inverse_root
+from dimred_cli.kernels.expression import Kernel
+from dimred_cli.options.settings import Settings
+
+KRONECKER_WORK = 2e7  # gaps × cells
+MOST_CELLS = 8000  # without the Kronecker form
 
 
 def output_covariance(process: Params) -> Array:
@@ -65,12 +71,12 @@ def _kronecker_log_density(matrix: Array, outputs: Array, noise: Array, values: 
 
 @partial(jax.jit, static_argnums=0)
 def _cell_covariance(kernel: Kernel, params: Params, points: Array, observed: Array) -> Array:
-    """Of every cell, column by column. A gap gets a row of the identity, so that it tells nothing."""
+    """The covariance of all cells, column by column. A gap gets a row of the identity, so tells nothing."""
     dtype, rows = observed.dtype, len(points)
     matrix = jnp.diag(jnp.repeat(params["noise"].astype(dtype), rows))
     for process in params["processes"]:
-        own = covariance(kernel, process["kernel"], points.astype(dtype))
-        matrix += jnp.kron(output_covariance(process).astype(dtype), own)
+        part = covariance(kernel, process["kernel"], points.astype(dtype))
+        matrix += jnp.kron(output_covariance(process).astype(dtype), part)
     return matrix * observed * observed[:, None] + jnp.diag(1 - observed)
 
 
@@ -79,7 +85,7 @@ def _cell_covariance(kernel: Kernel, params: Params, points: Array, observed: Ar
 class Correlated:
     """Predicts a row's mean and its full covariance. ``factors`` are the Kronecker ones, or the cells' L⁻¹."""
 
-    kernel: Kernel = field(metadata=STATIC)
+    kernel: Kernel = field(metadata=STATIC_FIELD)
     params: Params
     points: Array
     factors: Params
@@ -156,8 +162,63 @@ class JointScorer:
 class Coregional(Solver):
     kronecker: bool = False
 
-    kind = "exact"
     fills_gaps = False
+
+    @classmethod
+    def build(cls, kernel: Kernel, block: Block, settings: Settings, jitter: float | None = None) -> Self:
+        gaps, cells = 0 if block.gaps is None else int(block.gaps.sum()), block.values.size
+        kronecker = (settings.processes or 1) == 1 and gaps * cells <= KRONECKER_WORK
+        if not kronecker and cells > MOST_CELLS:
+            raise DimredError(
+                f"--outputs {settings.outputs} takes at most {MOST_CELLS:,} cells here, and the table "
+                f"has {cells:,}; use --sample, or --outputs icm on a table with few gaps"
+            )
+        return cls(kernel, block.shape[1], kronecker)
+
+    def start(
+        self, settings: Settings, block: Block, inputs: np.ndarray, unit: float, rng: np.random.Generator
+    ) -> Params:
+        """Processes that share the leading principal loadings, with lengthscales a factor of 4 apart."""
+        count, rank, values = settings.processes or 1, settings.rank or 1, block.values
+        variances, axes = (array[..., ::-1] for array in np.linalg.eigh(values.T @ values / len(values)))
+        loadings = axes * np.sqrt(0.7 * variances.clip(0))
+        mixing = loadings[:, np.arange(rank) % self.columns] / count**0.5
+        processes = []
+        for number in range(count):
+            kernel = start_params(self.kernel, inputs.shape[1], bool(settings.ard), 1.0)
+            for leaf in kernel:
+                if "lengthscale" in leaf:
+                    leaf["lengthscale"] *= 4.0 ** (number - (count - 1) / 2)
+            process = {"kernel": kernel, "mixing": mixing + 0.1 * rng.standard_normal(mixing.shape)}
+            if settings.outputs != "slfm":
+                process["own_variance"] = np.full(self.columns, 0.1)
+            processes.append(process)
+        return {
+            "processes": processes,
+            "noise": np.full(self.columns, np.clip(block.nearest_variance, 0.1, 0.5)),
+        }
+
+    def likelihood_kind(self, has_gaps: bool) -> str:
+        return "exact"
+
+    def describe(self, params: Params, unit: float, scale: np.ndarray) -> dict[str, Any]:
+        entries, processes = {}, params["processes"]
+        for number, process in enumerate(processes, 1):
+            prefix = f"process{number}." if len(processes) > 1 else ""
+            for name, value in describe_kernel(self.kernel, process["kernel"], 1.0).items():
+                entries[prefix + name] = value
+        total = sum(output_covariance(process) for process in processes)
+        deviation = np.sqrt(np.diagonal(total)) + 1e-300
+        entries["noise_variance"] = (params["noise"] * scale**2).tolist()
+        entries["output_correlation"] = (total / deviation / deviation[:, None]).tolist()
+        return entries
+
+    def covariance(
+        self, params: Params, first: np.ndarray, second: np.ndarray, scale: np.ndarray
+    ) -> np.ndarray:
+        scales = [scale * np.sqrt(np.diagonal(output_covariance(process))) for process in params["processes"]]
+        parts = zip(params["processes"], scales, strict=True)
+        return np.sum([Solver.covariance(self, process, first, second, size) for process, size in parts], 0)
 
     def units(self, params: Params, dims: int) -> np.ndarray:
         return np.min([latent_units(self.kernel, p["kernel"], dims) for p in params["processes"]], axis=0)
@@ -170,14 +231,17 @@ class Coregional(Solver):
         ]
 
     def can_factor(self, params: Params, rows: int) -> bool:
-        return all(Solver.can_factor(self, own, rows * self.columns) for own in self._worst_cases(params))
+        return all(Solver.can_factor(self, part, rows * self.columns) for part in self._worst_cases(params))
 
     def dense_work(self, arrays: Params) -> float:
         return len(arrays["values"]) ** 3
 
-    def shared_step(self, name: str) -> float:
+    def step_size(self, name: str, params: Params, rows: int, first: float) -> np.ndarray | float:
         by_one_column = name in ("mixing", "own_variance", "noise")
-        return self.columns**0.5 if by_one_column else 1.0
+        return super().step_size(name, params, rows, first * (self.columns**0.5 if by_one_column else 1.0))
+
+    def lower_bound(self, name: str) -> float | None:
+        return 0.0 if name == "own_variance" else super().lower_bound(name)
 
     def prepare(
         self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator | None
@@ -185,7 +249,7 @@ class Coregional(Solver):
         gaps = np.zeros(block.values.shape, bool) if block.gaps is None else block.gaps
         if self.kronecker:
             return {"values": np.where(gaps, 0.0, block.values), "gaps": np.nonzero(gaps)}
-        dtype = np.result_type(*map(working_dtype, self._worst_cases(params)))
+        dtype = np.result_type(*map(self.working_dtype, self._worst_cases(params)))
         return {
             "values": np.where(gaps, 0, block.values).T.ravel().astype(dtype),
             "observed": ~gaps.T.ravel(),

@@ -10,9 +10,13 @@ from scipy.linalg import blas, lapack
 from dimred_cli.errors import DimredError
 from dimred_cli.gp.arrays import Array, Params, on_cpu
 from dimred_cli.gp.gaussian import log_density, lower_inverse
+from dimred_cli.gp.local import Local
 from dimred_cli.gp.predictors import Basis, noisy_covariance
-from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver, working_dtype
+from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver
 from dimred_cli.gp.threads import threads_for
+from dimred_cli.kernels.expression import is_local
+
+SCREENED_ROWS = 400  # past this a predicted variance, which costs rows², is too dear to try every start with
 
 _covariance = jax.jit(noisy_covariance, static_argnums=0)
 
@@ -47,18 +51,26 @@ def _solved(root: Array, values: np.ndarray) -> Array:
 
 @dataclass(frozen=True)
 class Exact(Solver):
-    kind = "exact"
+    def likelihood_kind(self, has_gaps: bool) -> str:
+        return "bound" if has_gaps else "exact"
+
+    def screening_predictor(self, params: Params, inputs: Inputs, block: Block) -> Local | None:
+        wanted = is_local(self.kernel) and len(inputs.mean) > SCREENED_ROWS
+        return self.local_predictor(params, inputs, block) if wanted else None
 
     def dense_work(self, arrays: Params) -> float:
         rows, columns = arrays["values"].shape
         return rows**2 * (rows + 3 * columns)
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
-        return {"values": block.factor.astype(working_dtype(params)), "spread": block.spread}
+        return {
+            "values": block.factor.astype(self.working_dtype(params)),
+            "cell_variance": block.cell_variance,
+        }
 
     def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
         matrix = noisy_covariance(self.kernel, params, inputs.mean.astype(arrays["values"].dtype))
-        return log_density(matrix, arrays["values"], arrays["spread"], self.columns)
+        return log_density(matrix, arrays["values"], arrays["cell_variance"], self.columns)
 
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
         root = inverse_root(_covariance(self.kernel, params, inputs.mean))

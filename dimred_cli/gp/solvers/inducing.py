@@ -1,8 +1,9 @@
 """Titsias's collapsed bound on M inducing points, for points or Gaussian inputs. O(rows M²) time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +11,28 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from dimred_cli.gp import expectations
-from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.arrays import Array, Params, to_host
+from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.gaussian import LOG_2PI
-from dimred_cli.gp.kernels import covariance
 from dimred_cli.gp.predictors import Basis
 from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver
+from dimred_cli.kernels.expression import Kernel
+from dimred_cli.options.declare import BAYESIAN_METHODS
+from dimred_cli.options.settings import Settings
 
 JITTER = 1e-8
 DRAWS = 8
 CHUNK_CELLS = 2**20
+
+
+def _kmeans_plus_plus(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """``count`` of the points, each drawn by its squared distance from those before (k-means++)."""
+    chosen, squared = [], np.ones(len(points))
+    for _ in range(count):
+        chosen.append(points[rng.choice(len(points), p=squared / squared.sum())])
+        apart = ((points - chosen[-1]) ** 2).sum(1) + 1e-300
+        squared = apart if len(chosen) == 1 else np.minimum(squared, apart)
+    return np.array(chosen)
 
 
 @dataclass(frozen=True)
@@ -31,10 +45,36 @@ class Inducing(Solver):
     """
 
     uncertain: bool = False  # whether the inputs are Gaussians
-    jitter: float = JITTER
+    jitter: float = field(default=JITTER, kw_only=True)
     relative_jitter: float = 0.0  # more of it, as a share of the kernel's variance
 
-    kind = "bound"
+    saves_predictor = True
+
+    @classmethod
+    def build(cls, kernel: Kernel, block: Block, settings: Settings, jitter: float | None = None) -> Self:
+        uncertain = settings.method in BAYESIAN_METHODS
+        return cls(kernel, block.shape[1], uncertain, jitter=JITTER if jitter is None else jitter)
+
+    def start(
+        self, settings: Settings, block: Block, inputs: np.ndarray, unit: float, rng: np.random.Generator
+    ) -> Params:
+        inducing = _kmeans_plus_plus(inputs, int(settings.inducing or 0), rng)
+        return super().start(settings, block, inputs, unit, rng) | {"inducing": inducing}
+
+    def step_size(self, name: str, params: Params, rows: int, first: float) -> np.ndarray | float:
+        if name != "inducing":
+            return super().step_size(name, params, rows, first)
+        count, dims = params["inducing"].shape
+        return first * self.units(params, dims).clip(max=10) / np.sqrt(self.columns * rows / count)
+
+    def likelihood_kind(self, has_gaps: bool) -> str:
+        return "bound"
+
+    def predictor_state(self, predictor: Basis) -> Params:
+        return to_host({"whitener": predictor.whitener, "weights": predictor.weights})
+
+    def restored_predictor(self, params: Params, state: Params) -> Basis:
+        return Basis(self.kernel, params, params["inducing"], **state)
 
     @property
     def is_random(self) -> bool:
@@ -46,7 +86,11 @@ class Inducing(Solver):
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         values = block.factor.astype(float, copy=False)
         arrays = {"values": values, "total": np.einsum("nd,nd->", values, values)}
-        return arrays | self.draw(inputs, rng) | ({} if block.gaps is None else {"spread": block.spread})
+        return (
+            arrays
+            | self.draw(inputs, rng)
+            | ({} if block.gaps is None else {"cell_variance": block.cell_variance})
+        )
 
     def draw(self, inputs: Inputs, rng: np.random.Generator) -> Params:
         if not self.is_random:
@@ -107,9 +151,9 @@ class Inducing(Solver):
         whitener = solve_triangular(factor, root, lower=True)
         explained = ((whitener @ (first.T @ arrays["values"])) ** 2).sum()
         total = arrays["total"]
-        if "spread" in arrays:
-            explained += arrays["spread"] @ ((first @ whitener.T) ** 2).sum(1)
-            total += arrays["spread"].sum()
+        if "cell_variance" in arrays:
+            explained += arrays["cell_variance"] @ ((first @ whitener.T) ** 2).sum(1)
+            total += arrays["cell_variance"].sum()
         volume = (
             len(first) * (LOG_2PI + jnp.log(noise))
             + 2 * jnp.log(factor.diagonal()).sum()

@@ -12,13 +12,13 @@ import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.sparse import csr_array
 
-from dimred_cli.gp.arrays import Array, Params, batch, map_chunks, stack_chunks
-from dimred_cli.gp.expression import Kernel
+from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks, stack_chunks
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.local import LOCAL_ROWS, Local
 from dimred_cli.gp.nearest import compact_groups, earlier_neighbors
 from dimred_cli.gp.predictors import noisy_covariance
-from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver, working_dtype
+from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver
+from dimred_cli.kernels.expression import Kernel
 
 CHUNK = 32  # sets
 GROUP, EARLIER = 12, 36
@@ -63,9 +63,9 @@ def chain_log_density(
     def forward(params: Params, points: Array, grams: Array, sets: Array) -> tuple[Array, tuple]:
         # Each chunk's gradient is taken while the chunk is in cache, so nothing of size m² is kept.
         def chunk(arrays: tuple[Array, Array, Array]) -> tuple:
-            own_points, own_sets, own_grams = arrays
-            matrix, pull = jax.vjp(lambda p, x: _set_covariance(kernel, p, x, own_sets), params, own_points)
-            value, slope, gram_slope = _conditionals(matrix, own_grams, columns, group)
+            set_points, members, set_gram = arrays
+            matrix, pull = jax.vjp(lambda p, x: _set_covariance(kernel, p, x, members), params, set_points)
+            value, slope, gram_slope = _conditionals(matrix, set_gram, columns, group)
             return value, *pull(slope), gram_slope
 
         value, by_params, *others = jax.lax.map(chunk, (points, sets, grams))
@@ -81,15 +81,17 @@ def chain_log_density(
 
 
 @jax.jit
-def set_grams(values: Array, spread: Array, sets: Array) -> Array:
+def set_grams(values: Array, cell_variance: Array, sets: Array) -> Array:
     """E[Y_S Y_Sᵀ] for each set S of (chunks, rows, m)."""
 
-    def gram(own: Array) -> Array:
-        cells = jnp.where(own[:, None] >= 0, values[own], 0)
-        return cells @ cells.T + jnp.diag(jnp.where(own >= 0, spread[own], 0).astype(values.dtype))
+    def gram(members: Array) -> Array:
+        cells = jnp.where(members[:, None] >= 0, values[members], 0)
+        return cells @ cells.T + jnp.diag(
+            jnp.where(members >= 0, cell_variance[members], 0).astype(values.dtype)
+        )
 
     flat = jax.lax.map(
-        gram, sets.reshape(-1, sets.shape[-1]), batch_size=batch(4 if values.shape[1] > 64 else CHUNK)
+        gram, sets.reshape(-1, sets.shape[-1]), batch_size=batch_size(4 if values.shape[1] > 64 else CHUNK)
     )
     return flat.reshape(*sets.shape, -1)
 
@@ -104,7 +106,8 @@ class Neighbors(Solver):
     earlier: int = EARLIER
     group: int = GROUP
 
-    kind = "neighbors"
+    def likelihood_kind(self, has_gaps: bool) -> str:
+        return "neighbors"
 
     @property
     def is_random(self) -> bool:
@@ -113,9 +116,9 @@ class Neighbors(Solver):
     def can_factor(self, params: Params, rows: int) -> bool:
         return super().can_factor(params, 4 * LOCAL_ROWS)
 
-    def shared_step(self, name: str) -> float:
-        """Rounds are short, and a lengthscale that outruns the positions fits the noise."""
-        return 0.3
+    def step_size(self, name: str, params: Params, rows: int, first: float) -> np.ndarray | float:
+        # Rounds are short, and a lengthscale that outruns the positions fits the noise.
+        return super().step_size(name, params, rows, first * 0.3)
 
     def _sets(self, params: Params, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         scaled = points / self.units(params, points.shape[1])
@@ -123,9 +126,9 @@ class Neighbors(Solver):
         return np.hstack([earlier_neighbors(scaled, groups, min(self.earlier, len(points))), groups])
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
-        sets = stack_chunks(self._sets(params, inputs.mean, rng), batch(CHUNK), fill=-1).astype(np.int32)
-        values = block.on_device(working_dtype(params), factored=True)
-        return {"sets": sets, "grams": set_grams(values, block.spread, sets)}
+        sets = stack_chunks(self._sets(params, inputs.mean, rng), batch_size(CHUNK), fill=-1).astype(np.int32)
+        values = block.on_device(self.working_dtype(params), factored=True)
+        return {"sets": sets, "grams": set_grams(values, block.cell_variance, sets)}
 
     def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
         return chain_log_density(
@@ -135,7 +138,7 @@ class Neighbors(Solver):
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
         sets = self._sets(params, inputs.mean, rng)
         entries = map_chunks(
-            partial(_innovations, self.kernel, self.group, params), batch(CHUNK), inputs.mean[sets], sets
+            partial(_innovations, self.kernel, self.group, params), batch_size(CHUNK), inputs.mean[sets], sets
         )
         real = sets[:, -self.group :] >= 0
         entries = entries[real].astype(block.values.dtype)
@@ -145,5 +148,4 @@ class Neighbors(Solver):
         return Precision(lambda values: root.T @ (root @ values), (root * root).sum(0))
 
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Local:
-        units = self.units(params, inputs.mean.shape[1])
-        return Local(self.kernel, params, inputs.mean, block.cells(working_dtype(params)), units)
+        return self.local_predictor(params, inputs, block)

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimred_cli.errors import DimredError, UsageError, suggest
-from dimred_cli.models.base import Model, latent_names
-from dimred_cli.tables.columns import resolve_columns
+from dimred_cli.columns.classes import holds_classes
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.models.base import Model
+from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
+from dimred_cli.wording import suggest
 
 # Okabe and Ito's colors, then four that stay as far apart under simulated color blindness of each type.
 PALETTE = (
@@ -18,7 +20,7 @@ PALETTE = (
 )
 MARKERS = ("o", "^", "s")  # past ten classes the colors repeat and the shape tells them apart
 NEUTRAL = "#A9AFB8"
-MOST_CLASSES = len(PALETTE) * len(MARKERS)
+MOST_COLORED = len(PALETTE) * len(MARKERS)
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,6 @@ def plain(text: str, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most - most // 2 - 1) :]}"
 
 
-def training_text(model: Model) -> Rows:
-    """The carried columns of the training rows, with their positions as the values."""
-    record = model.record
-    return Rows(record.positions, latent_names(model.dims), record.carried, notation=record.notation)
-
-
 def series_columns(model: Model) -> tuple[str | None, str | None]:
     """The names of the sequence and time columns, which the settings may give by position."""
     record = model.record
@@ -70,11 +66,11 @@ def choose_coloring(
     new: Rows | None = None,
     column: str | None = None,
     scale: str | None = None,
-    most: int = MOST_CLASSES,
+    most: int = MOST_COLORED,
 ) -> Coloring:
-    """By ``column``, else by the label, the sequence or the time, whichever the model has."""
+    """The rows' colors: by ``column``, else by the label, the sequence or the time."""
     record = model.record
-    sources = [training_text(model), *([] if new is None else [new])]
+    sources = [model.record.carried_rows, *([] if new is None else [new])]
     sequence, time = series_columns(model)
     grouping = (record.label, None if new is None else new.label, sequence)
     known = [name for rows in sources for name in rows.carried]
@@ -106,11 +102,11 @@ def choose_coloring(
 def _of_text(sources: list[Rows], column: str, scale: str | None, most: int, grouping: bool) -> Coloring:
     cells = np.concatenate([rows.carried[column] for rows in sources])
     gaps = np.concatenate([rows.gaps(column) for rows in sources])
-    distinct = set(cells[~gaps])
-    few = len(distinct) <= (MOST_CLASSES if grouping else len(PALETTE))
-    if distinct and (scale == "continuous" or (scale is None and not few)):
+    classes = holds_classes(replace(sources[0], carried={column: cells}), column, is_label=grouping)
+    dates = bool(re.match(r"\s*\d{4}-\d\d", "".join(cells[~gaps][:1])))
+    many_dates = dates and len(set(cells)) > len(PALETTE)
+    if not gaps.all() and (scale == "continuous" or (scale is None and (many_dates or not classes))):
         try:
-            dates = bool(re.match(r"\s*\d{4}-\d\d", cells[~gaps][0]))
             return Coloring(np.concatenate([rows.numbers(column) for rows in sources]), column, dates=dates)
         except DimredError:
             if scale == "continuous":
@@ -132,6 +128,6 @@ def _of_classes(title: str, cells: np.ndarray, gaps: np.ndarray, most: int) -> C
 
 
 def _natural_order(name: str) -> list[str | float]:
-    """So that "stage 2" precedes "stage 10", and -2 precedes -1."""
+    """A sort key under which "stage 2" precedes "stage 10", and -2 precedes -1."""
     parts = re.split(r"(^-?\d+\.?\d*|\d+)", name.casefold())
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from dimred_cli.errors import UsageError
 from dimred_cli.models.base import Model
-from dimred_cli.report.plots.coloring import PALETTE, plain, training_text
+from dimred_cli.report.plots.coloring import PALETTE, plain
 from dimred_cli.report.plots.images import image_shape, mosaic, value_range
 from dimred_cli.report.plots.key import Entries
 from dimred_cli.report.plots.plane import grid_points, lift, placed_rows, shown_axes
@@ -24,14 +24,16 @@ MOST_CELLS = 40_000
 
 
 def reconstruction(models: Named, data: Rows | None, options: PlotOptions) -> Figure:
-    """Without ``data``, the training rows from their fitted positions."""
+    """Rows beside their reconstructions; without ``data``, the training rows from their fitted positions."""
     rows = _training_rows([model for _, model in models]) if data is None else data
     shape = image_shape(rows.columns, options.image_shape)
     if shape and (options.count or 0) > MOST_IMAGES:
         raise UsageError(f"--count can be at most {MOST_IMAGES} for images")
     chosen = pick_rows(rows, options.count or (IMAGES if shape else POINTS))
     if data is None:
-        decoded = {name: model.reconstruct(training_text(model).take(chosen)).mean for name, model in models}
+        decoded = {
+            name: model.reconstruct(model.record.carried_rows.take(chosen)).mean for name, model in models
+        }
     else:
         decoded = {name: round_trip(model, data, chosen)[1] for name, model in models}
     return side_by_side(rows.take(chosen), decoded, shape, training=data is None)
@@ -110,7 +112,7 @@ def _in_space(frame: Any, rows: Rows, mean: np.ndarray, everything: np.ndarray) 
 
 
 def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.ndarray) -> Entries:
-    """Columns of unlike size or offset would each be a speck, so those are standardized."""
+    """Draw each reconstructed cell against its value. Columns of unlike size are standardized."""
     shown = np.ma.masked_invalid(everything)
     spread = shown.std(axis=0).filled(0)
     varied = spread > 1e-9 * spread.max()

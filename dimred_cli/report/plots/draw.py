@@ -9,14 +9,14 @@ from matplotlib.figure import Figure
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model
-from dimred_cli.models.settings import LINEAR_METHODS
+from dimred_cli.options.declare import LINEAR_METHODS
 from dimred_cli.report.plots import decoded, diagnostics, maps
 from dimred_cli.report.plots.coloring import choose_coloring, plain
 from dimred_cli.report.plots.images import image_shape
 from dimred_cli.report.plots.request import KINDS, MOST_PIXELS, PlotOptions, file_format
 from dimred_cli.report.plots.style import DPI, Named, render, styled
 from dimred_cli.tables.rows import Rows
-from dimred_cli.tables.source import listed
+from dimred_cli.wording import listed
 
 _DRAWERS: dict[str, Callable[..., Figure]] = {
     "latent": maps.latent,
@@ -76,12 +76,7 @@ def draw(kind: str, models: Named, data: Rows | None, options: PlotOptions) -> F
 
 
 def write_plot(
-    path: Path,
-    kind: str,
-    models: Named,
-    data: Rows | None,
-    options: PlotOptions,
-    say: Callable[[str], None],
+    path: Path, kind: str, models: Named, data: Rows | None, options: PlotOptions, say: Callable[[str], None]
 ) -> None:
     dpi = options.dpi or DPI
     with styled():

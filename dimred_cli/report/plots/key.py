@@ -38,7 +38,7 @@ def row_colors(coloring: Coloring) -> np.ndarray:
 
 
 def row_shapes(coloring: Coloring) -> np.ndarray:
-    """Indices into ``MARKERS``."""
+    """Each row's marker, as an index into ``MARKERS``."""
     codes = np.zeros(len(coloring.values)) if coloring.continuous else np.nan_to_num(coloring.values)
     return codes.astype(int) // len(PALETTE)
 

@@ -8,14 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from dimred_cli.models.base import Model
-from dimred_cli.report.plots.coloring import (
-    MARKERS,
-    PALETTE,
-    Coloring,
-    choose_coloring,
-    plain,
-    training_text,
-)
+from dimred_cli.report.plots.coloring import MARKERS, PALETTE, Coloring, choose_coloring, plain
 from dimred_cli.report.plots.key import add_key, class_tags, row_colors, row_shapes
 from dimred_cli.report.plots.plane import Plane, project, sequence_paths, shown_axes, uncertainty
 from dimred_cli.report.plots.request import PlotOptions
@@ -67,7 +60,7 @@ def init(models: Named, data: None, options: PlotOptions) -> Figure:
 def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new: Rows | None) -> None:
     trained = len(model.record.positions)
     points, colors = plane.points, row_colors(coloring)
-    paths = sequence_paths(model, training_text(model))
+    paths = sequence_paths(model, model.record.carried_rows)
     paths += [] if new is None else [trained + path for path in sequence_paths(model, new)]
     if paths:
         steps = np.concatenate([np.column_stack([path[:-1], path[1:]]) for path in paths])
@@ -116,7 +109,7 @@ def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new:
 
 
 def _name_regions(frame: Axes, plane: Plane, coloring: Coloring) -> None:
-    """So that color is not the only clue, name each class where it has a dense region to itself."""
+    """Name each class where it has a dense region to itself, so that color is not the only clue."""
     rows = plane.sample(2000)
     unit = plane.points[rows] / np.ptp(plane.limits, axis=1)
     codes = coloring.values[rows]
@@ -126,11 +119,11 @@ def _name_regions(frame: Axes, plane: Plane, coloring: Coloring) -> None:
         if len(members) < 20:  # the name would hide too much of so small a class
             continue
         nearness = np.exp(-((unit[members, None] - unit) ** 2).sum(axis=-1) / (2 * 0.04**2))
-        own = nearness[:, members].sum(axis=1)
-        best = np.argmax(2 * own - nearness.sum(axis=1))
+        members_near = nearness[:, members].sum(axis=1)
+        best = np.argmax(2 * members_near - nearness.sum(axis=1))
         spot = unit[members[best]]
         crowded = any((abs(spot - other) < (0.03 + 0.015 * len(name), 0.04)).all() for other in taken)
-        if own[best] > 0.6 * nearness[best].sum() and not crowded:
+        if members_near[best] > 0.6 * nearness[best].sum() and not crowded:
             taken.append(spot)
             badge = {"boxstyle": "round,pad=0.25", "fc": "#FFFFFFE6", "ec": PALETTE[code % len(PALETTE)]}
             x, y = plane.points[rows[members[best]]]

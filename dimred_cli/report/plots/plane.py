@@ -7,8 +7,8 @@ import numpy as np
 from dimred_cli.errors import UsageError
 from dimred_cli.evaluation.results import relevance_shares
 from dimred_cli.models.base import Model
-from dimred_cli.models.settings import LINEAR_METHODS
-from dimred_cli.report.plots.coloring import Coloring, series_columns, training_text
+from dimred_cli.options.declare import LINEAR_METHODS
+from dimred_cli.report.plots.coloring import Coloring, series_columns
 from dimred_cli.tables.rows import Rows
 
 CELLS_PER_CALL = 8_000_000  # of decoded rows, so that a wide table's grid is never in memory at once
@@ -35,7 +35,7 @@ class Plane:
 
 
 def shown_axes(model: Model, chosen: tuple[int, ...] | None = None) -> tuple[int, ...]:
-    """0-based: the ``chosen`` dimensions, else the two that matter most over all views, in order."""
+    """The dimensions to show, from 0: those ``chosen``, else the two that matter most over all views."""
     if chosen:
         if max(chosen) > model.dims:
             raise UsageError(f"--axes asks for z{max(chosen)}, but the model ends at z{model.dims}")
@@ -75,7 +75,7 @@ def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring, sq
 
 def placed_rows(model: Model) -> Rows:
     """The training rows that have a position."""
-    rows = training_text(model)
+    rows = model.record.carried_rows
     return rows.take(np.flatnonzero(np.isfinite(rows.values).all(axis=1)))
 
 
@@ -109,11 +109,10 @@ def uncertainty(model: Model, plane: Plane) -> np.ndarray | None:
     The predictive deviation (root mean square over the columns) at the cell centers of a grid that fills the
     plane's limits, bottom row first. ``None`` for the linear methods, where it is the same everywhere.
     """
-    settings = model.record.settings
-    if settings.method in LINEAR_METHODS:
+    if model.record.settings.method in LINEAR_METHODS:
         return None
     # The exact solver pays rows² for each point.
-    side = 32 if settings.solver == "exact" and len(model.record.positions) > 2000 else 64
+    side = 32 if model.dense_rows > 2000 else 64
     grid = lift(model, plane.axes, grid_points(plane.limits[: len(plane.axes)], side))
     step = max(1, CELLS_PER_CALL // len(model.record.columns))
     parts = []

@@ -60,14 +60,14 @@ _UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationD
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Starts from matplotlib's defaults, since a user's own settings may send all text through TeX."""
+    """Apply our style over matplotlib's defaults, since a user's settings may send all text through TeX."""
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each character, at every measurement
         yield
 
 
 def render(figure: Figure, file: BinaryIO, file_format: str, dpi: int = DPI, trim: bool = True) -> None:
-    """``trim`` cuts off the blank edge that a frame of fixed proportions leaves."""
+    """Write the figure. ``trim`` cuts off the blank edge that a frame of fixed proportions leaves."""
     edge = "tight" if trim else None
     figure.savefig(file, format=file_format, dpi=dpi, bbox_inches=edge, metadata=_UNDATED.get(file_format))
 
@@ -95,7 +95,7 @@ def describe(model: Model) -> str:
 
 
 def mark(color: str, marker: str = "o") -> Line2D:
-    """For a legend."""
+    """A marker for a legend."""
     return Line2D([], [], color=color, marker=marker, markersize=7, linestyle="")
 
 

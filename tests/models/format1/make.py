@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from dimred_cli import GPLVM, PCA
-from dimred_cli.fitting import growth
+from dimred_cli.fitting import recipe
 
 random = np.random.default_rng(0)
 angles = random.uniform(-1, 1, (33, 2)) @ random.normal(size=(2, 4)) + 1
@@ -23,7 +23,7 @@ estimators = {method: PCA(method=method, scale=True) for method in ("pca", "ppca
 expected = {}
 for name, estimator in estimators.items():
     if name == "large":
-        growth.LARGE = 20  # so that it has an atlas
+        recipe.LARGE = 20  # so that it has an index of reconstructions
     estimator.fit(train, np.arange(30) % 3).save(Path(__file__).with_name(f"{name}.joblib"))
     mean, std = estimator.inverse_transform(latent, return_std=True)
     outputs = {"mean": mean, "std": std, "positions": estimator.transform(new)}

@@ -1,0 +1,198 @@
+"""The work of ``dimred compare``: gather the models' outcomes, rank them, and keep what was asked for."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dimred_cli.cli.common import Given, Running
+from dimred_cli.cli.compare_options import CompareOptions
+from dimred_cli.cli.sources import advise_on_scale, data_origin, expected_like, is_model, load_models, opened
+from dimred_cli.cli.streams import Say, check_outputs, notes, print_result, tell
+from dimred_cli.cli.workers import workers
+from dimred_cli.columns.classes import holds_classes
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.evaluation import ranking, results, splits
+from dimred_cli.evaluation.comparison import Experiment, Outcome, fit_and_score, gather, score_saved
+from dimred_cli.interrupts import INTERRUPTED, aborting
+from dimred_cli.models.base import expected_by
+from dimred_cli.models.file import save_model
+from dimred_cli.monitor import Monitor
+from dimred_cli.options.declare import LINEAR_METHODS
+from dimred_cli.options.grid import Grid, candidates, file_names
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.options.settings import SETTINGS, Settings
+from dimred_cli.report.plots.images import image_shape
+from dimred_cli.report.progress import showing_progress
+from dimred_cli.tables.column_lists import resolve_columns
+from dimred_cli.tables.rows import Rows
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """``descriptions`` and ``outcomes`` have an entry for each model; taking an outcome does its work."""
+
+    descriptions: list[dict[str, Any]]
+    outcomes: Iterator[Outcome]
+    rows: Rows
+    scored_on: str
+    files: list[str]
+
+
+class Request(NamedTuple):
+    paths: list[str]
+    grid: Grid
+    options: CompareOptions
+    reading: ReadOptions
+    running: Running
+    given: Given
+
+
+def run_comparison(request: Request, form: str, arguments: list[str]) -> int:
+    """Score, rank, print and save the models, and return the exit status."""
+    paths, options, running = request.paths, request.options, request.running
+    say = notes(running.quiet)
+    prepare = _saved if len(paths) > 1 or any(map(is_model, paths)) else _unfitted
+    monitor = Monitor()
+    with workers(running):
+        comparison = prepare(request, say, monitor)
+        image_shape(comparison.rows.columns, options.image_shape)  # a wrong one is refused before any fitting
+        with showing_progress(monitor, not running.quiet), aborting(monitor):
+            outcomes = gather(comparison.outcomes, comparison.descriptions, monitor)
+    interrupted = monitor.interrupted
+
+    scored = [outcome.scored(comparison.scored_on) for outcome in outcomes]
+    key = options.rank_by or ranking.default_key(scored)
+    all_failed = all(result["error"] for result in scored)
+    obstacle = None if all_failed else ranking.obstacle(scored, key)
+    if obstacle:
+        asked, key = key, ranking.default_key(scored)
+        tell(f"error: ranked by {key}, not {asked}: {obstacle}")
+    for index, (result, outcome) in enumerate(zip(scored, outcomes, strict=True)):
+        result |= {"ranked_by": key, "standard_error": outcome.standard_error(key), "file": None}
+        if comparison.files and outcome.model is not None:
+            result["file"] = comparison.files[index]
+            if options.save_dir:
+                save_model(outcome.model, result["file"])
+        for note in outcome.notes:
+            say(f"{result['name']}: {note}")
+        if result["error"] and not interrupted:
+            tell(f"error: {result['name']} failed: {result['error']}")
+
+    order = ranking.order(scored, key)
+    ranked = [scored[i] for i in order]
+    models = [outcomes[i].model for i in order]
+    try:
+        if options.save_best and models[0] is not None and not (interrupted or obstacle):
+            save_model(models[0], options.save_best)
+            say(f"saved {ranked[0]['name']} as {options.save_best}")
+        if options.report and not (interrupted or all_failed):
+            from dimred_cli.report.html import write_report
+
+            command = shlex.join(["dimred", *arguments])
+            write_report(options.report, ranked, models, comparison.rows, command, key, options.image_shape)
+    finally:
+        print_result(ranked, form, options.output)
+    if interrupted:
+        return INTERRUPTED
+    return 1 if obstacle or any(result["error"] for result in ranked) else 0
+
+
+def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
+    paths, grid, options, reading, running, given = request
+    if strays := [path for path in paths if Path(path).exists() and not is_model(path)]:
+        raise UsageError(
+            f"{strays[0]} is not a model; give one table or saved models, and the rows to score as --test"
+        )
+    fitting = {*SETTINGS, "folds", "save_dir", "columns", "data"} - {"seed", "device"}
+    Given(given | {"models"} if grid.models else given).refuse(
+        [*sorted(fitting), "models"], "does not apply to saved models, which are scored as they are"
+    )
+    if options.test is None:
+        raise UsageError("saved models need rows to be scored on: give --test DATA")
+    origin = data_origin(options.test, running, reading)
+    saved = dict(zip(paths, load_models(paths, grid.shared.get("device"), running, say), strict=True))
+    models = list(saved.values())
+    for path, model in saved.items():
+        if different := set(model.record.columns) ^ set(models[0].record.columns):
+            raise DimredError(
+                f"{paths[0]} and {path} cannot be compared: only one models column {min(different)!r}"
+            )
+    descriptions = [results.fitted(model, path) for path, model in saved.items()]
+    obstacle = ranking.obstacle(descriptions, "log_likelihood")
+    if obstacle and options.rank_by == "log_likelihood":
+        raise UsageError(f"cannot --rank-by log_likelihood: {obstacle}")
+    check_outputs(options.files, [*paths, origin, running.config])
+    with opened(origin, reading, say) as table:
+        rows = table.matched(expected_by(models, reading.label))
+    return Comparison(descriptions, score_saved(saved, rows, reading.seed, monitor), rows, "test", [*saved])
+
+
+def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
+    paths, grid, options, reading, running, _ = request
+    named = candidates(grid)
+    settings = list(named.values())
+    origin = data_origin(paths[0] if paths else None, running, reading, options.test)
+    if origin == options.test == "-":
+        raise UsageError("only one of the data and --test can be standard input")
+    if options.rank_by == "log_likelihood" and len({s.method in LINEAR_METHODS for s in settings}) > 1:
+        raise UsageError("PCA's log_likelihood is of another kind than a GP's; --rank-by test_log_likelihood")
+    files = _model_files(options.save_dir, list(named)) if options.save_dir else []
+    inputs = [origin, options.test, running.config, *(s.init for s in settings)]
+    check_outputs([*options.files, *files], inputs)
+
+    side = tuple(dict.fromkeys(spec for s in settings for spec in s.side_columns))
+    with opened(origin, reading, say, side) as table:
+        rows = table.rows()
+    if not any(s.scale for s in settings):
+        advise_on_scale(rows, say)
+    classes = rows.label is not None and holds_classes(rows, rows.label, is_label=True)
+    if options.rank_by in ("neighbor_accuracy", "purity") and not classes:
+        raise UsageError(
+            f"--rank-by {options.rank_by} needs labels that are classes; name their column with --label"
+        )
+    keeps = any((options.save_dir, options.save_best, options.report))
+    experiment = Experiment(rows, [None], None, reading.seed, keeps)
+    if options.test is not None:
+        # Column choices were made on the training table, and the test rows are matched to the result.
+        reading = replace(reading, sample=None, columns=None, exclude=None, keep=(), label=None)
+        with opened(options.test, reading, say) as table:
+            test = table.matched(expected_like(rows, side))
+        experiment = replace(experiment, test=test)
+        scored = test
+        scored_on = "test"
+    elif options.folds:
+        held: list[np.ndarray | None] = [
+            *splits.folds(rows, _sequence(rows, settings), options.folds, experiment.seed)
+        ]
+        experiment = replace(experiment, held=[*held, None] if keeps else held)
+        scored = rows
+        scored_on = "folds"
+    else:
+        mask = splits.held_out(rows, _sequence(rows, settings), experiment.seed)
+        experiment = replace(experiment, held=[mask])
+        scored = rows.take(mask)
+        scored_on = "held-out"
+        say(f"fitting on {len(rows) - len(scored)} rows, and scoring on the {len(scored)} held out")
+    descriptions = [results.described(name, s) for name, s in named.items()]
+    return Comparison(descriptions, fit_and_score(experiment, named, monitor), scored, scored_on, files)
+
+
+def _model_files(folder: str, names: list[str]) -> list[str]:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise DimredError(f"cannot make the folder {folder}: {error.strerror}") from None
+    return [str(Path(folder) / name) for name in file_names(names)]
+
+
+def _sequence(rows: Rows, settings: list[Settings]) -> str | None:
+    names = {name for s in settings if s.sequence for name in resolve_columns(s.sequence, rows.header)}
+    if len(names) > 1:
+        raise UsageError(
+            f"one split cannot keep different --sequence columns whole: {', '.join(sorted(names))}"
+        )
+    return next(iter(names), None)

@@ -1,0 +1,112 @@
+"""Arrays and data frames as tables, whose columns then get their roles as those of any file do."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from numbers import Number
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array, check_consistent_length
+
+from dimred_cli.errors import DimredError
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.tables.arrays import ArrayBatch, ArraySource
+from dimred_cli.tables.read import Table
+from dimred_cli.tables.rows import Rows
+from dimred_cli.tables.source import Batch, Schema
+
+UNTYPED = (nw.Object, nw.Unknown)  # only their cells say what they hold; a sparse column is Unknown
+MISSING = ("None", "nan", "<NA>", "NaT")  # how Python, NumPy and pandas print a missing value
+
+
+class FrameSource(ArraySource):
+    is_file = False
+
+    def __init__(self, data: Any, estimator: Any, least_rows: int) -> None:
+        self._checked = partial(
+            check_array,
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=least_rows,
+            estimator=estimator,
+            input_name="X",
+        )
+        self._is_frame = nw.dependencies.is_into_dataframe(data)
+        if self._is_frame:
+            table: Any = nw.from_native(data, eager_only=True)
+            names = table.columns
+            text = frozenset(
+                i for i, dtype in enumerate(table.schema.dtypes()) if _holds_text(table, i, dtype)
+            )
+        else:
+            given = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data
+            table = self._checked(given, dtype=None)
+            names, text = range(table.shape[1]), frozenset()
+        named = all(isinstance(name, str) for name in names)
+        if not named and any(isinstance(name, str) for name in names):
+            raise DimredError("the column names must all be text, or none; use X.rename(columns=str)")
+        super().__init__(Schema(tuple(names) if named else ("",) * len(names), named, text=text), table)
+
+    def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
+        yield ArrayBatch(self, np.arange(len(self.matrix)) + 1)
+
+    def fetch(self, rows: np.ndarray, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list]:
+        table = self.matrix if len(rows) == len(self.matrix) else self.matrix[rows]
+
+        def spelled(place: int) -> np.ndarray:
+            return as_text(table[:, place].to_list() if self._is_frame else table[:, place])
+
+        values = self._numbers(table, [place for place in numeric if place not in self.shown.text])
+        for column, place in enumerate(numeric):
+            if place in self.shown.text:
+                values = np.insert(values, column, self.notation.numbers(spelled(place)), axis=1)
+        return values, [spelled(place) for place in text]
+
+    def _numbers(self, table: Any, places: list[int]) -> np.ndarray:
+        if not places:
+            return np.empty((len(table), 0))
+        table = table if places == list(range(table.shape[1])) else table[:, places]
+        if self._is_frame and any(dtype in UNTYPED for dtype in table.schema.dtypes()):
+            # scikit-learn reads pandas' NA only in a typed column.
+            table = np.where(table.select(nw.all().is_null()).to_numpy(), np.nan, table.to_numpy())
+        return self._checked(nw.to_native(table, pass_through=True), dtype=np.float64, order="C")
+
+
+def _holds_text(table: Any, place: int, dtype: Any) -> bool:
+    if dtype in UNTYPED:
+        return not all(
+            issubclass(kind, Number | np.bool_)
+            for kind in set(map(type, table[:, place].drop_nulls().to_list()))
+        )
+    return not dtype.is_numeric() and dtype != nw.Boolean
+
+
+def frame_table(data: Any, estimator: Any, keep: Sequence[str] = (), notes: list[str] | None = None) -> Table:
+    """The table in an array or a frame. ``notes`` is given for fitting, and gets what a command would say."""
+    source = FrameSource(data, estimator, least_rows=1 if notes is None else 2)
+    options = ReadOptions(keep=tuple(keep), use_last_row=True)
+    return Table(source, "X", options, ([] if notes is None else notes).append, ExitStack())
+
+
+def as_text(cells: Any) -> np.ndarray:
+    """The cells as a CSV would hold them, so that the label 3.0 from Python matches the label 3 in a file."""
+
+    def spell(cell: Any) -> str:
+        if isinstance(cell, str):
+            return str(cell)
+        text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+        return "" if text in MISSING else text
+
+    return np.array([spell(cell) for cell in np.asarray(cells, dtype=object).tolist()], dtype=object)
+
+
+def with_labels(rows: Rows, y: Any) -> Rows:
+    """The rows with ``y`` as their label, in place of any column that is called like one."""
+    labels = None if y is None else np.asarray(y, dtype=object)
+    if labels is None or labels.shape[1:] not in ((), (1,)):
+        return rows
+    check_consistent_length(rows.values, labels)
+    name = "label" if "label" not in (*rows.columns, *rows.carried) else "label.1"
+    return replace(rows, carried={**rows.carried, name: as_text(labels.ravel())}, label=name)

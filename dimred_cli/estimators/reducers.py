@@ -1,0 +1,275 @@
+"""The scikit-learn estimators. They fit, apply and save the same models as the commands."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.estimators.frames import frame_table, with_labels
+from dimred_cli.estimators.parameters import as_settings
+from dimred_cli.interrupts import interruptible
+from dimred_cli.models.base import Model, blind, expected_by, filled, latent_names
+from dimred_cli.models.file import load_model, save_model
+from dimred_cli.models.fit import fit_model
+from dimred_cli.options.declare import LINEAR_METHODS
+from dimred_cli.options.settings import STARTS, Settings
+from dimred_cli.tables.read import Table
+from dimred_cli.tables.roles import Expected, WidthError
+from dimred_cli.tables.rows import Rows
+
+ColumnList = str | Sequence[str]
+
+
+def _matched(table: Table, expected: Expected, owner: str) -> Rows:
+    try:
+        return table.matched(expected)
+    except WidthError:  # scikit-learn's contract asks for these words
+        found, wanted = len(table.header), len(expected.header)
+        raise DimredError(
+            f"X has {found} features, but {owner} is expecting {wanted} features as input"
+        ) from None
+
+
+class _Reducer(TransformerMixin, BaseEstimator):
+    model_: Any  # a LinearModel or a GPModel
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to an array or a data frame, with NaN for gaps. ``y`` holds the labels, if there are any."""
+        return self._fit(X, y, self._settings(), None)
+
+    def _fit(self, X: Any, y: Any, settings: Settings, resume: Model | None) -> Self:
+        notes: list[str] = []
+        rows = frame_table(X, self, settings.side_columns, notes).rows()
+        # scikit-learn's contract asks for these words, where the commands speak of columns.
+        if len(rows.header) == 1 and not settings.variance and (settings.dims or 2) not in (1, "auto"):
+            raise DimredError("X has 1 feature(s), so dims must be 1")
+        with interruptible() as monitor:
+            model = fit_model(with_labels(rows, y), settings, monitor, resume)
+        return self._adopt(model, rows.header, rows.columns, notes)
+
+    def _settings(self) -> Settings:
+        settings = as_settings(self.get_params())
+        if (settings.method in LINEAR_METHODS) != isinstance(self, PCA):
+            raise UsageError(
+                f"{type(self).__name__} has no method {settings.method!r}: "
+                "PCA takes pca, ppca and dual-ppca, and GPLVM takes gplvm, bgplvm and deep"
+            )
+        return settings
+
+    def _adopt(
+        self, model: Model, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
+    ) -> Self:
+        """Take ``model`` as the fitted state. ``numeric`` also has the columns that it left out for being empty."""
+        self.model_ = model
+        self._header = tuple(header)
+        self._numeric = tuple(numeric)
+        self.n_features_in_ = len(header)
+        self.__dict__.pop("feature_names_in_", None)
+        if model.record.named:
+            self.feature_names_in_ = np.array(header, dtype=object)
+        self.embedding_, self.columns_ = model.record.positions, self._numeric
+        self.n_components_, self.settings_ = model.dims, model.record.settings
+        self.mse_, self.log_likelihood_ = model.record.mse, model.record.log_likelihood
+        self.stopped_, self.notes_ = model.record.stopped, [*notes, *model.record.notes]
+        self.parameters_ = model.parameters()
+        return self
+
+    @classmethod
+    def _around(cls, model: Model) -> Self:
+        chosen = {name: getattr(model.record.settings, name) for name in cls._get_param_names()}
+        if chosen.get("variance") is not None:
+            chosen["dims"] = None
+        if chosen.get("init") not in STARTS:  # a file that may be gone, or an import from GPy
+            chosen.pop("init", None)
+        record = model.record
+        needed = dict.fromkeys((*record.columns, *model.side_columns))
+        header = [name for name in record.header if name in needed or name in record.carried]
+        return cls(**chosen)._adopt(model, header or list(needed), record.columns)
+
+    def _rows(self, X: Any) -> Rows:
+        """New rows with the model's columns, and without its targets."""
+        check_is_fitted(self)
+        expected = expected_by([self.model_])
+        carried = tuple(name for name in self._header if name not in expected.columns)
+        expected = replace(expected, header=self._header, carried=carried, label=None)
+        return blind(self.model_, _matched(frame_table(X, self), expected, type(self).__name__))
+
+    def transform(self, X: Any, return_std: bool = False) -> Any:
+        """Each row's position on the map, and its standard deviation if asked. Targets are not looked at."""
+        rows = self._rows(X)
+        placement = self.model_.embed(rows, std=return_std)
+        return (placement.position, placement.std) if return_std else placement.position
+
+    def inverse_transform(self, X: Any, return_std: bool = False) -> Any:
+        """Positions as rows of ``columns_``, in the data's units. Observed inputs follow the positions."""
+        names = tuple(self.get_feature_names_out())
+        side = tuple(name for name in self.model_.side_columns if name not in self.model_.target_columns)
+        table = frame_table(X, self)
+        by_name = not {*names, *side}.isdisjoint(table.header)
+        expected = Expected(names, by_name, carried=side, side=side, header=names + side)
+        prediction = self.model_.reconstruct(_matched(table, expected, "inverse_transform"), std=return_std)
+        return self._widened(prediction.mean, prediction.std)
+
+    def reconstruct(self, X: Any, return_std: bool = False, fill: bool = False) -> Any:
+        """The round trip, whose error bars include each position's. ``fill`` changes only the gaps."""
+        rows = self._rows(X)
+        model = self.model_
+        prediction = filled(model, rows, return_std) if fill else model.round_trip(rows, return_std)[1]
+        return self._widened(prediction.mean, prediction.std)
+
+    def _widened(self, mean: np.ndarray, std: np.ndarray | None) -> Any:
+        """The result with NaN for the columns that were empty in training, so that the width is the input's."""
+
+        def widen(values: np.ndarray) -> np.ndarray:
+            if values.shape[1] == len(self._numeric):
+                return values
+            wide = np.full((len(values), len(self._numeric)), np.nan)
+            wide[:, np.isin(self._numeric, self.model_.record.columns)] = values
+            return wide
+
+        return widen(mean) if std is None else (widen(mean), widen(std))
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's predictive log density, over its observed cells."""
+        rows = self._rows(X)
+        density = self.model_.embed(rows).log_density
+        if density is None:  # an encoder places rows without it
+            density = self.model_.round_trip(rows)[0].log_density
+        if density is None:
+            warnings.warn("the map leaves no residual, so the likelihood is undefined", stacklevel=2)
+        return np.full(len(rows), np.nan) if density is None else density
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean predictive log density of the rows that have anything observed."""
+        density = self.score_samples(X)
+        return np.nan if np.isnan(density).all() else float(np.nanmean(density))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file that the commands and ``load`` read."""
+        check_is_fitted(self)
+        save_model(self.model_, path)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        if input_features is not None:
+            if hasattr(self, "feature_names_in_") and tuple(input_features) != self._header:
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(f"input_features should have length equal to {self.n_features_in_}")
+        return np.array(latent_names(self.model_.dims), dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+@dataclass(eq=False, repr=False)
+class PCA(_Reducer):
+    """PCA, or with ``method`` probabilistic PCA or its dual. The options are the flags of ``dimred fit``."""
+
+    dims: int | Literal["auto"] | None = None
+    _: KW_ONLY
+    method: str = "pca"
+    variance: float | None = None
+    center: bool = True
+    scale: bool = False
+
+    def _adopt(
+        self, model: Any, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
+    ) -> Self:
+        self.components_, self.explained_variance_ = (
+            model.projector.subspace.axes,
+            model.projector.subspace.variances,
+        )
+        self.explained_variance_ratio_ = model.explained_variance_ratio()
+        self.mean_, self.scale_ = model.projector.scaling.offset, model.projector.scaling.scale
+        return super()._adopt(model, header, numeric, notes)
+
+
+@dataclass(eq=False, repr=False)
+class GPLVM(_Reducer):
+    """The GPLVM family. The options are the flags of ``dimred fit``, and ``None`` is a flag left out."""
+
+    dims: int | Literal["auto"] | None = None
+    _: KW_ONLY
+    method: str = "gplvm"
+    kernel: str | None = None
+    ard: bool | None = None
+    prior: str | None = None
+    init: str | os.PathLike[str] | None = None
+    neighbors: int | None = None
+    restarts: int | None = None
+    seed: int = 0
+    engine: str | None = None
+    solver: str | None = None
+    inducing: int | None = None
+    optimizer: str | None = None
+    max_iters: int | None = None
+    time_limit: float | None = None
+    device: str | None = None
+    back_constraint: str | None = None
+    discriminative: float | None = None
+    target: ColumnList | None = None
+    view: Mapping[str, ColumnList] | Sequence[str] | None = None
+    time: str | None = None
+    sequence: str | None = None
+    dynamics: str | None = None
+    layers: Sequence[int] | None = None
+    outputs: str | None = None
+    rank: int | None = None
+    processes: int | None = None
+    inputs: ColumnList | None = None
+    center: bool = True
+    scale: bool = False
+
+    def _adopt(
+        self, model: Any, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
+    ) -> Self:
+        self.mean_ = model.layout.scaling.offset[: len(model.record.columns)]
+        return super()._adopt(model, header, numeric, notes)
+
+    def resume(self, X: Any, y: Any = None) -> Self:
+        """Go on fitting the same rows from where the last fit stopped."""
+        check_is_fitted(self)
+        settings, fitted = self._settings(), self.settings_
+        dims = fitted.dims if settings.dims == "auto" else settings.dims
+        return self._fit(X, y, replace(settings, dims=dims, init=settings.init or fitted.init), self.model_)
+
+    def predict_targets(self, X: Any, return_std: bool = False) -> Any:
+        """The ``target`` columns by name, and if asked the standard deviations of the numeric ones."""
+        rows = self._rows(X)
+        if not self.model_.target_columns:
+            raise UsageError("this model was fitted without a target")
+        prediction = self.model_.round_trip(rows, std=return_std)[1]
+        return (prediction.targets, prediction.targets_std) if return_std else prediction.targets
+
+    def to_gpy(self) -> Any:
+        """The same model in GPy, on the data minus ``mean_``, with a normalizer under ``scale``."""
+        from dimred_cli.models.gplvm import gpy_exchange
+
+        check_is_fitted(self)
+        return gpy_exchange.to_gpy(self.model_)
+
+    @classmethod
+    def from_gpy(
+        cls, model: Any, columns: Sequence[str] | None = None, labels: Any = None, offset: Any = 0.0
+    ) -> Self:
+        """A fitted estimator from a GPy model. ``offset`` is what was taken off the data before GPy saw it."""
+        from dimred_cli.models.gplvm import gpy_exchange
+
+        rows = with_labels(gpy_exchange.gpy_rows(model, columns, offset), labels)
+        return cls._around(gpy_exchange.from_gpy(model, rows, offset))
+
+
+def load(path: str | os.PathLike[str]) -> PCA | GPLVM:
+    """A fitted estimator from a model file, whichever of ``save`` and ``dimred fit`` wrote it."""
+    model = load_model(path)
+    return PCA._around(model) if model.record.settings.method in LINEAR_METHODS else GPLVM._around(model)

@@ -1,0 +1,1 @@
+"""GPy's counterparts of our kernels and models, and fitting with them."""

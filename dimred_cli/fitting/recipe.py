@@ -1,0 +1,235 @@
+"""What a fit will do: its starts, stages and budgets, and every threshold that decides them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from dimred_cli.fitting.relocation import can_relocate
+from dimred_cli.fitting.starts.compute import Start
+from dimred_cli.gp.latents import Points
+from dimred_cli.gp.objective import Data, Structure
+from dimred_cli.gp.posterior import Fit
+from dimred_cli.kernels.expression import parse_kernel
+from dimred_cli.options.settings import STARTS, Settings
+
+# Starts
+LOW_NOISE = (
+    0.01  # of the variance, between close rows: below it, likelihood can tell a sheet from a folded one
+)
+LEAST_TSNE_ROWS = 30  # fewer have no neighborhoods to keep
+MOST_TSNE_DIMS = 3  # with room for every direction, t-SNE gains nothing on PCA
+
+# Budgets, in evaluations of the objective
+MOST_STEPS = 2500
+NOISY_STEPS = 300  # past this, free positions on noisy data gain likelihood by fitting the noise
+GPY_STEPS = 1000  # GPy's default
+KERNEL_STEPS = 40  # enough for a handful of parameters
+LAYER_STEPS = 500  # hidden layers take that long to form
+RELAXING_STEPS = 72  # for rows to close up around some that were taken out
+
+# Convergence, in nats per cell and step
+TOLERANCE = 5e-5  # for free positions, which would go on to fit the noise
+CLOSE_TOLERANCE = 5e-6  # for models that cannot
+CHEAP_EXPONENTIALS, CHEAP_PRODUCTS = 1e6, 2e7  # a step on inducing points that takes more must gain more
+
+# Rounds, between which gaps are refilled, neighbors redrawn and rows relocated
+SHORT_ROUND = 12  # in longer ones, positions learn to exploit fixed neighbors
+LONG_ROUND = 200  # where nothing goes stale; each new round only updates the step sizes
+RELOCATIONS = 14  # each less bold than the last
+SETTLED = 0.01  # the share of rows moving at which relocation ends
+
+# Newton steps, for likelihoods so ill-conditioned that L-BFGS would take tens of thousands
+NEWTON_NOISE = 1e-3  # of the variance: above it, L-BFGS does well enough
+NEWTON_AFTER = 100  # steps, in which L-BFGS gets near enough
+NEWTON_WORK = 1e10  # multiplications in a step: about a second
+
+# Large tables are fitted on a sample first
+LARGE = 15_000  # rows, from which that saves time
+SAMPLE = 10_000  # rows: enough to settle the kernel and the map's shape
+DEEP_SAMPLE = 2000  # smaller, since layers take a thousand dear steps
+SAMPLE_STEPS, INDUCING_SAMPLE_STEPS = 72, 300  # the map need only take shape
+GROWTH_STEPS = 48  # new rows start beside their likes, so they settle quickly
+MINIBATCH_STEPS = 15
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A run of optimizer steps, which ends early when they gain less than ``tolerance``."""
+
+    name: str
+    rows: int
+    steps: float
+    tolerance: float
+    round_steps: int
+    held: tuple[tuple, ...] = ()  # the paths of the parameters that stay as they are
+    is_planned_length: bool = True  # false where running out of steps leaves the fit unfinished
+    relocations: int = 0
+    newton: bool = False
+    by_minibatch: bool = False  # `rows` at a time, in one pass over the table
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Every start gets first lengthscales and the ``kernel`` stage. The likeliest goes on through the rest."""
+
+    starts: tuple[Start, ...]
+    stretch: tuple[float, float] | None  # the least and most first lengthscales across the start's deviation
+    kernel: Stage | None
+    layers: Stage | None
+    main: tuple[Stage, ...]  # one for each start
+    growth: Stage | None  # brings in the rows outside the sample
+    indexed: bool  # whether new rows will start from an index of reconstructions
+
+    @property
+    def sample_rows(self) -> int:
+        return self.main[0].rows
+
+    def describe(self, chosen: int) -> dict[str, Any]:
+        """The starts and stages in words, as they ran from the ``chosen`` start."""
+        stages = {}
+        for stage in filter(None, (self.kernel, self.layers, self.main[chosen], self.growth)):
+            words = [
+                f"{stage.rows:,} rows",
+                f"up to {stage.steps:,} steps" if stage.steps < math.inf else "no limit",
+            ]
+            extras = {"relocating rows": stage.relocations, "Newton steps if the noise is low": stage.newton}
+            stages[stage.name] = ", ".join(words + [word for word, used in extras.items() if used])
+        return {"starts": [str(start) for start in self.starts if start.name], **stages}
+
+
+def choose_recipe(
+    settings: Settings, structure: Structure, data: Data, held: tuple[tuple, ...], resuming: bool
+) -> Recipe:
+    """The recipe for ``settings`` that are resolved but for the start. No stage changes the ``held`` parameters."""
+    rows, dims, sparse = len(data), int(settings.dims or 0), settings.solver_entry.has_inducing_points
+    low_noise = dims > 0 and all(block.nearest_variance <= LOW_NOISE for block in data.blocks)
+    sample = rows if resuming else _sample_rows(settings, rows)
+    starts = (Start(""),) if resuming or not dims else _starts(settings, rows, low_noise)
+    stage = partial(_stage, settings, structure, data, held=held)
+
+    free = dims and not sparse and not settings.back_constraint
+    steps: float = NOISY_STEPS if free and not low_noise else MOST_STEPS
+    if settings.engine == "gpy":
+        steps = math.inf if settings.time_limit else GPY_STEPS
+    main = stage("main", sample, steps if settings.max_iters is None else settings.max_iters)
+    main = replace(main, is_planned_length=False, newton=_suits_newton(settings, structure, data))
+    on_sample = replace(main, steps=INDUCING_SAMPLE_STEPS if sparse else SAMPLE_STEPS, is_planned_length=True)
+
+    def main_stage(start: Start) -> Stage:
+        # t-SNE has already put each row beside its neighbors, and relocation then only blurs the map.
+        untangles = start.name not in ("tsne", "")
+        chosen = on_sample if sample < rows and (sparse or not untangles) else main
+        relocates = untangles and settings.engine == "jax" and can_relocate(structure, data)
+        return replace(chosen, relocations=RELOCATIONS if relocates else 0)
+
+    growth = None
+    if sample < rows:
+        minibatches = replace(stage("minibatches", min(SAMPLE, rows), MINIBATCH_STEPS), by_minibatch=True)
+        growth = minibatches if sparse else stage("growth", rows, GROWTH_STEPS)
+    stretch = None if resuming else _stretch(settings, data, sample)
+    fits_kernel = stretch and low_noise and settings.engine == "jax"
+    return Recipe(
+        starts=starts,
+        stretch=stretch,
+        kernel=stage("kernel", sample, KERNEL_STEPS, held=(*held, ("latent",))) if fits_kernel else None,
+        layers=stage("layers", sample, LAYER_STEPS) if structure.latent.layers and not resuming else None,
+        main=tuple(map(main_stage, starts)),
+        growth=growth,
+        indexed=rows > LARGE and len(data.blocks) == 1 and not (settings.inputs or settings.back_constraint),
+    )
+
+
+def relaxing_stage(settings: Settings, fit: Fit) -> Stage:
+    """Moves the positions alone, after some rows were taken out of a finished fit."""
+    return _stage(
+        settings,
+        fit.structure,
+        fit.data,
+        "relaxing",
+        len(fit.data),
+        RELAXING_STEPS,
+        held=(("views",), ("priors",)),
+    )
+
+
+def _starts(settings: Settings, rows: int, low_noise: bool) -> tuple[Start, ...]:
+    automatic = settings.init in (None, "auto")
+    first = Start(str(settings.init))
+    if automatic:
+        curved = any(
+            not (leaf.is_static or leaf.type.is_linear) for leaf in parse_kernel(str(settings.kernel)).leaves
+        )
+        suits_tsne = curved and rows >= LEAST_TSNE_ROWS and int(settings.dims or 0) <= MOST_TSNE_DIMS
+        first = Start("tsne" if suits_tsne and not settings.dynamics else "pca")  # it cuts a time series up
+    if settings.engine == "gpy" or not low_noise:
+        return (first,)
+    sheets = (Start("isomap"), Start("isomap", cuts_loops=True))
+    if automatic and settings.dynamics:
+        return first, sheets[0]
+    if automatic and first.name == "tsne":
+        return first, *sheets
+    return sheets if first.name == "isomap" else (first,)
+
+
+def _sample_rows(settings: Settings, rows: int) -> int:
+    from_file = settings.init not in (*STARTS, None)
+    if settings.solver_entry.is_cubic or settings.engine == "gpy" or settings.dynamics or from_file:
+        return rows
+    if settings.method == "deep" and rows > 1.5 * DEEP_SAMPLE:
+        return DEEP_SAMPLE
+    return SAMPLE if rows > LARGE else rows
+
+
+def _stretch(settings: Settings, data: Data, rows: int) -> tuple[float, float] | None:
+    """The bounds on the first lengthscales, or ``None`` where the user gave the kernel its scale."""
+    if {"lengthscale", "period"} & {
+        name for leaf in parse_kernel(str(settings.kernel)).leaves for name, _ in leaf.starts
+    }:
+        return None
+    dims = int(settings.layers[0] if settings.layers else settings.dims or 0)
+    dims += 0 if data.side.inputs is None else data.side.inputs.shape[1]
+    # A few inducing points do best when they start nearly linear and bend as the fit goes on. Past the upper end,
+    # rows are so far apart that the kernel passes for noise, which suits a poor start too well.
+    return 0.3 if settings.solver_entry.has_inducing_points else 1.0, max(2, rows ** (1 / min(2, dims)) / 6)
+
+
+def _suits_newton(settings: Settings, structure: Structure, data: Data) -> bool:
+    plain = (
+        type(structure.latent) is Points
+        and len(data.blocks) == 1
+        and not structure.priors
+        and structure.fills_gaps
+    )
+    complete = all(block.gaps is None for block in data.blocks) and not settings.inputs
+    rows, columns = data.blocks[0].shape
+    work = rows * min(rows, columns) * (rows * int(settings.dims or 0)) ** 2
+    return (
+        plain
+        and complete
+        and settings.solver_entry.is_cubic
+        and settings.engine == "jax"
+        and work <= NEWTON_WORK
+    )
+
+
+def _stage(
+    settings: Settings,
+    structure: Structure,
+    data: Data,
+    name: str,
+    rows: int,
+    steps: float,
+    held: tuple[tuple, ...],
+) -> Stage:
+    tolerance = TOLERANCE if settings.dims else CLOSE_TOLERANCE
+    if settings.inducing:
+        pairs = rows * (len(structure.views) + len(structure.latent.layers)) * settings.inducing**2 / 2
+        cheap = CHEAP_EXPONENTIALS if structure.is_variational else CHEAP_PRODUCTS
+        tolerance = CLOSE_TOLERANCE * min(max(pairs / cheap, 1), 30)
+    round_steps = LONG_ROUND
+    if any(view.is_random for view in structure.views):
+        round_steps = SHORT_ROUND * (3 if structure.is_variational else 1)
+    elif structure.fills_gaps and any(block.gaps is not None for block in data.blocks):
+        round_steps = 2 * SHORT_ROUND
+    return Stage(name, rows, steps, tolerance, round_steps, held)

@@ -1,0 +1,1 @@
+"""The kernels, and expressions that combine them. No heavy imports: options are checked against these."""

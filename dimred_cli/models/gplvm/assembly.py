@@ -1,0 +1,86 @@
+"""A GP model from its fitted parts, with its scores on the training rows."""
+
+from typing import Any
+
+import numpy as np
+
+from dimred_cli.columns.layout import Layout
+from dimred_cli.columns.scaling import Scaling, row_blocks
+from dimred_cli.gp.device import scope
+from dimred_cli.gp.gaussian import LOG_2PI
+from dimred_cli.gp.objective import Data, with_observed
+from dimred_cli.gp.posterior import Fit, Posterior
+from dimred_cli.gp.solvers.base import Block, joined
+from dimred_cli.models.gplvm.model import GPModel, by_view
+from dimred_cli.models.gplvm.problem import Problem
+from dimred_cli.options.settings import Settings
+from dimred_cli.placing.decoding import Decoder
+from dimred_cli.placing.search import ReconstructionIndex
+
+
+def observed_counts(layout: Layout, data: Data) -> np.ndarray:
+    """How many cells each column has."""
+    counts = np.full(len(layout.scaling.scale), len(data))
+    for view, block in zip(layout.views, data.blocks, strict=True):
+        counts[view.columns] -= 0 if block.gaps is None else block.gaps.sum(0)
+    return counts
+
+
+def _explains_nothing(posterior: Posterior, gain: float) -> bool:
+    """
+    Whether the fit is no better than one of noise. ``gain`` is its log-likelihood over calling everything noise.
+    Free coordinates win a few nats each from nothing at all, so a modest gain counts only if rows are closer than
+    they are with each column shuffled.
+    """
+    free = 0 if posterior.fit.structure.is_variational else posterior.positions.mean.size
+    if gain < 2 or gain > 4 * free:
+        return gain < 2
+    values = np.hstack([block.values[:1000] for block in posterior.fit.data.blocks])
+    shuffled = np.random.default_rng(0).permuted(values, axis=0)
+    return Block(values).nearest_variance > 0.85 * Block(shuffled).nearest_variance
+
+
+def _squared_errors(
+    scaling: Scaling, raw: np.ndarray, cells: np.ndarray, reconstructed: np.ndarray
+) -> np.ndarray:
+    """For each column, the sum over its observed cells, in the data's units."""
+    squares = np.zeros(reconstructed.shape[1])
+    for rows in row_blocks(*reconstructed.shape):
+        error = reconstructed[rows] - cells[rows]
+        error[np.isnan(raw[rows])] = 0
+        squares += np.einsum("nd,nd->d", error, error)
+    return squares * scaling.varies * scaling.scale**2
+
+
+def assemble(
+    problem: Problem, fit: Fit, log_likelihood: float, settings: Settings, notes: list[str], **history: Any
+) -> GPModel:
+    """The model. ``log_likelihood`` is of the standardized cells, and ``history`` goes into its record."""
+    training, layout, posterior = problem.training, problem.preprocessing.layout, Posterior(fit)
+    raw, width = layout.raw_cells(training.rows), len(training.table.columns)
+    counts = observed_counts(layout, fit.data)
+    cells = joined(fit.data.blocks, [view.columns for view in layout.views])
+    with scope(settings.device):
+        decoder = Decoder(by_view(layout, posterior.predictors), raw.shape[1])
+        reconstructed = decoder.means(
+            with_observed(posterior.positions, fit.data.side.inputs).mean, cells.dtype
+        )
+        index = ReconstructionIndex.build(reconstructed) if problem.recipe.indexed else None
+    if settings.center and _explains_nothing(posterior, log_likelihood + counts.sum() * (1 + LOG_2PI) / 2):
+        notes = [*notes, "warning: this fit explains no more than it would of pure noise"]
+    elif settings.dims and posterior.positions.mean.std(0).max() < 1e-6:
+        notes = [*notes, "warning: the positions have collapsed to a point; try another --init"]
+    record = training.record(
+        posterior.positions.mean / posterior.units,
+        notes,
+        settings=settings,
+        mse=float(
+            _squared_errors(layout.scaling, raw, cells, reconstructed)[:width].sum() / counts[:width].sum()
+        ),
+        log_likelihood=log_likelihood + float(layout.scaling.log_jacobian(counts)),
+        log_likelihood_kind=fit.structure.views[0].likelihood_kind(bool((counts < len(raw)).any())),
+        **history,
+    )
+    return GPModel(record, problem.preprocessing, raw, training.kept, posterior, index, settings.device).on(
+        None
+    )

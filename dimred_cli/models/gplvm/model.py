@@ -1,0 +1,353 @@
+"""A fitted GP model: between the data's own units and the standardized cells that its parts work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dimred_cli.columns.layout import TARGETS, Layout
+from dimred_cli.errors import DimredError
+from dimred_cli.fitting.growth import subset
+from dimred_cli.fitting.recipe import relaxing_stage
+from dimred_cli.fitting.run import Run
+from dimred_cli.fitting.schedule import exact_log_likelihood, refine
+from dimred_cli.gp.arrays import to_host
+from dimred_cli.gp.device import scope
+from dimred_cli.gp.dynamics import Dynamics
+from dimred_cli.gp.nearest import Index
+from dimred_cli.gp.posterior import Fit, Posterior
+from dimred_cli.gp.predictors import Predictor
+from dimred_cli.gp.priors import SideInfo
+from dimred_cli.gp.solvers.base import Inputs
+from dimred_cli.models.base import Model, Placement, Prediction, Record, with_empty_rows
+from dimred_cli.models.gplvm.limits import check_exact_size
+from dimred_cli.models.gplvm.parts import Preprocessing, build_structure, side_info, standardize
+from dimred_cli.models.gplvm.stored import gap_state, restored_data
+from dimred_cli.models.serialization import rebuilt
+from dimred_cli.placing.decoding import Decoder, Moments
+from dimred_cli.placing.embedding import Embedder, Views
+from dimred_cli.placing.filling import HELD_OUT, LEAST_ROWS, Filler, HeldOut, Neighborhoods
+from dimred_cli.placing.search import ReconstructionIndex, StartSearch, place_rows
+from dimred_cli.placing.sequences import Frames, Smoother
+from dimred_cli.tables.rows import Rows
+
+FARTHEST = 1e12  # its square must fit in float32
+RELAXED_ROWS = 2000
+
+
+def by_view(layout: Layout, predictors: Sequence[Predictor]) -> Views:
+    return [(predictor, view.index) for predictor, view in zip(predictors, layout.views, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class GPModel(Model):
+    """``raw`` holds the training rows that had anything observed, with the targets' cells after the columns."""
+
+    record: Record
+    preprocessing: Preprocessing
+    raw: np.ndarray
+    fitted: np.ndarray  # which of the record's rows those are
+    posterior: Posterior
+    index: ReconstructionIndex | None = None
+    device: str | None = None
+
+    def __reduce__(self) -> tuple:  # for a worker, without what is cached
+        return self.from_state, (self.record, self.state(), self.device)
+
+    def on(self, device: str | None) -> Self:
+        # Predictors that were made on one device would be sent over at every call on another.
+        moves = self.device == "gpu" or device == "gpu"
+        return replace(self, device=device, posterior=replace(self.posterior) if moves else self.posterior)
+
+    @property
+    def layout(self) -> Layout:
+        return self.preprocessing.layout
+
+    @property
+    def side_columns(self) -> tuple[str, ...]:
+        layout = self.layout
+        return tuple(name for name in (*layout.targets, *layout.inputs, layout.time, layout.sequence) if name)
+
+    @property
+    def target_columns(self) -> tuple[str, ...]:
+        return tuple(self.layout.targets)
+
+    @property
+    def optional_columns(self) -> tuple[tuple[str, ...], ...]:
+        names = np.array(self.record.columns, object)
+        if not self.dims:
+            return tuple((name,) for name in names)
+        views = tuple(tuple(names[view.columns]) for view in self.layout.views if view.name != TARGETS)
+        return views if len(views) > 1 or self.layout.time else ()  # a time alone can place a row
+
+    @property
+    def places_rows_alone(self) -> bool:
+        return self.layout.time_step is None
+
+    @property
+    def training_values(self) -> np.ndarray:
+        return with_empty_rows(self.raw[:, : len(self.record.columns)], self.fitted)
+
+    @property
+    def dense_rows(self) -> int:
+        return len(self.raw) if self.record.settings.solver_entry.is_cubic else 0
+
+    @property
+    def _training_inputs(self) -> np.ndarray:
+        inputs = self.posterior.fit.data.side.inputs
+        return np.empty((len(self.raw), 0)) if inputs is None else inputs
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(by_view(self.layout, self.posterior.predictors), self.raw.shape[1])
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        posterior, prior_precision = self.posterior, float(self.record.settings.prior == "normal")
+        screening = by_view(self.layout, posterior.screening_predictors)
+        return Embedder.build(
+            self._decoder.views, screening, posterior.positions, posterior.units, prior_precision
+        )
+
+    @cached_property
+    def _search(self) -> StartSearch:
+        noises = [float(np.mean(params["noise"])) for _, params, _ in self.posterior.views]
+        columns = [view.columns for view in self.layout.views]
+        blocks, projection = self.posterior.fit.data.blocks, self.preprocessing.projection
+        return StartSearch(blocks, columns, noises, self._training_inputs, projection, self.index)
+
+    @cached_property
+    def _smoother(self) -> Smoother:
+        fit = self.posterior.fit
+        priors = zip(fit.structure.priors, fit.params["priors"], strict=True)
+        prior, params = next((prior, params) for prior, params in priors if isinstance(prior, Dynamics))
+        names = self.layout.sequence_names(self.record.carried_rows.take(self.fitted))
+        training = Frames(self.posterior.positions, fit.data.side, names)
+        return Smoother(self._embedder, prior, params, training, self.layout.time is not None)
+
+    @cached_property
+    def _neighborhoods(self) -> Neighborhoods:
+        points, units, search = self.posterior.positions.mean, self.posterior.units, self._search
+        mean = self._decoder.moments(points, self._training_inputs)[0]
+        by_reconstruction = Index((mean * search.weights).astype(search.cells.dtype))
+        return Neighborhoods(search.cells, search.weights, units, Index(points / units), by_reconstruction)
+
+    @cached_property
+    def _filler(self) -> Filler:
+        rng, settings = np.random.default_rng(0), self.record.settings
+        held, rest = np.split(rng.permutation(len(self.raw)), [min(HELD_OUT, len(self.raw) // 5)])
+        fit = subset(self.posterior.fit, rest)
+        if len(rest) <= RELAXED_ROWS and not settings.inducing:
+            # The others have shaped themselves around the held rows, and would still give them away.
+            fit = refine(fit, Run(), rng, relaxing_stage(settings, fit))
+        reduced = replace(self, raw=self.raw[rest], posterior=Posterior(fit), index=None)
+
+        def predict(cells: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, Moments]:
+            points = reduced._place_alone(cells, inputs)[0]
+            return points, reduced._decoder.moments(
+                points, inputs, roots=reduced._embedder.covariance_roots(points, cells, inputs)
+            )
+
+        # Narrow tables go round twice or more, with other cells hidden, so that a 95% quantile means something.
+        trials = np.resize(held, max(len(held), min(2 * HELD_OUT, 5000 // self.raw.shape[1])))
+        cells = self.layout.scaling.apply(self.raw[trials])
+        held_out = HeldOut(cells, self._training_inputs[trials], predict, reduced._neighborhoods)
+        return Filler(self._neighborhoods, held_out, self.layout.scaling.varies, len(self.record.columns))
+
+    def _standardized(self, rows: Rows) -> np.ndarray:
+        scaling = self.layout.scaling
+        cells = scaling.apply(self.layout.raw_cells(rows))
+        # A constant column says nothing of position, whatever a new row has there.
+        constants = scaling.apply(scaling.constant[None])
+        np.copyto(cells, constants, where=~np.isnan(cells) & ~np.isnan(constants))
+        if (far := np.abs(cells) > FARTHEST).any():
+            raise DimredError(
+                f"{rows.places(far.any(1))}: a value is over {FARTHEST:g} deviations from the training data"
+            )
+        return cells
+
+    def _place_alone(self, cells: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each row's position from its cells alone, and its log density if the search for it gives that."""
+        encoder, points = self.preprocessing.encoder, np.full((len(cells), self.dims), np.nan)
+        if self.dims and not encoder:
+            return place_rows(self._embedder, self._search, self.posterior.positions.mean, cells, inputs)
+        if (
+            encoder and (seen := ~np.isnan(cells[:, : len(self.record.columns)]).all(1)).any()
+        ):  # without the targets
+            components = self.preprocessing.projection.apply(cells[seen])
+            points[seen] = encoder.positions(components, self.posterior.fit.params["latent"])
+        return points, None
+
+    def _place(self, rows: Rows, std: bool, density: bool) -> tuple[Placement, np.ndarray, np.ndarray | None]:
+        """The rows on the map, their standardized cells, and the roots of their positions' covariances."""
+        cells, inputs, units = (
+            self._standardized(rows),
+            self.layout.observed_inputs(rows),
+            self.posterior.units,
+        )
+        points, log_density = self._place_alone(cells, inputs)
+        if not self.places_rows_alone and len(rows):
+            frames = Frames(Inputs(points), side_info(self.layout, rows), self.layout.sequence_names(rows))
+            points, log_density = self._smoother.place(frames, cells, inputs), None
+        placed = ~np.isnan(points).any(1)
+        if density and log_density is None:
+            log_density = np.full(len(rows), np.nan)
+            if (seen := placed & ~np.isnan(cells).all(1)).any():
+                log_density[seen] = self._embedder.log_density(points[seen], cells[seen], inputs[seen])
+        if log_density is not None:
+            log_density = log_density + self.layout.scaling.log_jacobian(~np.isnan(cells))
+        if not std:
+            return Placement(points / units, log_density), cells, None
+        roots = np.full((len(rows), self.dims, self.dims), np.nan)
+        roots[placed] = self._embedder.covariance_roots(points[placed], cells[placed], inputs[placed])
+        return Placement(points / units, log_density, np.sqrt((roots**2).sum(-1)) / units), cells, roots
+
+    def _unseen(self, rows: Rows, cells: np.ndarray) -> np.ndarray | None:
+        """The cells to condition correlated outputs on. A training row's are in the model already."""
+        if self.posterior.fit.structure.fills_gaps:
+            return None
+
+        def keys(values: np.ndarray, inputs: np.ndarray) -> list[bytes]:
+            return [
+                row.tobytes() for row in np.nan_to_num(np.hstack([values, inputs], dtype=float), nan=np.inf)
+            ]
+
+        known = set(keys(self.raw, self._training_inputs))
+        seen = [key in known for key in keys(rows.values, self.layout.observed_inputs(rows))]
+        return np.where(np.array(seen, bool)[:, None], np.nan, cells)
+
+    def _prediction(self, moments: Moments, with_std: bool) -> Prediction:
+        mean = self.layout.scaling.restore(moments[0])
+        std = self.layout.scaling.restore_std(np.sqrt(moments[1])) if with_std else None
+        first = len(self.record.columns)
+        prediction = Prediction(mean[:, :first], None if std is None else std[:, :first])
+        for name, classes in self.layout.targets.items():
+            columns = mean[:, first : first + len(classes or [name])]
+            if classes:
+                likeliest = np.array(classes, object)[columns.argmax(1)]
+                prediction.targets[name] = np.where(np.isnan(columns[:, 0]), "", likeliest)
+            else:
+                prediction.targets[name] = columns[:, 0]
+                if std is not None:
+                    prediction.targets_std[name] = std[:, first]
+            first += columns.shape[1]
+        return prediction
+
+    def embed(self, rows: Rows, std: bool = False) -> Placement:
+        with scope(self.device, self.dense_rows):
+            return self._place(rows, std, density=self.preprocessing.encoder is None)[0]
+
+    def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
+        with scope(self.device, self.dense_rows):
+            points = latent.values * self.posterior.units
+            return self._prediction(self._decoder.moments(points, self.layout.observed_inputs(latent)), std)
+
+    def _round_trip(self, rows: Rows, std: bool, fill: bool) -> tuple[Placement, Prediction]:
+        with scope(self.device, self.dense_rows):
+            placement, cells, roots = self._place(rows, std, density=not fill)
+            points = placement.position * self.posterior.units
+            moments = self._decoder.moments(
+                points, self.layout.observed_inputs(rows), self._unseen(rows, cells), roots
+            )
+            # Correlated outputs need no help, and a held-out frame would be given away by those beside it.
+            if fill and self.dims and self.posterior.fit.structure.fills_gaps and self.places_rows_alone:
+                self._improve_gaps(points, cells, moments)
+            return placement, self._prediction(moments, std)
+
+    def _improve_gaps(self, points: np.ndarray, cells: np.ndarray, moments: Moments) -> None:
+        for view in self.layout.views:
+            if view.name != TARGETS and len(self.raw) >= LEAST_ROWS and np.isnan(cells[:, view.index]).any():
+                self._filler.improve(view.columns, points, cells, moments)
+        # With fewer cells than dimensions a row could be almost anywhere, which no held-out row was.
+        unknown = 1 - (~np.isnan(cells)).sum(1, keepdims=True) / self.dims
+        if (unknown > 0).any():
+            np.maximum(moments[1], unknown * self._search.cells.var(0), out=moments[1])
+
+    def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
+        return self._round_trip(rows, std, fill=False)
+
+    def fill(self, rows: Rows, std: bool = False) -> Prediction:
+        return self._round_trip(rows, std, fill=True)[1]
+
+    def training_std(self) -> np.ndarray:
+        points, variance = self.posterior.positions
+        if variance is None:
+            with scope(self.device, self.dense_rows):
+                cells = standardize(self.layout, self.raw)
+                variance = (self._embedder.covariance_roots(points, cells, self._training_inputs) ** 2).sum(
+                    -1
+                )
+        return with_empty_rows(np.sqrt(variance) / self.posterior.units, self.fitted)
+
+    def parameters(self) -> dict[str, Any]:
+        layout, parts = self.layout, {}
+        for view, (solver, params, _) in zip(layout.views, self.posterior.views, strict=True):
+            prefix = f"{view.name}." if len(layout.views) > 1 else ""
+            parts[prefix] = solver.describe(params, view.unit, layout.scaling.scale[view.index])
+        for number, (solver, params) in enumerate(self.posterior.layers, 1):
+            parts[f"layer{number}."] = solver.describe(params, 1.0, np.ones(1))
+        entries = {prefix + name: value for prefix, part in parts.items() for name, value in part.items()}
+        for params in self.posterior.fit.params["priors"]:
+            if "lengthscale" in params:
+                entries["dynamics.lengthscale"] = float(params["lengthscale"][0] * layout.time_step)
+            if "noise" in params:
+                entries["dynamics.noise_variance"] = float(params["noise"])
+        return entries
+
+    def relevance(self) -> dict[str, np.ndarray]:
+        spread = self.posterior.positions.mean.std(0)
+        return {
+            view.name: spread / units
+            for view, units in zip(self.layout.views, self.posterior.view_units, strict=True)
+        }
+
+    def covariance(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
+        layout, posterior = self.layout, self.posterior
+        # Observed inputs are held at their means.
+        first, second = (
+            np.pad(a * posterior.units, [(0, 0), (0, len(layout.inputs))]) for a in (first, second)
+        )
+        with scope(self.device):
+            if posterior.layers:
+                top, params = posterior.layers[0]
+                return {"layer1": top.covariance(params, first, second, np.ones(1))}
+            return {
+                view.name: solver.covariance(params, first, second, layout.scaling.scale[view.index])
+                for view, (solver, params, _) in zip(layout.views, posterior.views, strict=True)
+            }
+
+    def exact_log_likelihood(self) -> float | None:
+        if self.record.log_likelihood_kind == "exact":
+            return self.record.log_likelihood
+        check_exact_size(len(self.raw), "jax", "leave out --exact-likelihood")
+        with scope(self.device, len(self.raw)):
+            value = exact_log_likelihood(self.posterior)
+        return float(value + self.layout.scaling.log_jacobian((~np.isnan(self.raw)).sum(0)))
+
+    def state(self) -> dict[str, Any]:
+        fit = self.posterior.fit
+        with scope(self.device):
+            predictors = self.posterior.predictor_states()
+        return {
+            "preprocessing": self.preprocessing,
+            "training_values": self.raw,
+            "fitted": self.fitted,
+            "gaps": [gap_state(block) for block in fit.data.blocks],
+            "side": fit.data.side._replace(features=None)._asdict(),
+            "params": to_host(fit.params),
+            "jitter": fit.structure.views[0].jitter,
+            "predictors": predictors,
+            "index": self.index,
+        }
+
+    @classmethod
+    def from_state(cls, record: Record, state: dict[str, Any], device: str | None = None) -> Self:
+        preprocessing = rebuilt(Preprocessing, state["preprocessing"])
+        raw, index = state["training_values"], rebuilt(ReconstructionIndex, state["index"])
+        data = restored_data(preprocessing, raw, state["gaps"], SideInfo(**state["side"]))
+        fit = Fit(build_structure(record.settings, data.blocks, state["jitter"]), state["params"], data)
+        return cls(
+            record, preprocessing, raw, state["fitted"], Posterior(fit, state["predictors"]), index, device
+        )

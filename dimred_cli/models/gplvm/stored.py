@@ -1,0 +1,55 @@
+"""A GP model's training cells, from the form in which its file holds them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dimred_cli.columns.layout import Layout
+from dimred_cli.gp.local import StoredRows
+from dimred_cli.gp.objective import Data
+from dimred_cli.gp.priors import SideInfo
+from dimred_cli.gp.solvers.base import Block
+from dimred_cli.models.gplvm.parts import Preprocessing, standardize
+
+
+class _Bytes(Block):
+    """Cells stored in a byte each, as pixels are. A local predictor reads few, so the rest are not widened."""
+
+    def __init__(self, layout: Layout, raw: np.ndarray) -> None:
+        self._layout, self._raw = layout, raw
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._raw.shape
+
+    @cached_property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        return standardize(self._layout, self._raw)
+
+    def cells(self, dtype: np.dtype) -> StoredRows:
+        scaling = self._layout.scaling
+        return StoredRows(self._raw, scaling.offset.astype(dtype), (1 / scaling.scale).astype(dtype))
+
+
+def gap_state(block: Block) -> dict[str, np.ndarray | None] | None:
+    return None if block.gaps is None else {"means": block.values[block.gaps], "variance": block.gap_variance}
+
+
+def _block(values: np.ndarray, gaps: dict[str, np.ndarray] | None) -> Block:
+    if gaps is None:
+        return Block(np.ascontiguousarray(values))
+    filled, missing = values.copy(), np.isnan(values)
+    filled[missing] = gaps["means"]
+    return Block(filled, missing, gaps["variance"])
+
+
+def restored_data(preprocessing: Preprocessing, raw: np.ndarray, gaps: list, side: SideInfo) -> Data:
+    """The training data of a saved model. ``gaps`` has each view's ``gap_state``."""
+    layout, encoder = preprocessing.layout, preprocessing.encoder
+    if raw.itemsize == 1 and len(layout.views) == 1 and not encoder:
+        return Data((_Bytes(layout, raw),), side)
+    cells = standardize(layout, raw)
+    if encoder:
+        side = side._replace(features=encoder.features(preprocessing.projection.apply(cells)))
+    views = zip(layout.views, gaps, strict=True)
+    return Data(tuple(_block(cells[:, view.index], state) for view, state in views), side)

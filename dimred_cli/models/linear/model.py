@@ -1,0 +1,62 @@
+"""A fitted PCA, probabilistic PCA or dual probabilistic PCA. Applying one needs NumPy alone."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from dimred_cli.models.base import Model, Placement, Prediction, Record
+from dimred_cli.models.linear.projector import Projector
+from dimred_cli.models.serialization import rebuilt
+from dimred_cli.tables.rows import Rows
+
+
+@dataclass(frozen=True)
+class LinearModel(Model):
+    record: Record
+    projector: Projector
+    position_std: np.ndarray  # of the training rows; a single row when they had no gaps
+
+    def embed(self, rows: Rows, std: bool = False) -> Placement:
+        return self.projector.place(rows.values, std, decode=False)[0]
+
+    def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
+        return self.projector.predict(latent.values, 0.0 if std else None)
+
+    def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
+        placement, doubt = self.projector.place(rows.values, std, decode=std)
+        return placement, self.projector.predict(placement.position, doubt)
+
+    def training_std(self) -> np.ndarray:
+        positions = self.record.positions
+        placed = ~np.isnan(positions[:, 0])
+        deviation = np.full(positions.shape, np.nan)
+        deviation[placed] = self.position_std
+        return deviation
+
+    def explained_variance_ratio(self) -> np.ndarray:
+        space = self.projector.subspace
+        return space.variances / (space.variances.sum() + space.noise * (space.axes.shape[1] - self.dims))
+
+    def parameters(self) -> dict[str, Any]:
+        ratio = self.explained_variance_ratio()
+        return {
+            "explained_variance": self.projector.subspace.variances.tolist(),
+            "explained_variance_ratio": ratio.tolist(),
+            "total_explained_variance_ratio": min(float(ratio.sum()), 1.0),
+            "noise_variance": self.projector.subspace.cell_noise
+            * float(np.mean(self.projector.scaling.scale**2)),
+        }
+
+    def exact_log_likelihood(self) -> float | None:
+        return self.record.log_likelihood if self.record.log_likelihood_kind == "exact" else None
+
+    def state(self) -> dict[str, Any]:
+        return {"projector": self.projector, "position_std": self.position_std}
+
+    @classmethod
+    def from_state(cls, record: Record, state: dict[str, Any]) -> Self:
+        projector = rebuilt(Projector, state["projector"])
+        if projector.subspace.axes.shape != (record.positions.shape[1], len(record.columns)):
+            raise ValueError("its axes do not match its columns")
+        return cls(record, projector, state["position_std"])

@@ -1,0 +1,28 @@
+"""Every solver's registration: where its class is, and what the rules and the recipe need to know of it."""
+
+from typing import NamedTuple
+
+
+class SolverEntry(NamedTuple):
+    source: str  # as module:class, so that reading this file does not load JAX
+    correlated_source: str | None = None  # the class for --outputs, if it has one
+    is_cubic: bool = False  # in the rows, all of which every prediction reads
+    has_inducing_points: bool = False  # so it takes Gaussian positions, and cannot follow the noise
+    needs_decay: bool = False  # of the kernel
+    in_gpy: bool = False
+
+
+SOLVERS = {
+    "exact": SolverEntry(
+        "dimred_cli.gp.solvers.exact:Exact",
+        "dimred_cli.gp.solvers.coregional:Coregional",
+        is_cubic=True,
+        in_gpy=True,
+    ),
+    "neighbors": SolverEntry("dimred_cli.gp.solvers.neighbors:Neighbors", needs_decay=True),
+    "inducing": SolverEntry("dimred_cli.gp.solvers.inducing:Inducing", has_inducing_points=True, in_gpy=True),
+}
+
+
+def solvers_without(trait: str) -> tuple[str, ...]:
+    return tuple(name for name, entry in SOLVERS.items() if not getattr(entry, trait))

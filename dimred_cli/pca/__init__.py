@@ -1,0 +1,1 @@
+"""Principal components of arrays, with or without gaps."""

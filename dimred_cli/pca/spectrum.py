@@ -1,0 +1,116 @@
+"""The principal axes of a complete table, and how many of them to keep."""
+
+from dataclasses import dataclass
+from math import lgamma, log, pi
+
+import numpy as np
+
+from dimred_cli.columns.scaling import Scaling, row_blocks
+
+EPS = float(np.finfo(float).eps)
+SVD_WORK = 2e9  # rows × columns × the smaller of them, up to which the more accurate SVD is as good as free
+LANCZOS_SIDE = 2000  # with both sides longer than this, a full spectrum costs more than a few axes
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    variances: np.ndarray  # falling; exactly 0 where only rounding is left
+    axes: np.ndarray  # (at least the dimensions asked for, columns)
+    rest: float = 0.0  # the variance that ``variances`` leaves out
+
+    def signed_axes(self, dims: int) -> np.ndarray:
+        """The first axes, each pointing the way of its largest entry as in scikit-learn. Rounding settles ties."""
+        axes = self.axes[:dims]
+        return axes * np.sign(np.take_along_axis(axes, np.abs(axes).round(9).argmax(1, keepdims=True), 1))
+
+    def beyond(self, dims: int) -> float:
+        return float(self.variances[dims:].sum()) + self.rest
+
+
+def decompose(values: np.ndarray, scaling: Scaling, dims: int | None) -> Spectrum:
+    """The variances (over rows − 1, as in scikit-learn) and the first ``dims`` axes, or all for ``None``."""
+    rows, columns = values.shape
+    side = min(rows, columns)
+    if dims is not None and side > max(LANCZOS_SIDE, 20 * dims):
+        return _leading(scaling.apply(values), dims)
+    if rows * columns * side <= SVD_WORK:
+        variances, axes = _by_svd(scaling.apply(values))
+        precision = variances[0] * (max(rows, columns) * EPS) ** 2
+    else:
+        variances, axes = _by_products(values, scaling, dims)
+        precision = variances[0] * max(side, 100) * EPS
+    # A cell far from zero was rounded before it was centered.
+    precision += np.sum((4 * EPS * scaling.offset / scaling.scale)[scaling.varies] ** 2)
+    return Spectrum(np.where(variances > precision, variances, 0.0), axes)
+
+
+def _by_svd(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Variances and axes as from scikit-learn's PCA, whose import takes longer than a small table's fit."""
+    tall = len(scaled) > scaled.shape[1]
+    _, roots, axes = np.linalg.svd(np.linalg.qr(scaled, mode="r") if tall else scaled, full_matrices=False)
+    return roots**2 / (len(scaled) - 1), axes
+
+
+def _leading(scaled: np.ndarray, dims: int) -> Spectrum:
+    from sklearn.decomposition import TruncatedSVD
+
+    fitted = TruncatedSVD(dims, algorithm="arpack", random_state=0).fit(scaled)
+    variances = fitted.singular_values_**2 / (len(scaled) - 1)
+    total = np.einsum("ij,ij->", scaled, scaled) / (len(scaled) - 1)
+    rest = total - variances.sum()
+    precision = total * len(scaled) * EPS
+    variances[variances <= precision] = 0.0
+    return Spectrum(variances, fitted.components_, rest if rest > precision else 0.0)
+
+
+def _by_products(values: np.ndarray, scaling: Scaling, dims: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """
+    The variances and axes of a large table. scikit-learn's covariance solver centers after squaring, which cancels
+    digits, needs a copy to scale, and is cubic in the columns.
+    """
+    rows, columns = values.shape
+    if rows >= columns:
+        products = np.zeros((columns, columns))
+        for block in row_blocks(rows, columns, 1 << 22):
+            scaled = scaling.apply(values[block])
+            products += scaled.T @ scaled
+        squares, vectors = np.linalg.eigh(products)
+        axes = vectors[:, ::-1].T
+    else:
+        scaled = scaling.apply(values)
+        squares, vectors = np.linalg.eigh(scaled @ scaled.T)
+        # QR, unlike dividing by the singular values, also gives unit axes where those are zero.
+        axes = np.linalg.qr((vectors[:, ::-1][:, :dims].T @ scaled).T)[0].T
+    return squares[::-1] / (rows - 1), axes
+
+
+def dims_for_variance(variances: np.ndarray, share: float) -> int:
+    cumulative = np.cumsum(variances)
+    return int(np.searchsorted(cumulative, share * cumulative[-1] * (1 - 4 * EPS))) + 1
+
+
+def dims_by_evidence(variances: np.ndarray, rows: int, columns: int) -> int:
+    """
+    Minka's Laplace approximation to the evidence of probabilistic PCA (2000), as in scikit-learn's
+    ``n_components="mle"``, but in quadratic time, and for wide tables too, where rows and columns swap roles.
+    """
+    spectrum = variances[variances > 0] / variances[0]
+    size, samples = len(spectrum), max(rows, columns)
+    if size == 1 or size <= min(rows - 1, columns) / 2:
+        return size  # free of noise; a few zeros only mean that some columns repeat others
+
+    evidence, prior, pairs = [], 0.0, 0.0
+    for rank in range(1, size):
+        kept = spectrum[:rank]
+        last = spectrum[rank - 1]
+        noise = spectrum[rank:].mean()
+        if last <= spectrum[rank] * (1 + 1e-9):
+            break  # the approximation has no value at a tie
+        half = (size - rank + 1) / 2
+        prior += lgamma(half) - half * log(pi) - log(2)
+        pairs += np.log(last - spectrum[rank:]).sum() + np.log(1 / last - 1 / kept[:-1]).sum()
+        curvature = pairs + (size - rank) * np.log(1 / noise - 1 / kept).sum()
+        free = size * rank - rank * (rank - 1) / 2
+        fit = np.log(kept).sum() + (size - rank) * log(noise)
+        evidence.append(prior - (samples * fit + curvature + free * log(samples / (2 * pi))) / 2)
+    return int(np.argmax(evidence)) + 1 if evidence else min(2, size)

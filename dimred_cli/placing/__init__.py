@@ -1,0 +1,1 @@
+"""Placing new rows on a map and predicting their cells, from predictors and arrays."""

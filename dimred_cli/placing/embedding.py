@@ -1,0 +1,156 @@
+"""Placing new rows: each maximizes the predictive density of its observed cells, alone and with no randomness."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dimred_cli.gp.arrays import Array, batch_size, jitted, map_chunks
+from dimred_cli.gp.nearest import Index
+from dimred_cli.gp.objective import with_observed
+from dimred_cli.gp.predictors import Predictor, Scorer
+from dimred_cli.gp.solvers.base import Inputs
+from dimred_cli.placing.bfgs import climb
+
+MOST_STEPS = 100
+SCREENING_STEPS = 4  # for each dimension: enough to tell the peaks apart
+CROWDED_DIMS = 3  # in more, a peak is about as far from its start as the start's neighbors are
+
+Views = Sequence[tuple[Predictor, np.ndarray | slice]]  # each with its columns of the cells
+
+
+class RowObjective(NamedTuple):
+    """What is maximized, for a chunk of rows."""
+
+    scorers: list[Scorer]
+    inputs: Array | None  # (rows, observed inputs)
+    prior_precision: float  # of a zero-mean Gaussian prior; 0 for none
+
+    def score(self, points: Array) -> tuple[Array, Array]:
+        full = with_observed(Inputs(points), self.inputs).mean
+        densities, errors = zip(*(scorer.score(full) for scorer in self.scorers), strict=True)
+        return sum(densities), sum(errors)
+
+    @jitted
+    def evaluate(self, points: Array) -> tuple[Array, Array, tuple[Array, Array]]:
+        """Each row's log posterior and its gradient, and then ``score``."""
+        density, pull, error = jax.vjp(self.score, points, has_aux=True)
+        value = density - self.prior_precision * (points**2).sum(1) / 2
+        return value, pull(jnp.ones_like(value))[0] - self.prior_precision * points, (density, error)
+
+    @jitted
+    def climb(self, starts: Array, reach: Array, box: Array, steps: int) -> tuple[Array, Array, Array]:
+        peaks, (density, error) = climb(self.evaluate, starts, reach, box, steps)
+        return peaks, density, error
+
+    @jitted
+    def curvature(self, points: Array) -> Array:
+        def column(direction: Array) -> Array:
+            return jax.jvp(self.evaluate, (points,), (jnp.broadcast_to(direction, points.shape),))[1][1]
+
+        return -jnp.moveaxis(jax.lax.map(column, jnp.eye(points.shape[1])), 0, -1)
+
+
+score_rows = jax.jit(RowObjective.score)  # for callers that need no gradient
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """
+    ``screening`` are the same predictors as ``views``, or cheaper ones, that choose among the
+    starts. ``reach`` is a safe step along each dimension. Rows stay in ``box``, (2, dims): off the map the
+    prediction fades to the mean, which would attract every faint row.
+    """
+
+    views: Views
+    screening: Views
+    reach: np.ndarray
+    box: np.ndarray
+    spread: np.ndarray  # (dims,): the training rows' deviation
+    prior_precision: float
+
+    @classmethod
+    def build(
+        cls, views: Views, screening: Views, training: Inputs, units: np.ndarray, prior_precision: float
+    ) -> Self:
+        """The embedder of a map with these ``training`` positions, and lengthscales of ``units``."""
+        points, reach = training.mean, np.empty(0)
+        if points.size:  # the typical distance from a training row to its eighth nearest
+            scaled = points / units
+            some = scaled[:: len(scaled) // 32 + 1]
+            spacing = np.median(np.linalg.norm(some - scaled[Index(scaled).nearest(some, 8)[:, -1]], axis=1))
+            reach = np.minimum(max(spacing, 1e-6) * units, points.std(0) + 1e-6)
+        box = np.stack([points.min(0) - reach, points.max(0) + reach])
+        variance = points.var(0) + (0 if training.variance is None else training.variance.mean(0))
+        return cls(views, screening, reach, box, np.sqrt(variance) + 1e-12, prior_precision)
+
+    def objective(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> RowObjective:
+        observed = inputs if inputs.shape[1] else None
+        full = with_observed(Inputs(points), observed).mean
+        scorers = [predictor.scorer(full, values[:, columns]) for predictor, columns in self.views]
+        return RowObjective(scorers, observed, self.prior_precision)
+
+    def _best(
+        self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray, steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of the peaks above each row's ``starts``, the one with the least error, and its log density."""
+
+        def chunk(points: np.ndarray, rows: np.ndarray) -> tuple:
+            return self.objective(points, values[rows], inputs[rows]).climb(
+                points, self.reach, self.box, steps
+            )
+
+        rows = np.repeat(np.arange(len(starts)), starts.shape[1])
+        peaks, densities, errors = map_chunks(chunk, _chunk_size(values), starts.reshape(len(rows), -1), rows)
+        errors = np.nan_to_num(errors, nan=np.inf).reshape(starts.shape[:2])
+        best = np.ravel_multi_index((np.arange(len(starts)), errors.argmin(1)), errors.shape)
+        return peaks[best], densities[best]
+
+    def place(
+        self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """
+        Each row's position and its log density there. Each of its ``starts``, (rows, starts, dims), climbs to a
+        peak of the density, and the peak that reconstructs the row best wins: ranking by height would favor the
+        empty parts of the map, whose variance excuses an unusual row.
+        """
+        tries, dims = starts.shape[1:]
+        local = any(predictor.is_local for predictor, _ in self.screening)
+        if local and (tries > 1 or dims > CROWDED_DIMS):
+            # The winner goes on with the neighbors of where it then stands.
+            winners, _ = replace(self, views=self.screening)._best(
+                starts, values, inputs, SCREENING_STEPS * dims
+            )
+            starts = winners[:, None]
+        return self._best(starts, values, inputs, MOST_STEPS)
+
+    def log_density(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        def chunk(*rows: np.ndarray) -> Array:
+            return score_rows(self.objective(*rows), rows[0])[0]
+
+        return map_chunks(chunk, _chunk_size(values), points, values, inputs)
+
+    def covariance_roots(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """
+        Square roots, (rows, dims, dims), of the positions' covariances by Laplace's approximation.
+        No row is less certain than the map is wide.
+        """
+        if not points.size:
+            return np.empty((*points.shape, points.shape[1]))
+
+        def chunk(*rows: np.ndarray) -> Array:
+            return self.objective(*rows).curvature(rows[0])
+
+        precision = map_chunks(chunk, _chunk_size(values), points, values, inputs) * np.outer(
+            self.spread, self.spread
+        )
+        sizes, directions = np.linalg.eigh(np.nan_to_num(precision + precision.mT) / 2)
+        return self.spread[:, None] * directions / np.sqrt(sizes.clip(1))[:, None]
+
+
+def _chunk_size(values: np.ndarray) -> int:
+    """One of two sizes, so that a model compiles each function at most twice."""
+    return 8 if len(values) <= 8 else batch_size(128)

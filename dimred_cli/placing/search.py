@@ -1,0 +1,133 @@
+"""Finding the training rows at whose positions a new row starts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from dimred_cli.gp.nearest import Index, squared_distances
+from dimred_cli.gp.solvers.base import Block, joined
+from dimred_cli.pca.projection import COMPONENTS, Projection, ViewProjection
+from dimred_cli.placing.embedding import Embedder
+
+INDEX_COMPONENTS = 96
+STARTS_PER_ROW = 5
+SEARCHED = 8  # clusters, for each row
+
+
+def _sorted_by(clusters: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The order that brings each cluster's members together, and where in it each begins and ends."""
+    order = clusters.argsort(kind="stable")
+    return order, np.searchsorted(clusters[order], np.arange(count + 1))
+
+
+@dataclass(frozen=True)
+class ReconstructionIndex:
+    """
+    What a large map shows at each training position, as principal components in about √rows clusters, so that a
+    search reads few of them. The positions lie so close that the one most like a new row is already beside its best
+    peak, and one start is as good as five.
+    """
+
+    projection: Projection
+    centers: np.ndarray  # (clusters, components)
+    edges: np.ndarray  # (clusters + 1,), into `rows` and `offsets`
+    rows: np.ndarray
+    offsets: np.ndarray  # (rows, components): from the cluster's center, as int16 counts of `unit`
+    unit: float
+
+    @classmethod
+    def build(cls, reconstructions: np.ndarray) -> Self:
+        projection = Projection.fit(reconstructions, INDEX_COMPONENTS)
+        points = projection.apply(reconstructions).astype(np.float32)
+        centers = points[np.random.default_rng(0).permutation(len(points))[: math.isqrt(len(points))]]
+        for _ in range(2):  # Lloyd's rounds, which even out the sizes
+            used, clusters = np.unique(Index(centers).nearest(points, 1)[:, 0], return_inverse=True)
+            rows, edges = _sorted_by(clusters, len(used))
+            centers = np.stack([part.mean(0) for part in np.split(points[rows], edges[1:-1])])
+        offsets = (points - centers[clusters])[rows]
+        unit = float(np.abs(offsets).max() / np.iinfo(np.int16).max) or 1.0
+        return cls(projection, centers, edges, rows, (offsets / unit).round().astype(np.int16), unit)
+
+    def nearest(self, cells: np.ndarray) -> np.ndarray:
+        """For each complete row, the training row whose reconstruction is nearest in the clusters around it."""
+        queries = self.projection.apply(cells).astype(np.float32)
+        searched = Index(self.centers).nearest(queries, SEARCHED)
+        order, edges = _sorted_by(searched.ravel(), len(self.centers))
+        found = np.empty(searched.size, int)
+        squared = np.empty(searched.size)
+        for cluster in np.flatnonzero(np.diff(edges)):
+            visits = order[slice(*edges[cluster:][:2])]
+            members = slice(*self.edges[cluster:][:2])
+            shifted = (queries[visits // searched.shape[1]] - self.centers[cluster]) / self.unit
+            distances = squared_distances(shifted, self.offsets[members].astype(np.float32))
+            found[visits] = self.rows[members][distances.argmin(1)]
+            squared[visits] = distances.min(1)
+        best = squared.reshape(searched.shape).argmin(1)
+        return found.reshape(searched.shape)[np.arange(len(best)), best]
+
+
+@dataclass(frozen=True)
+class StartSearch:
+    """``blocks`` are the training cells of each view, which have these ``columns`` and ``noises``."""
+
+    blocks: Sequence[Block]
+    columns: Sequence[np.ndarray]
+    noises: Sequence[float]
+    inputs: np.ndarray
+    projection: ViewProjection
+    index: ReconstructionIndex | None
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return joined(self.blocks, self.columns)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """For each column, so that each view counts as it does in the likelihood."""
+        weights = np.empty(sum(map(len, self.columns)))
+        for columns, noise in zip(self.columns, self.noises, strict=True):
+            weights[columns] = noise**-0.5
+        return weights / weights.max()
+
+    @property
+    def _is_plain(self) -> bool:
+        return len(self.blocks) == 1 and not self.inputs.size
+
+    @cached_property
+    def _by_cells(self) -> Index:
+        if self._is_plain:
+            return Index(self.cells)
+        return Index(np.hstack([self.cells * self.weights, self.inputs], dtype=self.cells.dtype))
+
+    @cached_property
+    def _by_components(self) -> Index:
+        return Index(self.projection.apply(self.cells).astype(np.float32))
+
+    def nearest(self, cells: np.ndarray, inputs: np.ndarray, complete: bool) -> np.ndarray:
+        """(rows, starts) training rows, for rows that are all ``complete`` or else may have gaps."""
+        if complete and self.index:
+            return self.index.nearest(cells)[:, None]
+        if complete and self._is_plain and cells.shape[1] > 2 * COMPONENTS:
+            return self._by_components.nearest(self.projection.apply(cells), STARTS_PER_ROW)
+        queries = np.hstack([cells * self.weights, inputs])
+        return self._by_cells.nearest(
+            np.nan_to_num(queries), STARTS_PER_ROW, None if complete else ~np.isnan(queries)
+        )
+
+
+def place_rows(
+    embedder: Embedder, search: StartSearch, training: np.ndarray, cells: np.ndarray, inputs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's position, climbed from the ``training`` positions of its likes, and its log density. NaN if empty."""
+    points = np.full((len(cells), training.shape[1]), np.nan)
+    log_density = np.full(len(cells), np.nan)
+    gaps = np.isnan(cells)
+    for rows, complete in ((~gaps.any(1), True), (gaps.any(1) & ~gaps.all(1), False)):
+        if rows.any():
+            starts = training[search.nearest(cells[rows], inputs[rows], complete)]
+            points[rows], log_density[rows] = embedder.place(starts, cells[rows], inputs[rows])
+    return points, log_density

@@ -1,0 +1,106 @@
+"""Placing the rows of new sequences together, under the model's dynamics."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dimred_cli.fitting.optimizers import Coordinates, maximize
+from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.dynamics import Dynamics
+from dimred_cli.gp.priors import SideInfo
+from dimred_cli.gp.solvers.base import Inputs
+from dimred_cli.placing.embedding import Embedder, RowObjective, score_rows
+
+ROUNDS, STEPS = 3, 150
+
+
+@partial(jax.jit, static_argnums=0)
+@partial(jax.value_and_grad, argnums=1)
+def _objective(
+    prior: Dynamics,
+    free: Params,
+    anchors: Array,
+    row_objective: RowObjective,
+    trust: Array,
+    params: Params,
+    arrays: Params,
+) -> Array:
+    whole = Inputs(jnp.concatenate([free["mean"], anchors]))
+    return trust @ row_objective.score(free["mean"])[0] + prior.log_density(params, whole, arrays)
+
+
+class Frames(NamedTuple):
+    """Rows of time series: each one's position, its times and inputs, and the name of its sequence."""
+
+    positions: Inputs
+    side: SideInfo
+    names: np.ndarray
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """``has_clock`` says that times come from a column, so that new ones can continue a training sequence."""
+
+    embedder: Embedder
+    prior: Dynamics
+    params: Params
+    training: Frames
+    has_clock: bool
+
+    def place(self, new: Frames, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """
+        The positions of ``new`` rows, refined a sequence at a time. A sequence with no data at all is read as more
+        times of the training sequence that has its name, whose rows anchor it.
+        """
+        points, training = new.positions.mean.copy(), self.training
+        bare = ~np.isin(new.names, new.names[~np.isnan(points[:, 0])])
+        anchors = np.isin(training.names, new.names[bare]) & self.has_clock
+        usable = ~bare | np.isin(new.names, training.names[anchors])
+        if not usable.any():
+            return points
+        codes = np.unique(np.concatenate([new.names[usable], training.names[anchors]]), return_inverse=True)[
+            1
+        ]
+        joint = SideInfo(
+            times=np.concatenate([new.side.times[usable], training.side.times[anchors]]), sequences=codes
+        )
+        arrays = self.prior.prepare_new(self.params, training.positions, training.side, joint)
+        guess = np.vstack([points[usable], training.positions.mean[anchors]])
+        guess = self.prior.extend(guess, np.isnan(guess[:, 0]), joint, arrays)
+        points[usable] = self._climb(arrays, guess, cells[usable], inputs[usable], codes[: usable.sum()])
+        return points
+
+    def _climb(
+        self,
+        arrays: Params,
+        positions: np.ndarray,
+        values: np.ndarray,
+        inputs: np.ndarray,
+        sequences: np.ndarray,
+    ) -> np.ndarray:
+        """The best positions of the rows of ``values``. ``positions`` has theirs, and then the fixed anchors'."""
+        free, anchors = {"mean": positions[: len(values)]}, positions[len(values) :]
+        for _ in range(ROUNDS):
+            rows = jax.device_put(self.embedder.objective(free["mean"], values, inputs))
+            # A new recording differs from the training rows by more than their noise. Its cells count for that
+            # much less, or they would overrule the dynamics.
+            misfit = np.asarray(score_rows(rows, free["mean"])[1])
+            totals = [np.bincount(sequences, weights) for weights in ((~np.isnan(values)).sum(1), misfit)]
+            trust = np.minimum(1, totals[0] / (totals[1] + 1e-300))[sequences]
+            objective = partial(
+                _objective,
+                self.prior,
+                anchors=anchors,
+                row_objective=rows,
+                trust=trust,
+                params=self.params,
+                arrays=arrays,
+            )
+            free = maximize(
+                objective, Coordinates(free, lambda path: self.embedder.reach), "lbfgsb", STEPS
+            ).params
+        return free["mean"]
