@@ -8,11 +8,11 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-ON_A_CPU = ("main_job", "shell", "family", "structured", "scale", "survey")
+ON_A_CPU = ("main_job", "everyday", "shell", "family", "structured", "scale", "survey")
 MODULES = (*ON_A_CPU, "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", type=Path, help="the folder that holds mnist/ and tables/")
+parser.add_argument("data", type=Path, help="the folder that holds the data sets")
 parser.add_argument(
     "names", nargs="*", default=ON_A_CPU, help=f"{', '.join(MODULES)}, or MODULE.CASE (default: all but gpu)"
 )

@@ -73,7 +73,7 @@ def exact_step(bench):
 
 
 def _cylinder(bench):
-    options = ["--kernel", "rbf", "--init", "isomap", "--neighbors", 20]
+    options = ["--kernel", "rbf", "--init", "isomap", "--neighbors", 20, "--no-scale"]
     return bench.dimred(
         "fit", bench.made("cylinder.csv", "cylinder"), *options, "-o", "c.joblib", "--json", cold=True
     )

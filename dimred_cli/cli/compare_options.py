@@ -17,7 +17,9 @@ class CompareOptions:
     test: Origin | None = _option("DATA", "Rows to score on (default: a seeded 20% held out).")
     folds: int | None = _option("K", "Cross-validate over K folds.", least=2)
     rank_by: str | None = _option(
-        "KEY", "The score to rank by (default mse; hidden_mse when dimensions differ).", choices=tuple(SCORES)
+        "KEY",
+        "The score to rank by (default: the first, or the second if dimensions differ).",
+        choices=tuple(SCORES),
     )
     save_dir: str | None = _option("DIR", "Save every fitted model here.")
     save_best: str | None = _option("FILE", "Save the best model.")

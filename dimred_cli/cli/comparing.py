@@ -10,10 +10,12 @@ import numpy as np
 
 from dimred_cli.cli.common import Given, Running
 from dimred_cli.cli.compare_options import CompareOptions
-from dimred_cli.cli.sources import advise_on_scale, data_origin, expected_like, is_model, load_models, opened
+from dimred_cli.cli.sources import data_origin, expected_like, is_model, load_models, opened
 from dimred_cli.cli.streams import Say, check_outputs, notes, print_result, tell
 from dimred_cli.cli.workers import workers
-from dimred_cli.columns.classes import holds_classes
+from dimred_cli.columns.extremes import tamed
+from dimred_cli.columns.layout import view_columns
+from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.evaluation import ranking, results, splits
 from dimred_cli.evaluation.comparison import Experiment, Outcome, fit_and_score, gather, score_saved
@@ -27,6 +29,7 @@ from dimred_cli.options.reading import ReadOptions
 from dimred_cli.options.settings import SETTINGS, Settings
 from dimred_cli.report.plots.images import image_shape
 from dimred_cli.report.progress import showing_progress
+from dimred_cli.tables.classes import holds_classes
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
 
@@ -77,6 +80,8 @@ def run_comparison(request: Request, form: str, arguments: list[str]) -> int:
             result["file"] = comparison.files[index]
             if options.save_dir:
                 save_model(outcome.model, result["file"])
+        for note in outcome.scores.notes if outcome.scores else ():
+            say(note)
         for note in outcome.notes:
             say(f"{result['name']}: {note}")
         if result["error"] and not interrupted:
@@ -107,7 +112,7 @@ def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
         raise UsageError(
             f"{strays[0]} is not a model; give one table or saved models, and the rows to score as --test"
         )
-    fitting = {*SETTINGS, "folds", "save_dir", "columns", "data"} - {"seed", "device"}
+    fitting = {*SETTINGS, "folds", "save_dir", "columns", "categorical", "data"} - {"seed", "device"}
     Given(given | {"models"} if grid.models else given).refuse(
         [*sorted(fitting), "models"], "does not apply to saved models, which are scored as they are"
     )
@@ -147,8 +152,6 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
     side = tuple(dict.fromkeys(spec for s in settings for spec in s.side_columns))
     with opened(origin, reading, say, side) as table:
         rows = table.rows()
-    if not any(s.scale for s in settings):
-        advise_on_scale(rows, say)
     classes = rows.label is not None and holds_classes(rows, rows.label, is_label=True)
     if options.rank_by in ("neighbor_accuracy", "purity") and not classes:
         raise UsageError(
@@ -158,7 +161,9 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
     experiment = Experiment(rows, [None], None, reading.seed, keeps)
     if options.test is not None:
         # Column choices were made on the training table, and the test rows are matched to the result.
-        reading = replace(reading, sample=None, columns=None, exclude=None, keep=(), label=None)
+        reading = replace(
+            reading, sample=None, columns=None, categorical=None, exclude=None, keep=(), label=None
+        )
         with opened(options.test, reading, say) as table:
             test = table.matched(expected_like(rows, side))
         experiment = replace(experiment, test=test)
@@ -177,8 +182,19 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
         scored = rows.take(mask)
         scored_on = "held-out"
         say(f"fitting on {len(rows) - len(scored)} rows, and scoring on the {len(scored)} held out")
+    named = _with_scale(named, experiment.training(0) if options.folds is None else rows, say)
     descriptions = [results.described(name, s) for name, s in named.items()]
     return Comparison(descriptions, fit_and_score(experiment, named, monitor), scored, scored_on, files)
+
+
+def _with_scale(named: dict[str, Settings], rows: Rows, say: Say) -> dict[str, Settings]:
+    """The candidates with one choice of ``--scale`` for all that leave it open."""
+    undecided = [settings for settings in named.values() if settings.scale is None]
+    if not undecided:
+        return named
+    scale, note = choose_scale(tamed(rows)[0], view_columns(rows, undecided[-1].view).values())
+    say(note)
+    return {name: replace(s, scale=scale) if s.scale is None else s for name, s in named.items()}
 
 
 def _model_files(folder: str, names: list[str]) -> list[str]:

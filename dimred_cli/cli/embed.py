@@ -9,7 +9,7 @@ from dimred_cli.options.reading import ReadOptions
 from dimred_cli.options.settings import DEVICE
 
 
-@command(common="output", without="use_last_row source")
+@command(common="output", without="categorical use_last_row source")
 def embed(
     model_path: ModelPath,
     path: DataPath = None,

@@ -16,7 +16,7 @@ EXACT_LIKELIHOOD = option(
 )
 
 
-@command(common="json csv output", without="source")
+@command(common="json csv output", without="categorical source")
 def evaluate(
     model_path: ModelPath,
     path: DataPath = None,
@@ -54,11 +54,14 @@ def evaluate(
         with opened(origin, reading, say) as table:
             rows = table.matched(expected_by([model], reading.label))
         with showing_progress(Monitor(), not running.quiet) as monitor:
-            result = with_scores(fitted(model, model_path), score(model, rows, reading.seed, monitor))
+            scores = score(model, rows, reading.seed, monitor)
+            result = with_scores(fitted(model, model_path), scores)
             if exact_likelihood:
                 monitor.report("exact likelihood")
                 exact = model.exact_log_likelihood()
                 result |= {"log_likelihood": exact, "log_likelihood_kind": None if exact is None else "exact"}
+    for note in scores.notes:
+        say(note)
     if result["rows"] < len(rows):
         say(f"{len(rows) - result['rows']} of {len(rows)} rows had nothing observed, and were not scored")
     print_result(result, form, output)

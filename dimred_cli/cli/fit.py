@@ -60,7 +60,7 @@ def fit(
       dimred fit cells.csv --label stage -o cells.joblib --embedding map.csv
       dimred fit --method gplvm --kernel rbf --init isomap < data.csv
     """
-    from dimred_cli.cli.sources import advise_on_scale, data_origin, opened
+    from dimred_cli.cli.sources import data_origin, opened
     from dimred_cli.models.base import expected_by
     from dimred_cli.models.file import load_model, save_model
     from dimred_cli.models.fit import fit_model
@@ -79,12 +79,10 @@ def fit(
 
     with workers(running):
         with opened(origin, replace(reading, seed=settings.seed), say, settings.side_columns) as table:
-            if resumed and reading.columns is None and reading.exclude is None:
+            if resumed and not (reading.columns or reading.exclude or reading.categorical):
                 rows = table.matched(expected_by([resumed], reading.label))
             else:
                 rows = table.rows()
-        if not settings.scale and resumed is None:
-            advise_on_scale(rows, say)
         monitor = Monitor()
         # A closed form has no best model so far, so a signal simply ends it.
         signals = nullcontext() if settings.method in LINEAR_METHODS else stopping_gently(monitor)

@@ -22,7 +22,7 @@ def expected_latent(table: Table, model: Model, expected: Expected) -> Expected:
     """What a table of map points must have, in place of what was ``expected`` of data."""
     names = latent_names(model.dims)
     named = set(names) <= _spelled_header(table, model)
-    return replace(expected, columns=names, named=named, optional=(), header=(), na=())
+    return replace(expected, columns=names, named=named, optional=(), header=(), na=(), categories={})
 
 
 def is_latent(table: Table, model: Model, asked: str | None, reading: ReadOptions) -> bool:
@@ -33,7 +33,8 @@ def is_latent(table: Table, model: Model, asked: str | None, reading: ReadOption
     header = _spelled_header(table, model) if table.named else set()
     merely_carried = record.carried.keys() - set(names)
     coordinates = {name for name in header if re.fullmatch(r"z\d+", name)} - merely_carried
-    present = header & set(record.columns)
+    columns = record.table_columns
+    present = header & set(columns)
     if coordinates and coordinates != set(names) and (asked or not present):
         raise DimredError(
             f"expected {len(names)} latent columns ({', '.join(names)}) "
@@ -41,8 +42,8 @@ def is_latent(table: Table, model: Model, asked: str | None, reading: ReadOption
         )
     if asked:
         return True
-    if names and coordinates == set(names):
-        latent, data = True, present == set(record.columns)
+    if names and coordinates == set(names):  # `embed` carries the categories along
+        latent, data = True, present == set(columns) != set(record.categories)
     elif present:
         return False
     elif not names:
@@ -50,10 +51,10 @@ def is_latent(table: Table, model: Model, asked: str | None, reading: ReadOption
     else:
         width = _width(table, model, reading)
         latent = width == len(names)
-        data = width == len(record.columns) and not (table.named and record.named)
-        if not latent and width < len(record.columns):
+        data = width == len(columns) and not (table.named and record.named)
+        if not latent and width < len(columns):
             raise DimredError(
-                f"expected {len(names)} latent columns or the model's {len(record.columns)} data columns, "
+                f"expected {len(names)} latent columns or the model's {len(columns)} data columns, "
                 f"and found {width}"
             )
     if latent and data:

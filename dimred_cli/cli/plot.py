@@ -33,7 +33,7 @@ Paths = Annotated[
 
 @command(
     common="output",
-    without="source config data jobs scheduler",
+    without="categorical source config data jobs scheduler",
     help={"output": "A .png, .svg or .pdf file (required)."},
 )
 def plot(

@@ -21,7 +21,7 @@ FILL = option(COMMON, None, "Keep observed cells, and fill only the gaps.")
 FROM = option(COMMON, "KIND", "What the table holds, if it could be either.", choices=("latent", "data"))
 
 
-@command(common="output", without="use_last_row source")
+@command(common="output", without="categorical use_last_row source")
 def reconstruct(
     model_path: ModelPath,
     path: TablePath = None,

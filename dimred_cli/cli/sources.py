@@ -9,7 +9,6 @@ from pathlib import Path
 from dimred_cli.cli.common import Origin, Running
 from dimred_cli.cli.streams import Say
 from dimred_cli.errors import UsageError
-from dimred_cli.evaluation.metrics import dominant_column
 from dimred_cli.gp.device import choose_device
 from dimred_cli.models.base import Model
 from dimred_cli.models.file import MAGIC, load_model
@@ -78,15 +77,6 @@ def write_built_in(data: BuiltIn, folder: str | None, path: str | None, say: Say
         write({name: columns[name] for name in rows.header})
 
 
-def advise_on_scale(rows: Rows, say: Say) -> None:
-    if dominant := dominant_column(rows.values):
-        name, share = rows.columns[dominant[0]], dominant[1]
-        say(
-            f"column {name!r} holds nearly all the variance ({share:.0%}) and will decide the map; "
-            "--scale weighs the columns alike, and --keep carries an identifier through"
-        )
-
-
 def is_model(path: str) -> bool:
     """Whether an argument that may be a model or a table is a model."""
     if Path(path).suffix == ".joblib":
@@ -101,4 +91,13 @@ def is_model(path: str) -> bool:
 def expected_like(rows: Rows, side: Sequence[str]) -> Expected:
     """What test rows must have to go with these training rows."""
     names = tuple(name for spec in side for name in resolve_columns(spec, rows.header))
-    return Expected(rows.columns, rows.named, rows.label, tuple(rows.carried), names, header=rows.header)
+    numeric = rows.columns[: (~rows.is_indicator).sum()]
+    return Expected(
+        numeric,
+        rows.named,
+        rows.label,
+        tuple(rows.carried),
+        names,
+        header=rows.header,
+        categories=rows.categories,
+    )

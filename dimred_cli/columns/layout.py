@@ -5,14 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from dimred_cli.columns.classes import holds_classes, tidy
 from dimred_cli.columns.scaling import Scaling, row_blocks
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.options.settings import Settings
+from dimred_cli.tables.classes import MOST_CLASSES, holds_classes, indicators, source_columns, tidy
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
 
-MOST_CLASSES = 200
 TARGETS = "targets"
 
 Targets = dict[str, tuple[str, ...] | None]  # each one's classes, or None for a number
@@ -57,13 +56,15 @@ def _input_cells(rows: Rows, names: tuple[str, ...]) -> np.ndarray:
     return np.stack([_complete_numbers(rows, name, "--inputs") for name in names], 1)
 
 
-def _view_columns(rows: Rows, specs: tuple[str, ...] | None) -> dict[str, np.ndarray]:
+def view_columns(rows: Rows, specs: tuple[str, ...] | None) -> dict[str, np.ndarray]:
+    """The places among the modeled columns of each view's."""
     owners: dict[str, str] = {}
+    sources = source_columns(rows.columns, rows.categories)
     named = [spec.partition("=")[::2] for spec in specs or ()]
     for name, spec in named:
         if [other for other, _ in named].count(name) > 1 or name == TARGETS:
             raise UsageError(f"the --view name {name!r} is taken; give each view its own")
-        chosen = [column for column in _names(spec, rows) if column in rows.columns]
+        chosen = [column for column in _names(spec, rows) if column in sources]
         if not chosen:
             raise DimredError(
                 f"--view {name} has no modeled column: {spec!r} names only carried or empty ones"
@@ -72,7 +73,7 @@ def _view_columns(rows: Rows, specs: tuple[str, ...] | None) -> dict[str, np.nda
             if owners.setdefault(column, name) != name:
                 raise DimredError(f"column {column!r} is in both --view {owners[column]} and --view {name}")
     rest = "data" if not owners else "other" + "_" * ("other" in owners.values())
-    owner = np.array([owners.get(column, rest) for column in rows.columns], object)
+    owner = np.array([owners.get(column, rest) for column in sources], object)
     return {
         name: np.flatnonzero(owner == name)
         for name in dict.fromkeys([*owners.values(), rest])
@@ -106,8 +107,7 @@ def _target_cells(rows: Rows, targets: Targets) -> np.ndarray:
         elif classes is None:
             parts.append(rows.numbers(name)[:, None])
         else:
-            member = tidy(rows.carried[name])[:, None] == np.array(classes, object)
-            parts.append(np.where(member.any(1, keepdims=True), member, np.nan))
+            parts.append(indicators(tidy(rows.carried[name]), classes))
     return np.hstack(parts)
 
 
@@ -136,9 +136,11 @@ def _target_scaling(cells: np.ndarray, targets: Targets) -> Scaling:
 
 
 def _scaled_views(rows: Rows, settings: Settings, targets: Targets) -> tuple[Scaling, tuple[View, ...]]:
-    columns = _view_columns(rows, settings.view)
+    columns = view_columns(rows, settings.view)
     # Correlated outputs have a variance and a noise for each column, so scaling them changes nothing.
-    scaling = Scaling.measure(rows.values, settings.center, settings.scale or settings.correlates_outputs)
+    scaling = Scaling.measure(
+        rows.values, settings.center, settings.scale or settings.correlates_outputs, rows.is_indicator
+    )
     variances = _variances(rows.values, scaling)
     if targets:
         cells = _target_cells(rows, targets)

@@ -9,6 +9,9 @@ import numpy as np
 from dimred_cli.errors import DimredError
 
 ROUNDING = 2e-13  # about a thousand units in the last place
+# Not a class's own deviation, which would make the rarest count most. Rows of different classes then lie as far
+# apart as two typical values of a scaled column.
+INDICATOR_SCALE = 1.0
 LARGEST = 1e100  # sums of squares, and products of two of them, must stay inside float64
 
 
@@ -27,8 +30,13 @@ class Scaling:
     constant: np.ndarray
 
     @classmethod
-    def measure(cls, values: np.ndarray, center: bool = True, scale: bool = False) -> Self:
-        """The scaling of the observed cells of ``values``, in which every column has at least one."""
+    def measure(
+        cls, values: np.ndarray, center: bool = True, scale: bool | None = False, indicators: Any = False
+    ) -> Self:
+        """
+        The scaling of ``values``, in which every column has an observed cell. ``indicators`` marks those of
+        classes.
+        """
         rows, columns = values.shape
         low, high = np.full(columns, np.inf), np.full(columns, -np.inf)
         total, count = np.zeros(columns), np.full(columns, rows)
@@ -48,8 +56,8 @@ class Scaling:
         mean = np.where(varies, total / count, constant)
         deviation = np.ones(columns)
         if scale:
-            squares = sum(np.nansum((values[b] - mean) ** 2, axis=0) for b in row_blocks(rows, columns))
-            deviation = np.where(varies, np.sqrt(squares / count), 1.0)
+            squares = sum(column_squares(values[block] - mean) for block in row_blocks(rows, columns))
+            deviation = np.where(indicators, INDICATOR_SCALE, np.where(varies, np.sqrt(squares / count), 1.0))
         return cls(mean if center else np.zeros(columns), deviation, constant)
 
     @property
@@ -87,6 +95,12 @@ class Scaling:
         return -(observed @ np.log(self.scale))
 
 
+def column_squares(centered: np.ndarray) -> np.ndarray:
+    """Each column's sum of squares, without its gaps."""
+    squares = np.einsum("nd,nd->d", centered, centered)
+    return np.nansum(centered**2, axis=0) if np.isnan(squares).any() else squares
+
+
 def _constants(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     size = np.maximum(np.abs(low), np.abs(high))
     if size.max() > LARGEST:
@@ -94,7 +108,8 @@ def _constants(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     if 0 < size.max() < 1 / LARGEST:
         raise DimredError(f"every value is below {1 / LARGEST:g} in size; give the data in smaller units")
     spread = high - low
-    # Rounding around zero, such as sin(π), can only be told from data by the size of the other columns.
-    # The cap keeps one huge column, such as a time in nanoseconds, from making the others look constant.
-    around_zero = max(min(ROUNDING * spread.max(), 1e-9), LARGEST**-1.5)
+    # Rounding around zero, such as sin(π), is tiny beside both 1 and the other columns, and takes either sign.
+    around_zero = np.where((low <= 0) & (high >= 0), min(ROUNDING * spread.max(), 5e-13), 0).clip(
+        LARGEST**-1.5
+    )
     return np.where(spread <= np.maximum(ROUNDING * size, around_zero), low + spread / 2, np.nan)

@@ -83,10 +83,12 @@ def _holds_text(table: Any, place: int, dtype: Any) -> bool:
     return not dtype.is_numeric() and dtype != nw.Boolean
 
 
-def frame_table(data: Any, estimator: Any, keep: Sequence[str] = (), notes: list[str] | None = None) -> Table:
+def frame_table(
+    data: Any, estimator: Any, options: ReadOptions | None = None, notes: list[str] | None = None
+) -> Table:
     """The table in an array or a frame. ``notes`` is given for fitting, and gets what a command would say."""
     source = FrameSource(data, estimator, least_rows=1 if notes is None else 2)
-    options = ReadOptions(keep=tuple(keep), use_last_row=True)
+    options = replace(options or ReadOptions(), use_last_row=True)
     return Table(source, "X", options, ([] if notes is None else notes).append, ExitStack())
 
 

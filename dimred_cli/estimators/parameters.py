@@ -14,13 +14,13 @@ from dimred_cli.options.settings import SETTINGS, Settings
 
 
 def as_settings(parameters: Mapping[str, Any]) -> Settings:
-    options = {name: _plain(value) for name, value in parameters.items()}
+    options = {name: _plain(value) for name, value in parameters.items() if name in SETTINGS}
     for name, value in options.items():
         if SETTINGS[name].metavar in ("COL", "COLS"):
-            options[name] = _joined(value)
+            options[name] = column_list(value)
     match options.get("view"):
         case Mapping() as views:
-            options["view"] = tuple(f"{name}={_joined(columns)}" for name, columns in views.items())
+            options["view"] = tuple(f"{name}={column_list(columns)}" for name, columns in views.items())
         case tuple() as views:
             options["view"] = tuple(map(str, views))
         case str() as view:
@@ -45,7 +45,7 @@ def _plain(value: Any) -> Any:
     return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
 
 
-def _joined(columns: Any) -> str | None:
+def column_list(columns: Any) -> str | None:
     if columns is None or isinstance(columns, str):
         return columns
     names = list(columns) if np.iterable(columns) else [columns]

@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.estimators.frames import frame_table, with_labels
-from dimred_cli.estimators.parameters import as_settings
+from dimred_cli.estimators.parameters import as_settings, column_list
 from dimred_cli.interrupts import interruptible
-from dimred_cli.models.base import Model, blind, expected_by, filled, latent_names
+from dimred_cli.models.base import Model, as_categories, blind, expected_by, filled, latent_names
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.fit import fit_model
 from dimred_cli.options.declare import LINEAR_METHODS
-from dimred_cli.options.settings import STARTS, Settings
+from dimred_cli.options.reading import ReadOptions
+from dimred_cli.options.settings import SETTINGS, STARTS, Settings
 from dimred_cli.tables.read import Table
 from dimred_cli.tables.roles import Expected, WidthError
 from dimred_cli.tables.rows import Rows
@@ -38,6 +39,7 @@ def _matched(table: Table, expected: Expected, owner: str) -> Rows:
 
 
 class _Reducer(TransformerMixin, BaseEstimator):
+    categorical: ColumnList | None
     model_: Any  # a LinearModel or a GPModel
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -46,13 +48,15 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, settings: Settings, resume: Model | None) -> Self:
         notes: list[str] = []
-        rows = frame_table(X, self, settings.side_columns, notes).rows()
+        rows = frame_table(
+            X, self, ReadOptions(keep=settings.side_columns, categorical=column_list(self.categorical)), notes
+        ).rows()
         # scikit-learn's contract asks for these words, where the commands speak of columns.
         if len(rows.header) == 1 and not settings.variance and (settings.dims or 2) not in (1, "auto"):
             raise DimredError("X has 1 feature(s), so dims must be 1")
         with interruptible() as monitor:
             model = fit_model(with_labels(rows, y), settings, monitor, resume)
-        return self._adopt(model, rows.header, rows.columns, notes)
+        return self._adopt(model, rows.header, rows.columns[: (~rows.is_indicator).sum()], notes)
 
     def _settings(self) -> Settings:
         settings = as_settings(self.get_params())
@@ -74,7 +78,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if model.record.named:
             self.feature_names_in_ = np.array(header, dtype=object)
-        self.embedding_, self.columns_ = model.record.positions, self._numeric
+        self.embedding_, self.columns_ = model.record.positions, (*numeric, *model.record.categories)
         self.n_components_, self.settings_ = model.dims, model.record.settings
         self.mse_, self.log_likelihood_ = model.record.mse, model.record.log_likelihood
         self.stopped_, self.notes_ = model.record.stopped, [*notes, *model.record.notes]
@@ -83,15 +87,18 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
     @classmethod
     def _around(cls, model: Model) -> Self:
-        chosen = {name: getattr(model.record.settings, name) for name in cls._get_param_names()}
+        chosen = {
+            name: getattr(model.record.settings, name) for name in cls._get_param_names() if name in SETTINGS
+        }
+        chosen["categorical"] = list(model.record.categories) or None
         if chosen.get("variance") is not None:
             chosen["dims"] = None
         if chosen.get("init") not in STARTS:  # a file that may be gone, or an import from GPy
             chosen.pop("init", None)
         record = model.record
-        needed = dict.fromkeys((*record.columns, *model.side_columns))
+        needed = dict.fromkeys((*record.table_columns, *model.side_columns))
         header = [name for name in record.header if name in needed or name in record.carried]
-        return cls(**chosen)._adopt(model, header or list(needed), record.columns)
+        return cls(**chosen)._adopt(model, header or list(needed), expected_by([model]).columns)
 
     def _rows(self, X: Any) -> Rows:
         """New rows with the model's columns, and without its targets."""
@@ -125,16 +132,21 @@ class _Reducer(TransformerMixin, BaseEstimator):
         return self._widened(prediction.mean, prediction.std)
 
     def _widened(self, mean: np.ndarray, std: np.ndarray | None) -> Any:
-        """The result with NaN for the columns that were empty in training, so that the width is the input's."""
+        """The result in ``columns_``: NaN where one was empty in training, and objects if any is a category."""
+        record = self.model_.record
 
         def widen(values: np.ndarray) -> np.ndarray:
-            if values.shape[1] == len(self._numeric):
+            if record.columns == self.columns_:
                 return values
-            wide = np.full((len(values), len(self._numeric)), np.nan)
-            wide[:, np.isin(self._numeric, self.model_.record.columns)] = values
+            wide = np.full((len(values), len(self.columns_)), np.nan)
+            numbers = as_categories(record, values)[0]
+            wide[:, np.flatnonzero(np.isin(self._numeric, record.columns))] = numbers
             return wide
 
-        return widen(mean) if std is None else (widen(mean), widen(std))
+        rows = widen(mean)
+        if record.categories:
+            rows = np.column_stack([rows[:, : len(self._numeric)], *as_categories(record, mean)[1].values()])
+        return rows if std is None else (rows, widen(std))
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's predictive log density, over its observed cells."""
@@ -180,7 +192,9 @@ class PCA(_Reducer):
     method: str = "pca"
     variance: float | None = None
     center: bool = True
-    scale: bool = False
+    scale: bool | None = False
+    clip: bool = True
+    categorical: ColumnList | None = None
 
     def _adopt(
         self, model: Any, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
@@ -228,7 +242,9 @@ class GPLVM(_Reducer):
     processes: int | None = None
     inputs: ColumnList | None = None
     center: bool = True
-    scale: bool = False
+    scale: bool | None = None
+    clip: bool = True
+    categorical: ColumnList | None = None
 
     def _adopt(
         self, model: Any, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
@@ -240,8 +256,11 @@ class GPLVM(_Reducer):
         """Go on fitting the same rows from where the last fit stopped."""
         check_is_fitted(self)
         settings, fitted = self._settings(), self.settings_
+        scale = fitted.scale if settings.scale is None else settings.scale
         dims = fitted.dims if settings.dims == "auto" else settings.dims
-        return self._fit(X, y, replace(settings, dims=dims, init=settings.init or fitted.init), self.model_)
+        return self._fit(
+            X, y, replace(settings, dims=dims, init=settings.init or fitted.init, scale=scale), self.model_
+        )
 
     def predict_targets(self, X: Any, return_std: bool = False) -> Any:
         """The ``target`` columns by name, and if asked the standard deviations of the numeric ones."""

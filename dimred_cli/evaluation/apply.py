@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.models.base import Model, Prediction, blind, filled, latent_names
+from dimred_cli.models.base import Model, Prediction, as_categories, blind, filled, latent_names
 from dimred_cli.tables.rows import Rows
 
 NamedArrays = dict[str, np.ndarray]
@@ -75,18 +75,26 @@ def round_trip_rows(applied: Applied, rows: Rows) -> OutputChunk:
     model = applied.model
     if not applied.fill:
         return _data_table(model, rows, model.round_trip(blind(model, rows), std=applied.std)[1])
-    return replace(_data_table(model, rows, filled(model, rows, applied.std)), replaced=[])
+    output = _data_table(model, rows, filled(model, rows, applied.std))
+    for name in (
+        model.record.categories.keys() & rows.carried.keys()
+    ):  # as written, even if the model never saw it
+        output.columns[name] = np.where(rows.gaps(name), output.columns[name], rows.carried[name])
+    return replace(output, replaced=[])
 
 
 def _data_table(model: Model, rows: Rows, prediction: Prediction) -> OutputChunk:
     require_finite(rows, prediction.mean, prediction.std)
-    values = prediction.targets | _named(model.record.columns, prediction.mean)
-    deviations = _named(model.record.columns, prediction.std, "_std")
+    numbers, classes = as_categories(model.record, prediction.mean)
+    names = model.record.columns[: numbers.shape[1]]
+    values = prediction.targets | _named(names, numbers) | classes
+    deviations = _named(names, prediction.std, "_std")
     if prediction.std is not None:
         deviations = {f"{name}_std": std for name, std in prediction.targets_std.items()} | deviations
     if clash := values.keys() & deviations.keys():
         raise DimredError(f"--std would write {min(clash)!r}, which is already one of the model's columns")
-    return _output(rows.carried, values | deviations, prediction.mean)
+    carried = {name: cells for name, cells in rows.carried.items() if name not in classes}
+    return _output(carried, values | deviations, prediction.mean)
 
 
 def _named(names: tuple[str, ...], values: np.ndarray | None, suffix: str = "") -> NamedArrays:

@@ -10,7 +10,7 @@ import numpy as np
 from dimred_cli.errors import one_line
 from dimred_cli.evaluation import results
 from dimred_cli.evaluation.apply import in_order_of
-from dimred_cli.evaluation.scores import Scores, pooled, score
+from dimred_cli.evaluation.scores import Scores, pooled, score, weights_of
 from dimred_cli.models import fit
 from dimred_cli.models.base import Model
 from dimred_cli.monitor import Monitor
@@ -127,15 +127,19 @@ def _merged(rounds: list[Outcome]) -> Outcome:
 def score_saved(saved: dict[str, Model], rows: Rows, seed: int, monitor: Monitor) -> Iterator[Outcome]:
     monitor.report("scoring", 0)
     models = list(saved.values())
-    for done, outcome in enumerate(parallel_map(_score_one, (rows, seed), list(saved.items()))):
+    for done, outcome in enumerate(
+        parallel_map(_score_one, (rows, seed, weights_of(models[0], rows)), list(saved.items()))
+    ):
         monitor.report("scoring", (done + 1) / len(saved))
         yield outcome if outcome.error else replace(outcome, model=models[done])
 
 
-def _score_one(shared: tuple[Rows, int], named: tuple[str, Model]) -> Outcome:
-    (rows, seed), (name, model) = shared, named
+def _score_one(shared: tuple[Rows, int, dict[str, float]], named: tuple[str, Model]) -> Outcome:
+    (rows, seed, weights), (name, model) = shared, named
     result = results.fitted(model, name)
-    return _guarded(lambda: Outcome(result, score(model, in_order_of(model, rows), seed)), result)
+    return _guarded(
+        lambda: Outcome(result, score(model, in_order_of(model, rows), seed, weights=weights)), result
+    )
 
 
 def gather(

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dimred_cli.gp.nearest import TREE_DIMS, Index, squared_distances
+from dimred_cli.tables.classes import source_columns
+from dimred_cli.tables.rows import Rows
 
-DOMINANT_SHARE = 0.9
 HIDDEN_SHARE = 0.2
 TRUST_NEIGHBORS = 5
 TRUST_ROWS = 1000
@@ -42,23 +43,14 @@ def sample(size: int, most: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(size, most, replace=False))
 
 
-def hidden_cells(values: np.ndarray, columns: tuple[str, ...], seed: int) -> np.ndarray:
-    """A fifth of the observed cells, never a whole row, and the same ones in any column order."""
-    draws = np.random.default_rng(seed).random(values.shape, np.float32)[:, _ranks(np.array(columns))]
-    observed = ~np.isnan(values)
+def hidden_cells(rows: Rows, seed: int) -> np.ndarray:
+    """A fifth of the observed cells, never a whole row, the same in any column order, and a category's together."""
+    names, places = np.unique(source_columns(rows.columns, rows.categories), return_inverse=True)
+    draws = np.random.default_rng(seed).random((len(rows), len(names)), np.float32)[:, places]
+    observed = ~np.isnan(rows.values)
     hidden = observed & (draws < HIDDEN_SHARE)
     hidden[(hidden == observed).all(axis=1)] = False
     return hidden
-
-
-def dominant_column(values: np.ndarray) -> tuple[int, float] | None:
-    """The column that holds nearly all the variance, if one of several does, and its share."""
-    chosen = values[sample(len(values), 2000, seed=0)]
-    chosen = np.where((~np.isnan(chosen)).any(axis=0), chosen, 0)
-    with np.errstate(all="ignore"):
-        variances = np.nanvar(chosen, axis=0)
-        share = variances.max() / variances.sum()
-    return (int(variances.argmax()), float(share)) if share >= DOMINANT_SHARE and len(variances) > 1 else None
 
 
 def neighbor_hits(

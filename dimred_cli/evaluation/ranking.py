@@ -6,10 +6,12 @@ from typing import Any
 Result = Mapping[str, Any]
 
 # The keys that say what was fitted.
-DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device")
+DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device", "scale")
 
 # A score times its sign is lower for the better model.
 SCORES = {
+    "relative_mse": 1,
+    "relative_hidden_mse": 1,
     "mse": 1,
     "hidden_mse": 1,
     "test_log_likelihood": -1,
@@ -40,7 +42,8 @@ def default_key(results: Sequence[Result]) -> str:
     """The score to rank by. More dimensions always lower ``mse``, so that is only for equally many."""
     done = [result for result in results if not result.get("error")]
     differ = len({result["dims"] for result in done}) > 1
-    return "hidden_mse" if differ and any(result["hidden_mse"] is not None for result in done) else "mse"
+    hides = differ and any(result["relative_hidden_mse"] is not None for result in done)
+    return "relative_hidden_mse" if hides else "relative_mse"
 
 
 def obstacle(results: Sequence[Result], key: str) -> str | None:

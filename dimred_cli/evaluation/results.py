@@ -12,8 +12,8 @@ from dimred_cli.models.base import Model, latent_names
 from dimred_cli.options.settings import Settings
 
 KEYS = (
-    *("name", *DESCRIPTION, "rows", "columns", "scored_on", "training_rows", "mse"),
-    *("log_likelihood", "log_likelihood_kind", "test_log_likelihood", "hidden_mse"),
+    *("name", *DESCRIPTION, "rows", "columns", "scored_on", "training_rows", "relative_mse", "mse"),
+    *("log_likelihood", "log_likelihood_kind", "test_log_likelihood", "relative_hidden_mse", "hidden_mse"),
     *("target_mse", "target_accuracy", "neighbor_accuracy", "purity", "trustworthiness"),
     *("fit_seconds", "stopped"),
 )
@@ -29,7 +29,7 @@ def fitted(model: Model, name: str) -> dict[str, Any]:
     record = model.record
     known = {
         "dims": model.dims,
-        "columns": len(record.columns),
+        "columns": len(record.table_columns),
         "training_rows": len(record.positions),
         "log_likelihood": record.log_likelihood,
         "log_likelihood_kind": record.log_likelihood_kind,
@@ -51,8 +51,10 @@ def details(model: Model, name: str) -> dict[str, Any]:
     more = {
         "rows": len(record.positions),
         "scored_on": "training",
+        "relative_mse": record.relative_mse,
         "mse": record.mse,
-        "column_names": record.columns,
+        "column_names": record.table_columns,
+        "categories": record.categories,
         "carried": list(record.carried),
         "label": record.label,
         "holds_training_rows": model.training_values is not None,

@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimred_cli.columns.classes import holds_classes, tidy
+from dimred_cli.columns.extremes import tamed
+from dimred_cli.columns.units import column_weights
 from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import metrics
-from dimred_cli.evaluation.apply import require_finite
+from dimred_cli.evaluation.apply import in_order_of, require_finite
 from dimred_cli.evaluation.metrics import Estimate, average
 from dimred_cli.models.base import Model, Prediction, blind
 from dimred_cli.monitor import Monitor
 from dimred_cli.parallel import parallel_map
+from dimred_cli.tables.classes import holds_classes, tidy
 from dimred_cli.tables.rows import Rows
 
 CHUNK_ROWS = 2048
@@ -24,28 +26,56 @@ class Scores:
     rows: int
     estimates: dict[str, Estimate]
     on_training_rows: bool
+    notes: tuple[str, ...] = ()
+
+
+def weights_of(model: Model, rows: Rows) -> dict[str, float]:
+    """Each column's weight in relative scores, from the training table or, if the model lacks that, from ``rows``."""
+    record = model.record
+    weights = record.weights
+    if weights is None:  # a model of format 1
+        known = in_order_of(model, rows).values if model.training_values is None else model.training_values
+        seen = ~np.isnan(known).all(0)
+        weights = np.zeros(len(seen))
+        weights[seen] = column_weights(
+            Rows(known[:, seen].astype(float), tuple(np.array(record.columns)[seen]))
+        )
+    return dict(zip(record.columns, weights.tolist(), strict=True))
 
 
 def training_scores(model: Model, rows: Rows) -> Scores:
     """The scores of the fitted positions themselves, with nothing embedded."""
     record, seed = model.record, model.record.settings.seed
     estimates = {"mse": Estimate(record.mse), **_purity(model, seed, leave_one_out=True)}
-    estimates["trustworthiness"] = _trustworthiness(rows, record.positions, seed)
+    estimates["relative_mse"] = None if record.relative_mse is None else Estimate(record.relative_mse)
+    weights = np.array(list(weights_of(model, rows).values()))
+    estimates["trustworthiness"] = _trustworthiness(in_order_of(model, rows), weights, record.positions, seed)
     return Scores(int(np.isfinite(record.positions).all(axis=1).sum()), _present(estimates), True)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # refused below, with a reason
-def score(model: Model, rows: Rows, seed: int, monitor: Monitor | None = None) -> Scores:
-    monitor = monitor or Monitor()
+def score(
+    model: Model,
+    rows: Rows,
+    seed: int,
+    monitor: Monitor | None = None,
+    weights: dict[str, float] | None = None,
+) -> Scores:
+    """The model's scores on ``rows``, which have its columns. ``weights`` replace those of its training table."""
+    monitor, weights = monitor or Monitor(), weights or weights_of(model, rows)
+    ordered = np.array([weights[name] for name in rows.columns])
+    rows, notes = tamed(rows, as_gaps=True) if model.record.settings.clip else (rows, [])
     scored = int((~np.isnan(rows.values)).any(axis=1).sum())
     if not scored:
         raise DimredError("there is nothing to score: no row has an observed cell")
-    hidden = metrics.hidden_cells(rows.values, rows.columns, seed)
+    hidden = metrics.hidden_cells(rows, seed)
     size = CHUNK_ROWS if model.places_rows_alone else len(rows)
     parts = [slice(first, first + size) for first in range(0, len(rows), size)]
     monitor.report("scoring")
     answers = []
-    for answer in parallel_map(_score_chunk, model, [(rows.take(part), hidden[part]) for part in parts]):
+    for answer in parallel_map(
+        _score_chunk, (model, ordered), [(rows.take(part), hidden[part]) for part in parts]
+    ):
         answers.append(answer)
         monitor.report("scoring", len(answers) / len(parts))
 
@@ -58,8 +88,8 @@ def score(model: Model, rows: Rows, seed: int, monitor: Monitor | None = None) -
         raise DimredError("the squared errors overflow; check the values and their units")
     estimates |= _purity(model, seed, leave_one_out=False)
     estimates["neighbor_accuracy"] = _neighbor_accuracy(model, rows, positions)
-    estimates["trustworthiness"] = _trustworthiness(rows, positions, seed)
-    return Scores(scored, _present(estimates), _mostly_training_rows(model, rows, positions))
+    estimates["trustworthiness"] = _trustworthiness(rows, ordered, positions, seed)
+    return Scores(scored, _present(estimates), _mostly_training_rows(model, rows, positions), tuple(notes))
 
 
 def pooled(folds: list[Scores]) -> Scores:
@@ -74,22 +104,25 @@ def pooled(folds: list[Scores]) -> Scores:
         estimates[key] = Estimate(
             float(np.average(means, weights=weights)), None if np.isnan(error) else float(error)
         )
-    return Scores(sum(fold.rows for fold in folds), estimates, False)
+    return Scores(sum(fold.rows for fold in folds), estimates, False, sum((fold.notes for fold in folds), ()))
 
 
-def _score_chunk(model: Model, chunk: tuple[Rows, np.ndarray]) -> tuple[np.ndarray, Sums]:
-    rows, hidden = chunk
+def _score_chunk(shared: tuple[Model, np.ndarray], chunk: tuple[Rows, np.ndarray]) -> tuple[np.ndarray, Sums]:
+    (model, weights), (rows, hidden) = shared, chunk
     observed = ~np.isnan(rows.values)
     placed, prediction = model.round_trip(blind(model, rows))
     require_finite(rows, placed.position, prediction.mean)
-    sums = {"mse": _sums((prediction.mean - rows.values) ** 2, observed), **_target_sums(rows, prediction)}
+    errors = (prediction.mean - rows.values) ** 2
+    sums = {"mse": _sums(errors, observed), "relative_mse": _sums(errors * weights, observed)}
+    sums |= _target_sums(rows, prediction)
     if placed.log_density is not None:
         sums["test_log_likelihood"] = _sums(placed.log_density[:, None], observed.any(axis=1, keepdims=True))
     guess = prediction
     if hidden.any():
         _, guess = model.round_trip(blind(model, replace(rows, values=np.where(hidden, np.nan, rows.values))))
         require_finite(rows, guess.mean)
-    sums["hidden_mse"] = _sums((guess.mean - rows.values) ** 2, hidden)
+    errors = (guess.mean - rows.values) ** 2
+    sums |= {"hidden_mse": _sums(errors, hidden), "relative_hidden_mse": _sums(errors * weights, hidden)}
     return placed.position, sums
 
 
@@ -143,10 +176,14 @@ def _neighbor_accuracy(model: Model, rows: Rows, positions: np.ndarray) -> Estim
     return average(metrics.neighbor_hits(known, known_labels, new, new_labels))
 
 
-def _trustworthiness(rows: Rows, positions: np.ndarray, seed: int) -> Estimate | None:
+def _trustworthiness(rows: Rows, weights: np.ndarray, positions: np.ndarray, seed: int) -> Estimate | None:
     usable = np.flatnonzero(np.isfinite(positions).all(axis=1))
     chosen = usable[metrics.sample(len(usable), metrics.TRUST_ROWS, seed)]
-    return metrics.trustworthiness(rows.values[chosen], positions[chosen]) if positions.shape[1] else None
+    return (
+        metrics.trustworthiness(rows.values[chosen] * np.sqrt(weights), positions[chosen])
+        if positions.shape[1]
+        else None
+    )
 
 
 def _mostly_training_rows(model: Model, rows: Rows, positions: np.ndarray) -> bool:

@@ -4,7 +4,6 @@ is informed by one row and a kernel parameter by all, and an optimizer that is n
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -38,8 +37,8 @@ def _lower_bound(fit: Fit, path: tuple) -> float | None:
     return owner[0].lower_bound(path[-1]) if owner else NOISE_FLOOR if path[-1] == "noise" else None
 
 
-def coordinates_of(fit: Fit, held: Sequence[tuple] = ()) -> Coordinates:
-    """A parameter whose path begins with one of ``held`` stays as it is."""
+def coordinates_of(fit: Fit, held: Sequence[tuple] = (), least_noise: Sequence[float] = ()) -> Coordinates:
+    """A parameter whose path begins with one of ``held`` stays as it is. ``least_noise`` has a floor for each view."""
     structure, params, rows = fit.structure, fit.params, len(fit.data)
     dims = structure.inputs(params, fit.data.side).mean.shape[1]
     first = FIRST_MOVE * np.sqrt(fit.cells)
@@ -71,4 +70,9 @@ def coordinates_of(fit: Fit, held: Sequence[tuple] = ()) -> Coordinates:
             return first / np.sqrt(rows * by_layer[0].mean())
         return first / np.sqrt(rows * (by_layer[0] + 1e-6))  # an encoder's other weights
 
-    return Coordinates(params, step_size, partial(_lower_bound, fit))
+    def lower_bound(path: tuple) -> float | None:
+        if least_noise and path[0] == "views" and path[2:] == ("noise",) and path not in held:
+            return max(least_noise[path[1]], NOISE_FLOOR)
+        return _lower_bound(fit, path)
+
+    return Coordinates(params, step_size, lower_bound)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from dimred_cli.fitting.relocation import can_relocate
+from dimred_cli.fitting.roughness import Roughness, roughness
 from dimred_cli.fitting.starts.compute import Start
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.objective import Data, Structure
@@ -17,8 +18,14 @@ from dimred_cli.options.settings import STARTS, Settings
 LOW_NOISE = (
     0.01  # of the variance, between close rows: below it, likelihood can tell a sheet from a folded one
 )
+FLAT = 0.06  # of a neighborhood's variance: a sheet's bends put less off the surface, and further dimensions more
 LEAST_TSNE_ROWS = 30  # fewer have no neighborhoods to keep
 MOST_TSNE_DIMS = 3  # with room for every direction, t-SNE gains nothing on PCA
+
+# Free positions can pass any misfit off as signal by tearing the map, which then suits no new row. So the noise keeps
+# at least this share of the variance between nearest rows, and less where they nearly lie on a surface.
+NOISE_SHARE = 0.7
+NARROW = 10  # columns to a dimension: with more, a position can absorb too little of a row's misfit to matter
 
 # Budgets, in evaluations of the objective
 MOST_STEPS = 2500
@@ -64,6 +71,7 @@ class Stage:
     round_steps: int
     held: tuple[tuple, ...] = ()  # the paths of the parameters that stay as they are
     is_planned_length: bool = True  # false where running out of steps leaves the fit unfinished
+    least_noise: tuple[float, ...] = ()  # for each view, as a share of its variance
     relocations: int = 0
     newton: bool = False
     by_minibatch: bool = False  # `rows` at a time, in one pass over the table
@@ -103,12 +111,24 @@ def choose_recipe(
 ) -> Recipe:
     """The recipe for ``settings`` that are resolved but for the start. No stage changes the ``held`` parameters."""
     rows, dims, sparse = len(data), int(settings.dims or 0), settings.solver_entry.has_inducing_points
-    low_noise = dims > 0 and all(block.nearest_variance <= LOW_NOISE for block in data.blocks)
+    views = [
+        roughness(block, dims + (data.side.inputs.shape[1] if settings.inputs else 0))
+        for block in data.blocks
+    ]
+    low_noise = dims > 0 and all(map(_is_smooth, views))
+    free = dims > 0 and not sparse and not settings.back_constraint
+    floored = free and not low_noise and structure.fills_gaps and settings.engine == "jax"
+    least_noise = (
+        tuple(
+            _least_noise(view, dims / block.shape[1]) for view, block in zip(views, data.blocks, strict=True)
+        )
+        if floored
+        else ()
+    )
     sample = rows if resuming else _sample_rows(settings, rows)
     starts = (Start(""),) if resuming or not dims else _starts(settings, rows, low_noise)
-    stage = partial(_stage, settings, structure, data, held=held)
+    stage = partial(_stage, settings, structure, data, held=held, least_noise=least_noise)
 
-    free = dims and not sparse and not settings.back_constraint
     steps: float = NOISY_STEPS if free and not low_noise else MOST_STEPS
     if settings.engine == "gpy":
         steps = math.inf if settings.time_limit else GPY_STEPS
@@ -151,6 +171,16 @@ def relaxing_stage(settings: Settings, fit: Fit) -> Stage:
         RELAXING_STEPS,
         held=(("views",), ("priors",)),
     )
+
+
+def _is_smooth(view: Roughness) -> bool:
+    """Whether the rows lie on a surface with little noise. Close rows alone could be a sign of coarse values."""
+    return max(view.nearest_variance, view.rounding_variance) <= LOW_NOISE and view.off_surface <= FLAT
+
+
+def _least_noise(view: Roughness, dims_per_column: float) -> float:
+    share = min(NOISE_SHARE, 2 * view.off_surface) * min(1, NARROW * dims_per_column)
+    return share * min(view.nearest_variance, 0.5)
 
 
 def _starts(settings: Settings, rows: int, low_noise: bool) -> tuple[Start, ...]:
@@ -221,6 +251,7 @@ def _stage(
     rows: int,
     steps: float,
     held: tuple[tuple, ...],
+    least_noise: tuple[float, ...] = (),
 ) -> Stage:
     tolerance = TOLERANCE if settings.dims else CLOSE_TOLERANCE
     if settings.inducing:
@@ -232,4 +263,4 @@ def _stage(
         round_steps = SHORT_ROUND * (3 if structure.is_variational else 1)
     elif structure.fills_gaps and any(block.gaps is not None for block in data.blocks):
         round_steps = 2 * SHORT_ROUND
-    return Stage(name, rows, steps, tolerance, round_steps, held)
+    return Stage(name, rows, steps, tolerance, round_steps, held, least_noise=least_noise)

@@ -8,22 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from dimred_cli.options.settings import Settings
+from dimred_cli.tables.classes import source_columns
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.roles import Expected
-from dimred_cli.tables.rows import Rows
+from dimred_cli.tables.rows import Categories, Rows
 
 
 def latent_names(dims: int) -> tuple[str, ...]:
     return tuple(f"z{i + 1}" for i in range(dims))
-
-
-def with_empty_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """An array of the kept rows, with a row of NaN for each of the others."""
-    if kept.all():
-        return array
-    whole = np.full((len(kept), array.shape[1]), np.nan)
-    whole[kept] = array
-    return whole
 
 
 @dataclass(frozen=True)
@@ -67,6 +59,14 @@ class Record:
     header: tuple[str, ...] = ()  # of the training table, carried columns included
     notation: Notation = field(default_factory=Notation)  # how ``carried`` spells numbers and gaps
     recipe: dict[str, Any] | None = None  # the starts and stages of a GP's fit, in words
+    categories: Categories = field(default_factory=dict)  # whose indicators come last in ``columns``
+    weights: np.ndarray | None = None  # of each column's squared error in relative scores
+    relative_mse: float | None = None
+
+    @property
+    def table_columns(self) -> tuple[str, ...]:
+        """The modeled columns as a table has them: the numbers, then each category once."""
+        return tuple(dict.fromkeys(source_columns(self.columns, self.categories)))
 
     @property
     def carried_rows(self) -> Rows:
@@ -197,13 +197,23 @@ def expected_by(models: Sequence[Model], label: str | None = None) -> Expected:
     record = models[0].record
     labels = [label, *(model.record.label for model in models)]
     return Expected(
-        record.columns,
+        tuple(name for name in record.table_columns if name not in record.categories),
         record.named,
         label=next(filter(None, labels), None),
         carried=tuple(dict.fromkeys(name for model in models for name in model.record.carried)),
         side=tuple(dict.fromkeys(name for model in models for name in model.side_columns)),
         header=record.header,
+        categories=record.categories,
         targets=models[0].target_columns,
         na=tuple(dict.fromkeys(word for model in models for word in model.record.notation.na)),
         optional=tuple(b for b in models[0].optional_columns if all(b in m.optional_columns for m in models)),
     )
+
+
+def as_categories(record: Record, values: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Of predicted ``values``, the numbers, and each category's likeliest class (``""`` in an empty row)."""
+    sources, classes = np.array(source_columns(record.columns, record.categories)), {}
+    for name, names in record.categories.items():
+        shares = values[:, sources == name]
+        classes[name] = np.where(np.isnan(shares[:, 0]), "", np.array(names, object)[shares.argmax(1)])
+    return values[:, : len(record.table_columns) - len(classes)], classes

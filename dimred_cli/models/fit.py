@@ -2,22 +2,27 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from dimred_cli.columns.layout import view_columns
+from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.models.base import Model
 from dimred_cli.models.training import TrainingSet
 from dimred_cli.monitor import Monitor
-from dimred_cli.options.declare import LINEAR_METHODS
+from dimred_cli.options.declare import GP_METHODS, LINEAR_METHODS
 from dimred_cli.options.rules import check, check_start
 from dimred_cli.options.settings import Settings
+from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
 
 StartCache = dict[tuple, np.ndarray]  # the starts computed for one table, which fits of it can share
 
 
-def _checked(rows: Rows, settings: Settings) -> TrainingSet:
+def _prepared(rows: Rows, settings: Settings) -> tuple[TrainingSet, Settings]:
+    """The rows to fit, and the settings with ``scale`` decided."""
     check(settings)
     training = TrainingSet.of(rows)
     dims = settings.layers[-1] if settings.layers else settings.dims
@@ -25,7 +30,18 @@ def _checked(rows: Rows, settings: Settings) -> TrainingSet:
         dims = 2
     if isinstance(dims, int) and dims > (count := len(training.table.columns)):
         raise DimredError(f"{dims} dimensions are more than the {count} modeled columns; use --dims {count}")
-    return training
+    if settings.clip:
+        training = training.with_tame_cells()
+    if settings.scale is None:
+        scale, note = choose_scale(training.table, view_columns(training.table, settings.view).values())
+        training, settings = replace(training, notes=(*training.notes, note)), replace(settings, scale=scale)
+    if settings.method in GP_METHODS and not (settings.dynamics or settings.time or settings.sequence):
+        # A GP takes equal rows for proof that there is no noise.
+        side = [name for spec in settings.side_columns for name in resolve_columns(spec, rows.header)]
+        training = training.without_repeats(
+            [*side, rows.label] if settings.discriminative and rows.label else side
+        )
+    return training, settings
 
 
 def fit_model(
@@ -36,7 +52,7 @@ def fit_model(
     starts: StartCache | None = None,
 ) -> Model:
     """A model of ``rows``; after an interrupt, the best so far. ``starts`` is filled and reused."""
-    training, monitor = _checked(rows, settings), monitor or Monitor()
+    (training, settings), monitor = _prepared(rows, settings), monitor or Monitor()
     if settings.method in LINEAR_METHODS:
         if resume is not None:
             raise UsageError(
@@ -62,5 +78,5 @@ def prepare_starts(rows: Rows, candidates: Iterable[Settings]) -> StartCache:
             from dimred_cli.models.gplvm.problem import pose
 
             with suppress(DimredError):
-                pose(_checked(rows, settings), settings, starts).compute_starts()
+                pose(*_prepared(rows, settings), starts).compute_starts()
     return starts

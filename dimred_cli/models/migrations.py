@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 Content = dict[str, Any]
 
 
 def _from_1(content: Content) -> Content:
+    content["record"]["settings"]["clip"] = False
     state = content["state"]
     if "subspace" in state:
         state["subspace"]["prior_deviation"] = state["subspace"].pop("spread")
@@ -19,6 +22,8 @@ def _from_1(content: Content) -> Content:
     state |= {"projection": state.pop("sketch"), "predictors": state.pop("bases")}
     state["preprocessing"] = {name: state.pop(name) for name in ("layout", "projection", "encoder")}
     state["index"] = state.pop("atlas", None)
+    fitted = state.pop("fitted")
+    state["sources"] = np.where(fitted, fitted.cumsum() - 1, -1)
     latent = state["params"]["latent"]
     for layer in (latent, *latent.get("layers", ())):
         if "spread" in layer:

@@ -3,6 +3,7 @@
 import platform
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -10,9 +11,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from dimred_cli.columns.extremes import tamed
+from dimred_cli.columns.repeats import first_twins, fitted_mask, for_every_row
 from dimred_cli.columns.scaling import row_blocks
+from dimred_cli.columns.units import column_weights
 from dimred_cli.errors import DimredError
-from dimred_cli.models.base import Record, with_empty_rows
+from dimred_cli.models.base import Record
 from dimred_cli.tables.rows import Rows
 from dimred_cli.wording import listed
 
@@ -21,10 +25,10 @@ LIBRARIES = {"numpy": "numpy", "scipy": "scipy", "sklearn": "scikit-learn", "jax
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """``table`` has no empty column, ``kept`` marks its rows to fit, and ``notes`` say what was left out."""
+    """``table`` has no empty column. ``sources`` gives the fitted row that stands for each of its rows, or -1."""
 
     table: Rows
-    kept: np.ndarray
+    sources: np.ndarray
     notes: tuple[str, ...] = ()
     started: float = field(default_factory=time.time)
 
@@ -50,7 +54,26 @@ class TrainingSet:
             notes.append(
                 f"left out {(~kept).sum()} of {len(rows)} rows, with nothing observed ({rows.places(~kept)})"
             )
-        return cls(rows, kept, tuple(notes))
+        return cls(rows, np.where(kept, kept.cumsum() - 1, -1), tuple(notes))
+
+    def with_tame_cells(self) -> Self:
+        table, notes = tamed(self.table)
+        return replace(self, table=table, notes=(*self.notes, *notes))
+
+    def without_repeats(self, side: Sequence[str]) -> Self:
+        """The same with one row standing for all that equal it in their cells and in these carried columns."""
+        rows = self.rows
+        twins = first_twins(rows.values, [rows.carried[name] for name in side])
+        firsts, numbers = np.unique(twins, return_inverse=True)
+        if len(firsts) == len(rows) or len(firsts) < 2:
+            return self
+        note = f"fitted the {len(firsts):,} distinct rows of {len(rows):,}; repeats share their places"
+        sources = np.where(self.sources < 0, -1, numbers[self.sources])
+        return replace(self, sources=sources, notes=(*self.notes, note))
+
+    @cached_property
+    def kept(self) -> np.ndarray:
+        return fitted_mask(self.sources)
 
     @cached_property
     def rows(self) -> Rows:
@@ -60,13 +83,20 @@ class TrainingSet:
     def record(
         self,
         positions: np.ndarray,
+        errors: np.ndarray,
         notes: list[str],
         start: np.ndarray | None = None,
         earlier_seconds: float = 0,
         **results: Any,
     ) -> Record:
-        """The record of a fit that ends now. ``positions`` and ``start`` are those of the kept rows."""
-        table = self.table
+        """
+        The record of a fit that ends now. ``positions`` and ``start`` are those of the kept rows, and ``errors`` is
+        each column's squared error, summed over them.
+        """
+        table, weights = self.table, column_weights(self.table)
+        cells = self.rows.values.size - sum(
+            np.isnan(self.rows.values[block]).sum() for block in row_blocks(*self.rows.values.shape)
+        )
         loaded = {
             name: sys.modules[module].__version__
             for module, name in LIBRARIES.items()
@@ -79,8 +109,12 @@ class TrainingSet:
             carried=table.carried,
             header=table.header,
             notation=table.notation,
-            positions=with_empty_rows(positions, self.kept),
-            start=None if start is None else with_empty_rows(start, self.kept),
+            categories=table.categories,
+            weights=weights,
+            mse=float(errors.sum() / cells),
+            relative_mse=float(errors @ weights / cells),
+            positions=for_every_row(positions, self.sources),
+            start=None if start is None else for_every_row(start, self.sources),
             notes=[*self.notes, *notes],
             versions={"dimred": version("dimred"), "python": platform.python_version(), **loaded},
             fit_seconds=earlier_seconds + time.time() - self.started,

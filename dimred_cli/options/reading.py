@@ -22,6 +22,9 @@ class ReadOptions:
         "COLS", "Model only these: names, positions, ranges (2-13), globs (pix*).", "-c"
     )
     exclude: str | None = _option("COLS", "Leave these columns out.", "-C")
+    categorical: str | None = _option(
+        "COLS", "Model these text or coded columns as categories; all takes all the text."
+    )
     sample: int | None = SAMPLE_SIZE
     seed: int = SEED
     transpose: bool = _option(None, "The file has one column for each row.")

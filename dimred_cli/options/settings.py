@@ -176,7 +176,12 @@ class Settings:
     )
 
     center: bool = _preparation("Subtract each column's mean (default on).", default=True)
-    scale: bool = _preparation("Divide each column by its deviation (default off).", default=False)
+    scale: bool | None = _preparation(
+        "Divide each column by its deviation (default: unless they share a unit).", in_grid=True
+    )
+    clip: bool = _preparation(
+        "Pull in a wild cell, far beyond the rest of its column (default on).", default=True
+    )
 
     @property
     def side_columns(self) -> tuple[str, ...]:

@@ -19,6 +19,12 @@ class LatentPosterior:
     covariance: np.ndarray  # (rows, dims, dims), or (1, dims, dims) when no row has a gap
     log_density: np.ndarray  # (rows,), of the observed cells
 
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return (
+            self.mean
+            + (np.linalg.cholesky(self.covariance) @ rng.standard_normal((*self.mean.shape, 1)))[..., 0]
+        )
+
 
 def pair_products(loadings: np.ndarray) -> np.ndarray:
     """Each row's outer product with itself, flat, so that sums over observed cells are one matrix product."""

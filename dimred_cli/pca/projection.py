@@ -43,14 +43,15 @@ class Projection:
         noise = max(spectrum.beyond(count), 1e-2 * spectrum.beyond(0), 1e-12) / columns
         return cls(scaling.offset, spectrum.signed_axes(count).T, spectrum.variances[:count], noise)
 
-    def apply(self, values: np.ndarray) -> np.ndarray:
-        """The rows' components. A row with gaps gets their posterior mean, given the cells that it has."""
+    def apply(self, values: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """The rows' components. A row with gaps gets their posterior mean given its cells, or with ``rng`` a draw."""
         axes, deviations, found = self.axes.astype(values.dtype), np.sqrt(self.variances), []
         for rows in row_blocks(len(values), 1, cells=2048):
             centered = values[rows] - self.center.astype(values.dtype)
             scores = (centered @ axes).astype(float)
             if (gappy := np.isnan(scores[:, 0])).any():
-                scores[gappy] = infer(centered[gappy], self.axes * deviations, self.noise).mean * deviations
+                posterior = infer(centered[gappy], self.axes * deviations, self.noise)
+                scores[gappy] = (posterior.mean if rng is None else posterior.draw(rng)) * deviations
             found.append(scores)
         return np.concatenate(found)
 
@@ -77,7 +78,7 @@ class ViewProjection:
                 weights[columns] = len(columns) ** -0.5
         return cls(weights, Projection.fit(cells if weights is None else cells * weights))
 
-    def apply(self, cells: np.ndarray) -> np.ndarray:
+    def apply(self, cells: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         if self.weights is None:
-            return self.projection.apply(cells)
-        return self.projection.apply(np.where(self.weights > 0, cells * self.weights, 0))
+            return self.projection.apply(cells, rng)
+        return self.projection.apply(np.where(self.weights > 0, cells * self.weights, 0), rng)

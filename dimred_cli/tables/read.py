@@ -14,9 +14,18 @@ from dimred_cli.errors import DimredError
 from dimred_cli.files import PathLike
 from dimred_cli.memory import require_memory
 from dimred_cli.options.reading import ReadOptions
+from dimred_cli.tables.classes import MOST_CODES, with_categories
 from dimred_cli.tables.formats import open_source, reading
+from dimred_cli.tables.guesses import (
+    HEAD_ROWS,
+    MOST_UNASKED_CLASSES,
+    asked_classes,
+    counters,
+    is_identifier,
+    text_classes,
+)
 from dimred_cli.tables.notation import Notation
-from dimred_cli.tables.roles import Expected, NamedColumns, Roles
+from dimred_cli.tables.roles import CARRIED_NAMES, Expected, NamedColumns, Roles
 from dimred_cli.tables.rows import Rows, draw_sample
 from dimred_cli.tables.source import Batch, Skipped, Source
 from dimred_cli.tables.totals import Totals, find_totals
@@ -25,7 +34,7 @@ from dimred_cli.wording import count_of, listed, shorten
 WHOLE_BATCH = 2**23  # bytes parsed at once when the whole table is wanted
 STREAM_BATCH = 2**21
 CHECKED_FROM = 2**26  # bytes: a smaller matrix is not worth asking the system about
-STRAY_NUMBERS = 0.1  # a column of names may hold this share of numbers, such as the film "1917"
+STRAY_NUMBERS = 0.1  # the share of numbers that a column of names may hold
 _NUMBER_WITH_SIGN = re.compile(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*")  # such as 5% or $20
 
 
@@ -62,9 +71,15 @@ class Table:
         with self._files, reading(self.name, self._options):
             self._begin()
             roles = self._columns.for_fitting()
-            sure = {name: place for name, place in roles.modeled.items() if name not in roles.unsure}
-            first_pass = Roles(sure, roles.carried | roles.unsure, roles.label)
-            rows = self._settle(self._gather(self._data_batches(roles), first_pass), roles)
+            batches = self._data_batches(roles)
+            identifiers = self._identifiers(batches[0], roles)
+            modeled = {name: place for name, place in roles.modeled.items() if name not in identifiers}
+            unsure = {name: place for name, place in roles.unsure.items() if name not in identifiers}
+            sure = {name: place for name, place in modeled.items() if name not in unsure}
+            rows = self._gather(batches, Roles(sure, roles.carried | identifiers | unsure, roles.label))
+            rows = self._settle(rows, replace(roles, modeled=modeled, unsure=unsure))
+            counting = self._unless_all(counters(rows), len(rows.columns))
+            rows = self._with_guessed_classes(_carrying(rows, counting), roles)
             if not rows.columns:
                 advice = "; check --delimiter and --decimal" if self._source.is_file else ""
                 raise DimredError(
@@ -72,16 +87,54 @@ class Table:
                     if self._options.columns is None and self._options.exclude is None
                     else "--columns and --exclude leave no numeric column to model"
                 )
-        if rows.carried:
-            names = [f"{name} (the label)" if name == rows.label else name for name in rows.carried]
+        if identifiers or counting:
+            self._say(
+                f"taken for identifiers: {listed([*identifiers, *counting])} (--columns can model them)"
+            )
+        if carried := [name for name in rows.carried if name not in rows.categories]:
+            names = [f"{name} (the label)" if name == rows.label else name for name in carried]
             self._say(f"carried, not modeled: {listed(names, 12)}")
         return rows
+
+    def _unless_all(self, guessed: list[str], numeric: int) -> list[str]:
+        """The columns ``guessed`` to be identifiers, unless they were asked for or too little would be left."""
+        is_bare_array = not (self._source.is_file or self.named)
+        return [] if self._options.columns or is_bare_array or numeric - len(guessed) < 2 else guessed
+
+    def _identifiers(self, batch: Batch, roles: Roles) -> dict[str, int]:
+        """The numeric columns whose names or first cells mark them as identifiers, with their places."""
+        places = roles.present
+        head = batch.take(np.arange(min(len(batch), HEAD_ROWS, max(3, 20_000 // len(self.header)))))
+        columns = zip(places, head.parse([], list(places.values()))[1], strict=True)
+        guessed = [name for name, cells in columns if is_identifier(name, cells)]
+        return {name: places[name] for name in self._unless_all(guessed, len(roles.modeled))}
+
+    def _with_guessed_classes(self, rows: Rows, roles: Roles) -> Rows:
+        """The rows with their categories modeled, and a lone column of a few classes as the label if none is."""
+        asked = self._options.categorical
+        free = [name for name in rows.carried if name not in {rows.label, *roles.kept, *roles.categorical}]
+        text = text_classes(
+            rows, [name for name in free if name.lower() not in CARRIED_NAMES], MOST_UNASKED_CLASSES
+        )
+        categories = {name: asked_classes(rows, name) for name in roles.categorical}
+        if not categories and (asked or not (rows.columns or self._options.columns)):
+            categories, text = text, {}
+            if asked and not categories:
+                self._say("--categorical all found no text column whose values repeat")
+        if rows.label is None and len(text) == 1 and len(*text.values()) <= MOST_CODES:
+            rows = replace(rows, label=text.popitem()[0])
+            self._say(f"took {shorten(str(rows.label))} for the label, as the one text column of classes")
+        if categories:
+            self._say(f"modeled as categories: {listed(categories, 12)}")
+        if text:
+            self._say(f"--categorical would model the classes in {listed(text)}")
+        return with_categories(rows, categories)
 
     def matched(self, expected: Expected) -> Rows:
         """Every row, with the columns that a model expects, to be scored or drawn."""
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            return self._gather(self._data_batches(roles), roles)
+            return with_categories(self._gather(self._data_batches(roles), roles), expected.categories)
 
     def chunks(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
         """
@@ -95,7 +148,7 @@ class Table:
             at_once = whole or self._options.sample is not None
             for group in [list(batches)] if at_once else ([batch] for batch in batches):
                 last = group[-1]
-                rows = self._gather(group, roles)
+                rows = with_categories(self._gather(group, roles), expected.categories)
                 size = len(rows) if whole else step
                 for start in range(0, len(rows), size):
                     yield rows.take(slice(start, start + size))
@@ -217,7 +270,7 @@ class Table:
             cells = carried[name]
             words, numbers = _census(cells, rows.notation)
             asked_for = self._options.columns is not None and name in roles.modeled
-            if words and numbers <= STRAY_NUMBERS * (words.total() + numbers) and not asked_for:
+            if _is_text(words, numbers) and not asked_for:
                 if all(map(_NUMBER_WITH_SIGN.fullmatch, words)):
                     example = shorten(next(iter(words)))
                     self._say(f"{shorten(name)} is read as text because of cells such as {example}")
@@ -225,7 +278,7 @@ class Table:
             del carried[name]
             if name not in roles.modeled:
                 continue
-            if not words and not numbers:
+            if not (words or numbers):
                 if self._columns.schema.names[place] or not self.named:  # else a sheet's spare column
                     empty.append(name)
                 continue
@@ -268,8 +321,33 @@ class Table:
         return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; {advice}")
 
 
-def _census(cells: np.ndarray, notation: Notation) -> tuple[Counter[str], int]:
-    """How often each word occurs in a column, and how many of its cells are numbers."""
+def _census(cells: np.ndarray, notation: Notation) -> tuple[Counter[str], Counter[str]]:
+    """How often each word occurs in a column, and each number."""
     counts = Counter(cells.tolist())
     words = Counter({cell: count for cell, count in counts.items() if notation.is_text(cell)})
-    return words, sum(count for cell, count in counts.items() if notation.is_number(cell))
+    return words, Counter({cell: count for cell, count in counts.items() if notation.is_number(cell)})
+
+
+def _is_text(words: Counter[str], numbers: Counter[str]) -> bool:
+    """
+    Whether a column is names or codes, not a measurement with some bad cells. It is if its numbers are strays, as the
+    film "1917" is, or are a few codes among at least as many recurring words, as in S, M and 2.
+    """
+    recurring = sum(count > 1 for count in words.values())
+    is_coded = recurring >= max(2, len(numbers)) and len(numbers) <= MOST_CODES
+    return bool(words) and (is_coded or numbers.total() <= STRAY_NUMBERS * (words + numbers).total())
+
+
+def _carrying(rows: Rows, names: list[str]) -> Rows:
+    """The rows with these columns of whole numbers carried in place of modeled."""
+    if not names:
+        return rows
+    moved = np.isin(rows.columns, names)
+    text = (np.array([str(int(number)) for number in column], object) for column in rows.values[:, moved].T)
+    carried = rows.carried | dict(zip(names, text, strict=True))
+    return replace(
+        rows,
+        values=rows.values[:, ~moved],
+        columns=tuple(name for name in rows.columns if name not in names),
+        carried={name: carried[name] for name in rows.header if name in carried},
+    )

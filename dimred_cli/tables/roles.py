@@ -11,6 +11,7 @@ from itertools import count
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.column_lists import resolve_columns
+from dimred_cli.tables.rows import Categories
 from dimred_cli.tables.source import Schema
 from dimred_cli.wording import count_of, listed
 
@@ -28,7 +29,8 @@ class Expected:
     their names up. ``carried`` are the columns it carried in training, and ``side`` those it reads from the
     carried text. Each block in ``optional`` may be absent as a whole, and then is gaps. ``header`` is the
     training table's, which lets rows without a header be laid out as that table was. ``na`` are the gap
-    words it was read with. ``targets`` are the side columns that it predicts.
+    words it was read with. ``targets`` are the side columns that it predicts, and ``categories``
+    those that it models.
     """
 
     columns: tuple[str, ...]
@@ -40,6 +42,7 @@ class Expected:
     header: tuple[str, ...] = ()
     na: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    categories: Categories = field(default_factory=dict)
 
 
 class WidthError(DimredError):
@@ -54,6 +57,8 @@ class Roles:
     carried: dict[str, int]
     label: str | None
     unsure: dict[str, int] = field(default_factory=dict)  # settled once every cell has been seen
+    categorical: tuple[str, ...] = ()  # the carried columns that --categorical names
+    kept: frozenset[str] = frozenset()  # those that other options name
 
     @property
     def present(self) -> dict[str, int]:
@@ -144,6 +149,10 @@ class NamedColumns:
     def for_fitting(self) -> Roles:
         label, carried, present, chosen = self._asked()
         self._refuse_repeats(present if chosen is None else chosen)
+        kept = frozenset(self._resolve("", self._options.keep, ()))
+        categorical = self._categorical(label, kept, present)
+        carried |= set(categorical)
+        chosen = chosen and [name for name in chosen if name not in categorical]
         doubtful = self.schema.text | self.schema.blank
         free = {name: self.position[name] for name in present if name not in carried}
         return Roles(
@@ -151,7 +160,21 @@ class NamedColumns:
             carried={name: self.position[name] for name in present if name in carried},
             label=label,
             unsure={name: position for name, position in free.items() if position in doubtful},
+            categorical=categorical,
+            kept=kept,
         )
+
+    def _categorical(
+        self, label: str | None, kept: Collection[str], present: Sequence[str]
+    ) -> tuple[str, ...]:
+        if self._options.categorical == "all" and "all" not in self.position:
+            return ()  # which columns those are is known once they have been read
+        names = tuple(self._resolve("--categorical: ", [self._options.categorical], ()))
+        if label in names:
+            raise UsageError(f"--categorical cannot model the label, {label!r}; --target does")
+        if taken := [name for name in names if name in kept or name not in present]:
+            raise UsageError(f"--categorical names {listed(taken)}, which another option has a use for")
+        return names
 
     def for_new_rows(self, expected: Expected) -> Roles:
         label, carried, present, chosen = self._asked(expected.header or expected.columns + expected.carried)
@@ -188,15 +211,16 @@ class NamedColumns:
         raise UsageError(f"--columns cannot change the model's columns: {listed(expected.columns)}")
 
     def _refuse_missing(self, expected: Expected, present: Sequence[str]) -> None:
-        missing = dict.fromkeys(expected.columns).keys() - present
-        if missing != set(expected.columns):  # one block at least must be there
+        wanted = (*expected.columns, *expected.categories)
+        missing = set(wanted).difference(present)
+        if missing != set(wanted):  # one block at least must be there
             missing -= {name for block in expected.optional if missing >= set(block) for name in block}
-        if lacking := [name for name in expected.columns if name in missing]:
+        if lacking := [name for name in wanted if name in missing]:
             spare = set(present).difference(expected.columns, expected.carried)
             near = get_close_matches(lacking[0], spare, n=1)
             raise DimredError(
                 f"the table lacks {count_of(len(lacking), 'column')} of the model's: {listed(lacking)} "
-                f"(expected {listed(expected.columns)}; found {listed(present)})"
+                f"(expected {listed(wanted)}; found {listed(present)})"
                 + (f"; is {near[0]!r} meant to be {lacking[0]!r}?" if near else "")
             )
 
@@ -204,7 +228,7 @@ class NamedColumns:
         self, expected: Expected, present: list[str], carried: set[str], chosen: list[str] | None
     ) -> dict[str, str]:
         """The model's name for each column, where one of the two sides has no names of its own."""
-        needed = {*expected.columns, *expected.side}
+        needed = {*expected.columns, *expected.side, *expected.categories}
         if chosen is None and not self.schema.named and not carried:
             trained = expected.header or _made_up_header(expected)
             unlabeled = [name for name in trained if name != expected.label]

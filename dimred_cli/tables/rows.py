@@ -9,6 +9,8 @@ from dimred_cli.errors import DimredError
 from dimred_cli.tables.notation import Notation
 from dimred_cli.wording import listed, suggest
 
+Categories = dict[str, tuple[str, ...]]  # the classes of each column that is modeled as a category
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -19,6 +21,7 @@ class Rows:
     ``named`` is false when the source had no header and the names were made up.
     ``lines`` is each row's 1-based line in the source, for messages.
     ``notation`` is how the source spells numbers and gaps.
+    ``categories`` are carried columns that are also modeled, by indicators that come last in ``values``.
     """
 
     values: np.ndarray
@@ -29,6 +32,7 @@ class Rows:
     named: bool = True
     lines: np.ndarray | None = None
     notation: Notation = field(default_factory=Notation)
+    categories: Categories = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -36,6 +40,11 @@ class Rows:
     @property
     def labels(self) -> np.ndarray | None:
         return self.carried.get(self.label) if self.label else None
+
+    @property
+    def is_indicator(self) -> np.ndarray:
+        """For each of ``columns``, whether it stands for one class of a category."""
+        return np.arange(len(self.columns), 0, -1) <= sum(map(len, self.categories.values()))
 
     def take(self, index: np.ndarray | slice) -> "Rows":
         return replace(
@@ -93,3 +102,7 @@ def _days(cell: str) -> float | None:
 def draw_sample(count: int, size: int, seed: int) -> np.ndarray:
     """``size`` of ``count`` row numbers, in random order. NumPy never changes RandomState's stream."""
     return np.random.RandomState(seed).permutation(count)[:size]
+
+
+def is_date(cell: str) -> bool:
+    return _days(cell) is not None

@@ -52,7 +52,7 @@ def test_output_names_keep_the_contract(check):
 
 
 def test_every_setting_is_a_parameter():
-    assert {*GPLVM().get_params(), *PCA().get_params()} == set(vars(Settings()))
+    assert {*GPLVM().get_params(), *PCA().get_params()} == {*vars(Settings()), "categorical"}
 
 
 def test_importing_the_package_imports_nothing_heavy():

@@ -72,15 +72,13 @@ def assemble(
         notes = [*notes, "warning: the positions have collapsed to a point; try another --init"]
     record = training.record(
         posterior.positions.mean / posterior.units,
+        _squared_errors(layout.scaling, raw, cells, reconstructed)[:width],
         notes,
         settings=settings,
-        mse=float(
-            _squared_errors(layout.scaling, raw, cells, reconstructed)[:width].sum() / counts[:width].sum()
-        ),
         log_likelihood=log_likelihood + float(layout.scaling.log_jacobian(counts)),
         log_likelihood_kind=fit.structure.views[0].likelihood_kind(bool((counts < len(raw)).any())),
         **history,
     )
-    return GPModel(record, problem.preprocessing, raw, training.kept, posterior, index, settings.device).on(
-        None
-    )
+    return GPModel(
+        record, problem.preprocessing, raw, training.sources, posterior, index, settings.device
+    ).on(None)

@@ -130,6 +130,7 @@ def _settings(model: Any, kernel: Kernel, view: Params, bayesian: bool, center: 
         solver="inducing" if "inducing" in view else "exact",
         inducing=len(view["inducing"]) if "inducing" in view else None,
         center=center,
+        clip=False,
         scale=model.normalizer is not None,
     )
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dimred_cli.columns.layout import TARGETS, Layout
+from dimred_cli.columns.repeats import fitted_mask, for_every_row
 from dimred_cli.errors import DimredError
 from dimred_cli.fitting.growth import subset
 from dimred_cli.fitting.recipe import relaxing_stage
@@ -21,7 +22,7 @@ from dimred_cli.gp.posterior import Fit, Posterior
 from dimred_cli.gp.predictors import Predictor
 from dimred_cli.gp.priors import SideInfo
 from dimred_cli.gp.solvers.base import Inputs
-from dimred_cli.models.base import Model, Placement, Prediction, Record, with_empty_rows
+from dimred_cli.models.base import Model, Placement, Prediction, Record
 from dimred_cli.models.gplvm.limits import check_exact_size
 from dimred_cli.models.gplvm.parts import Preprocessing, build_structure, side_info, standardize
 from dimred_cli.models.gplvm.stored import gap_state, restored_data
@@ -31,6 +32,7 @@ from dimred_cli.placing.embedding import Embedder, Views
 from dimred_cli.placing.filling import HELD_OUT, LEAST_ROWS, Filler, HeldOut, Neighborhoods
 from dimred_cli.placing.search import ReconstructionIndex, StartSearch, place_rows
 from dimred_cli.placing.sequences import Frames, Smoother
+from dimred_cli.tables.classes import source_columns
 from dimred_cli.tables.rows import Rows
 
 FARTHEST = 1e12  # its square must fit in float32
@@ -43,12 +45,12 @@ def by_view(layout: Layout, predictors: Sequence[Predictor]) -> Views:
 
 @dataclass(frozen=True, eq=False)
 class GPModel(Model):
-    """``raw`` holds the training rows that had anything observed, with the targets' cells after the columns."""
+    """``raw`` holds the distinct training rows that were not empty, with the targets' cells after the columns."""
 
     record: Record
     preprocessing: Preprocessing
     raw: np.ndarray
-    fitted: np.ndarray  # which of the record's rows those are
+    sources: np.ndarray  # for each of the record's rows, which of those stands for it, or -1
     posterior: Posterior
     index: ReconstructionIndex | None = None
     device: str | None = None
@@ -60,6 +62,10 @@ class GPModel(Model):
         # Predictors that were made on one device would be sent over at every call on another.
         moves = self.device == "gpu" or device == "gpu"
         return replace(self, device=device, posterior=replace(self.posterior) if moves else self.posterior)
+
+    @property
+    def fitted(self) -> np.ndarray:
+        return fitted_mask(self.sources)
 
     @property
     def layout(self) -> Layout:
@@ -76,7 +82,7 @@ class GPModel(Model):
 
     @property
     def optional_columns(self) -> tuple[tuple[str, ...], ...]:
-        names = np.array(self.record.columns, object)
+        names = np.array(source_columns(self.record.columns, self.record.categories), object)
         if not self.dims:
             return tuple((name,) for name in names)
         views = tuple(tuple(names[view.columns]) for view in self.layout.views if view.name != TARGETS)
@@ -88,7 +94,7 @@ class GPModel(Model):
 
     @property
     def training_values(self) -> np.ndarray:
-        return with_empty_rows(self.raw[:, : len(self.record.columns)], self.fitted)
+        return for_every_row(self.raw[:, : len(self.record.columns)], self.sources)
 
     @property
     def dense_rows(self) -> int:
@@ -279,7 +285,7 @@ class GPModel(Model):
                 variance = (self._embedder.covariance_roots(points, cells, self._training_inputs) ** 2).sum(
                     -1
                 )
-        return with_empty_rows(np.sqrt(variance) / self.posterior.units, self.fitted)
+        return for_every_row(np.sqrt(variance) / self.posterior.units, self.sources)
 
     def parameters(self) -> dict[str, Any]:
         layout, parts = self.layout, {}
@@ -333,7 +339,7 @@ class GPModel(Model):
         return {
             "preprocessing": self.preprocessing,
             "training_values": self.raw,
-            "fitted": self.fitted,
+            "sources": self.sources,
             "gaps": [gap_state(block) for block in fit.data.blocks],
             "side": fit.data.side._replace(features=None)._asdict(),
             "params": to_host(fit.params),
@@ -349,5 +355,5 @@ class GPModel(Model):
         data = restored_data(preprocessing, raw, state["gaps"], SideInfo(**state["side"]))
         fit = Fit(build_structure(record.settings, data.blocks, state["jitter"]), state["params"], data)
         return cls(
-            record, preprocessing, raw, state["fitted"], Posterior(fit, state["predictors"]), index, device
+            record, preprocessing, raw, state["sources"], Posterior(fit, state["predictors"]), index, device
         )

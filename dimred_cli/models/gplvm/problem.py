@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dimred_cli.columns.classes import tidy
-from dimred_cli.columns.layout import MOST_CLASSES, TARGETS, Layout
+from dimred_cli.columns.layout import TARGETS, Layout
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.fitting.recipe import Recipe, choose_recipe
@@ -27,6 +26,7 @@ from dimred_cli.options.defaults import GRAPH_NEIGHBORS, resolve
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.options.settings import SETTINGS, STARTS, Settings
 from dimred_cli.pca.projection import ViewProjection
+from dimred_cli.tables.classes import MOST_CLASSES, tidy
 from dimred_cli.tables.read import open_table
 from dimred_cli.tables.rows import Rows
 
@@ -41,7 +41,7 @@ class Problem:
     structure: Structure
     data: Data
     components: np.ndarray  # the rows' principal components
-    start_components: np.ndarray  # the same, with the targets counted
+    start_components: np.ndarray  # the same, with the targets counted and the gaps drawn
     recipe: Recipe
     starts: dict[tuple, np.ndarray]  # a cache, which other fits of these rows may share
 
@@ -98,8 +98,15 @@ def pose(
     modeled = [view.columns for view in layout.views if view.name != TARGETS]
     projection = resumed.projection if resumed else ViewProjection.fit(cells, modeled)
     components = start_components = projection.apply(cells)
-    if layout.targets:
-        start_components = ViewProjection.fit(cells, [view.columns for view in layout.views]).apply(cells)
+    blocks = first_blocks(layout, cells)
+    if layout.targets or any(block.gaps is not None for block in blocks):
+        # Gaps are drawn: at their means, rows that lack the same columns would start as a group of their own.
+        whole = (
+            ViewProjection.fit(cells, [view.columns for view in layout.views])
+            if layout.targets
+            else projection
+        )
+        start_components = whole.apply(cells, np.random.default_rng(settings.seed))
     encoder = resumed.encoder if resumed else None
     if settings.back_constraint and not resumed:
         encoder = Encoder.fit(settings.back_constraint, components, np.random.default_rng(settings.seed))
@@ -110,7 +117,7 @@ def pose(
     )
     if settings.dynamics and layout.time is None:  # a frame that was left out still took a step
         side = side._replace(times=layout.frame_numbers(training.table)[training.kept])
-    data = Data(first_blocks(layout, cells), side)
+    data = Data(blocks, side)
     structure = build_structure(settings, data.blocks)
     with scope(settings.device):
         recipe = choose_recipe(settings, structure, data, held_params(layout, structure), bool(resumed))

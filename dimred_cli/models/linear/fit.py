@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from dimred_cli.columns.scaling import Scaling, row_blocks
+from dimred_cli.columns.scaling import Scaling, column_squares, row_blocks
 from dimred_cli.errors import DimredError
 from dimred_cli.models.base import Placement
 from dimred_cli.models.linear.model import LinearModel
@@ -22,7 +22,7 @@ ROUGH = 1e-5  # EM's tolerance while the number of dimensions is being chosen
 
 def fit_linear(training: TrainingSet, settings: Settings) -> LinearModel:
     rows, values = training.rows, training.rows.values
-    scaling = Scaling.measure(values, settings.center, settings.scale)
+    scaling = Scaling.measure(values, settings.center, settings.scale, rows.is_indicator)
     if not scaling.varies.any():
         raise DimredError("every column is constant, so there is nothing to map")
     wanted = None if settings.variance is not None or settings.dims == "auto" else int(settings.dims or 2)
@@ -63,9 +63,9 @@ def fit_linear(training: TrainingSet, settings: Settings) -> LinearModel:
         notes.append("the map leaves no residual, so the likelihood is undefined")
     record = training.record(
         placement.position,
+        _squared_errors(projector, values, placement.position),
         notes,
         settings=replace(settings, dims=dims, device="cpu"),
-        mse=_squared_error(projector, values, placement.position, bool(gaps)) / (values.size - gaps),
         log_likelihood=log_likelihood,
         log_likelihood_kind=kind,
         stopped="converged" if converged else "max-iters",
@@ -143,13 +143,12 @@ def _subspace(spectrum: Spectrum, dims: int, rows: int, method: str, gaps: bool)
     )
 
 
-def _squared_error(projector: Projector, values: np.ndarray, positions: np.ndarray, gaps: bool) -> float:
-    squares = 0.0
-    for block in row_blocks(len(values), values.shape[1], 1 << 18):
-        error = projector.predict(positions[block], None).mean
-        error -= values[block]
-        squares += np.nansum(error**2) if gaps else np.vdot(error, error)
-    return float(squares)
+def _squared_errors(projector: Projector, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """For each column, the sum over its observed cells."""
+    blocks = row_blocks(len(values), values.shape[1], 1 << 18)
+    return np.sum(
+        [column_squares(projector.predict(positions[rows], None).mean - values[rows]) for rows in blocks], 0
+    )
 
 
 def _log_likelihood(

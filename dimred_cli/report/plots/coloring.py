@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dimred_cli.columns.classes import holds_classes
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.models.base import Model
+from dimred_cli.tables.classes import holds_classes
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
 from dimred_cli.wording import suggest
