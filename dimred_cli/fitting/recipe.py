@@ -18,7 +18,9 @@ from dimred_cli.options.settings import STARTS, Settings
 LOW_NOISE = (
     0.01  # of the variance, between close rows: below it, likelihood can tell a sheet from a folded one
 )
-FLAT = 0.06  # of a neighborhood's variance: a sheet's bends put less off the surface, and further dimensions more
+FLAT = (
+    0.05  # of a neighborhood's variance: a sparse sheet leaves less off the surface, and more dimensions more
+)
 LEAST_TSNE_ROWS = 30  # fewer have no neighborhoods to keep
 MOST_TSNE_DIMS = 3  # with room for every direction, t-SNE gains nothing on PCA
 
@@ -115,9 +117,9 @@ def choose_recipe(
         roughness(block, dims + (data.side.inputs.shape[1] if settings.inputs else 0))
         for block in data.blocks
     ]
-    low_noise = dims > 0 and all(map(_is_smooth, views))
+    low_noise = dims > 0 and all(_is_surface(view) and view.nearest_variance <= LOW_NOISE for view in views)
     free = dims > 0 and not sparse and not settings.back_constraint
-    floored = free and not low_noise and structure.fills_gaps and settings.engine == "jax"
+    floored = free and structure.fills_gaps and settings.engine == "jax"
     least_noise = (
         tuple(
             _least_noise(view, dims / block.shape[1]) for view, block in zip(views, data.blocks, strict=True)
@@ -173,13 +175,17 @@ def relaxing_stage(settings: Settings, fit: Fit) -> Stage:
     )
 
 
-def _is_smooth(view: Roughness) -> bool:
-    """Whether the rows lie on a surface with little noise. Close rows alone could be a sign of coarse values."""
-    return max(view.nearest_variance, view.rounding_variance) <= LOW_NOISE and view.off_surface <= FLAT
+def _is_surface(view: Roughness) -> bool:
+    """Whether the rows lie on a surface that the map can follow. Coarse values would only seem to."""
+    return view.off_surface <= FLAT and view.rounding_variance <= LOW_NOISE
 
 
 def _least_noise(view: Roughness, dims_per_column: float) -> float:
-    share = min(NOISE_SHARE, 2 * view.off_surface) * min(1, NARROW * dims_per_column)
+    if _is_surface(view):
+        return 0.0
+    share = min(NOISE_SHARE, 2 * max(view.off_surface, view.rounding_variance)) * min(
+        1, NARROW * dims_per_column
+    )
     return share * min(view.nearest_variance, 0.5)
 
 

@@ -8,25 +8,41 @@ from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.solvers.base import Block
 
 SAMPLE = 1000
+MOST_BENT_DIMS = 3
 
 
 class Roughness(NamedTuple):
     """The variances are per cell, as shares of the view's."""
 
     nearest_variance: float  # half the squared distance between nearest rows
-    off_surface: float  # the share of a neighborhood's variance that the map's dimensions cannot hold
+    off_surface: (
+        float  # the share of a neighborhood's variance that lies off a bent surface of the map's dimensions
+    )
     rounding_variance: float  # what the steps between a column's values amount to
+
+
+def _off_surface(sample: np.ndarray, dims: int) -> float:
+    """The share of each neighborhood that a quadratic surface through it leaves, or a flat one in many dimensions."""
+    pairs = np.triu_indices(dims if dims <= MOST_BENT_DIMS else 0)
+    terms = 1 + dims + len(pairs[0])
+    if len(sample) <= 2 * terms:
+        return 0.0
+    near = Index(sample).others(2 * terms)[:200]
+    gram = (sample @ sample.T).astype(float)[near[:, :, None], near[:, None]]
+    gram -= gram.mean(1, keepdims=True)
+    gram -= gram.mean(2, keepdims=True)
+    tangent = np.linalg.eigh(gram)[1][..., ::-1][..., :dims]
+    design = np.concatenate(
+        [np.ones_like(gram[..., :1]), tangent, tangent[..., pairs[0]] * tangent[..., pairs[1]]], -1
+    )
+    left = np.einsum("nij,nji->", np.eye(2 * terms) - design @ np.linalg.pinv(design), gram)
+    # The bends take their share of any noise too.
+    return float(left * (2 * terms - 1 - dims) / terms / (np.einsum("nii->", gram) + 1e-300))
 
 
 def roughness(block: Block, dims: int) -> Roughness:
     sample = block.values[np.random.default_rng(0).permutation(len(block.values))[:SAMPLE]]
-    near = Index(sample).others(min(max(10, 3 * dims), len(sample) - 1))[:200]
-    gram = (sample @ sample.T).astype(float)[near[:, :, None], near[:, None]]
-    gram -= gram.mean(1, keepdims=True)
-    gram -= gram.mean(2, keepdims=True)
-    variances = np.linalg.eigvalsh(gram)[:, ::-1].clip(0).sum(0)
     # A column whose values never repeat has steps of its range over the rows, which come to nothing.
     distinct = 1 + (np.diff(np.sort(sample, axis=0), axis=0) > 0).sum(0)
     steps = np.ptp(sample, axis=0) / np.maximum(distinct - 1, 1)
-    off_surface = variances[dims:].sum() / (variances.sum() + 1e-300)
-    return Roughness(block.nearest_variance, float(off_surface), float(np.mean(steps**2) / 12))
+    return Roughness(block.nearest_variance, _off_surface(sample, dims), float(np.mean(steps**2) / 12))

@@ -98,13 +98,6 @@ def test_one_dimension_and_one_new_row(dimred, fit, train):
     assert result["rows"] == 1 and result["trustworthiness"] is None and result["mse"] > 0
 
 
-def test_a_column_that_drowns_the_rest_is_named(dimred, write_csv, train):
-    write_csv("loud.csv", train * [1, 1, 1000, 1, 1])
-    line = "fit --method pca -o m.joblib"
-    assert "column 'c' holds nearly all the variance" in dimred(f"{line} loud.csv").err
-    assert "variance" not in dimred(f"{line} loud.csv --scale").err + dimred(f"{line} train.csv").err
-
-
 def test_a_model_remembers_its_gap_words_for_data_but_not_for_positions(dimred, write_csv, train):
     marked = train.copy()
     marked[::7, 1] = 0
@@ -118,7 +111,7 @@ def test_a_model_remembers_its_gap_words_for_data_but_not_for_positions(dimred, 
 
 
 def test_a_map_without_a_label_suggests_a_color(dimred, write_csv, train):
-    write_csv("sites.csv", train, site=["north", "south"] * 30)
+    write_csv("sites.csv", train, site=["north", "south"] * 30, crop=["oats", "rye", "hops"] * 20)
     dimred("fit sites.csv --method pca -o sites.joblib")
     assert "--color takes any column, such as site" in dimred("plot latent sites.joblib -o map.png").err
     assert not dimred("plot latent pca.joblib -o map.png").err

@@ -96,7 +96,9 @@ def test_leave_one_out_equals_doing_it_by_hand(dimred, write_csv, train):
         axes = np.linalg.svd(rest - rest.mean(axis=0))[2][2:]
         errors.append(np.sum((axes @ (row - rest.mean(axis=0))) ** 2) / 5)
     write_csv("few.csv", rows)
-    (result,) = dimred("compare few.csv --method pca --folds 12 --save-best all.joblib --json").json()
+    (result,) = dimred(
+        "compare few.csv --method pca --no-scale --folds 12 --save-best all.joblib --json"
+    ).json()
     assert (result["rows"], result["mse"]) == (12, pytest.approx(np.mean(errors)))
     assert result["standard_error"] == pytest.approx(np.std(errors, ddof=1) / np.sqrt(12))
     assert dimred("info all.joblib --json").json()["rows"] == 12

@@ -17,7 +17,7 @@ QUICK = "--init pca --max-iters 5"
 
 
 def test_summary_of_pca_is_the_discarded_variance(dimred, train):
-    run = dimred("fit --method pca --json", stdin=Path("train.csv").read_text())
+    run = dimred("fit --method pca --no-scale --json", stdin=Path("train.csv").read_text())
     result = run.json()
     spectrum = np.linalg.eigvalsh(np.cov(train.T, bias=True))
     assert result["mse"] == pytest.approx(spectrum[:3].sum() / 5)

@@ -51,7 +51,7 @@ def test_the_standard_error_matches_a_bootstrap_over_rows(random):
 
 def test_a_fifth_of_the_observed_cells_is_hidden_and_never_a_whole_row(random):
     values = np.where(random.random((3000, 6)) < 0.3, np.nan, 1.0)
-    observed, hidden = ~np.isnan(values), metrics.hidden_cells(values, tuple("abcdef"), 0)
+    observed, hidden = ~np.isnan(values), metrics.hidden_cells(Rows(values, tuple("abcdef")), 0)
     assert hidden.sum() / observed.sum() == pytest.approx(0.2, abs=0.015) and not (hidden & ~observed).any()
     assert ((observed & ~hidden).any(axis=1) == observed.any(axis=1)).all()
 

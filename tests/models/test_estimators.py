@@ -128,7 +128,9 @@ def test_saving_and_pickling_keep_the_answers(fitted, tmp_path):
 
 
 def test_the_commands_fit_the_same_model(fitted, dimred, tmp_path):
-    flags = "--method pca --variance 0.7" if isinstance(fitted, PCA) else "--init pca --max-iters 30"
+    flags = (
+        "--method pca --variance 0.7 --no-scale" if isinstance(fitted, PCA) else "--init pca --max-iters 30"
+    )
     dimred(f"fit {flags} -o", tmp_path / "model.joblib", stdin=FRAME.to_csv(index=False))
     np.testing.assert_allclose(load(tmp_path / "model.joblib").embedding_, fitted.embedding_)
 
@@ -260,7 +262,7 @@ def test_a_frame_and_its_csv_get_the_same_roles(dimred, tmp_path):
         flag=CLASSES > 0, coded=pd.Categorical(CLASSES), spelled=VALUES[:, 0].round(2).astype(str), words="w"
     )
     table.insert(0, "Unnamed: 0", np.arange(60))
-    dimred("fit --method pca -o", tmp_path / "model.joblib", stdin=table.to_csv(index=False))
+    dimred("fit --method pca --no-scale -o", tmp_path / "model.joblib", stdin=table.to_csv(index=False))
     from_csv, from_frame = load(tmp_path / "model.joblib"), PCA().fit(table)
     assert from_frame.columns_ == from_csv.columns_ == (*"abcdef", "flag", "coded", "spelled")
     np.testing.assert_allclose(from_frame.embedding_, from_csv.embedding_)

@@ -124,8 +124,12 @@ def test_every_likelihood_counts_constant_columns_alike(fit, table, train):
         (np.eye(3), {"inducing": 4}, "--inducing 4 is too many for 3 rows"),
         (np.eye(3), {"outputs": "slfm", "processes": 3000}, "--processes"),
         (np.eye(3), {"outputs": "icm", "rank": 3000}, "--rank"),
-        (np.eye(50_000, 3), {"solver": "exact"}, "GB.*--solver neighbors"),
-        (np.eye(50_000, 3), {"solver": "exact", "kernel": "linear"}, "GB.*--solver inducing"),
+        (np.arange(150_000.0).reshape(-1, 3), {"solver": "exact"}, "GB.*--solver neighbors"),
+        (
+            np.arange(150_000.0).reshape(-1, 3),
+            {"solver": "exact", "kernel": "linear"},
+            "GB.*--solver inducing",
+        ),
     ],
 )
 def test_hopeless_jobs_are_refused(values, options, words, fit, table):
