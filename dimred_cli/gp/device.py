@@ -10,6 +10,7 @@ from typing import Any
 
 from dimred_cli.errors import DimredError
 from dimred_cli.files import cache_folder
+from dimred_cli.memory import require_room_to_load
 
 GPU_ROWS = 2000  # below this, compiling for a GPU is expected to cost more than it saves
 # Trying out GPU kernels for each matrix product takes far longer than the whole of most fits.
@@ -26,18 +27,43 @@ def _prune(folder: Path) -> None:
                 entry.unlink()
 
 
+def _drop_damaged_entries(folder: str) -> None:
+    """
+    Have JAX delete an entry that it cannot read, so that it stores a new one. It writes entries in place, so a
+    killed process can leave half of one, and it never writes over a file. It has no public hook for this.
+    """
+    from jax._src import compilation_cache
+
+    read = compilation_cache.get_executable_and_time
+
+    def read_or_drop(cache_key: str, *more: Any, **named: Any) -> Any:
+        try:
+            return read(cache_key, *more, **named)
+        except Exception:
+            with suppress(OSError):
+                Path(folder, f"{cache_key}-cache").unlink()
+            raise  # JAX warns, and compiles
+
+    compilation_cache.get_executable_and_time = read_or_drop  # type: ignore[assignment]
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+
 @cache
 def _jax() -> Any:
+    require_room_to_load("JAX")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder("compiled")):
-        _prune(folder)
-        # JAX writes an entry in place, so a killed process can leave a damaged one. It is then compiled anew.
-        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+        _prune(folder)  # only our own folder: one that the user names may hold other programs' entries
         jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if chosen := jax.config.values["jax_compilation_cache_dir"]:
+        _drop_damaged_entries(chosen)
+        # By default JAX stores only what took a second to compile, and our functions are many and small.
+        least = "jax_persistent_cache_min_compile_time_secs"
+        if least.upper() not in os.environ and jax.config.values[least] == 1:
+            jax.config.update(least, 0)
     return jax
 
 
