@@ -11,6 +11,12 @@ from dimred_cli.errors import DimredError
 
 PathLike = str | os.PathLike[str]
 
+_temporary: set[Path] = set()  # the drafts and scratch folders that are in use
+
+
+class NameTakenError(DimredError):
+    """A file that must not be replaced has the name."""
+
 
 def _is_stream(path: Path) -> bool:
     """A device or a named pipe, which a rename would destroy."""
@@ -27,8 +33,8 @@ def _draft_beside(target: Path) -> Path:
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """``path`` gets everything written in the block, or stays as it was."""
+def atomic_write(path: PathLike, replace: bool = True) -> Iterator[BinaryIO]:
+    """``path`` gets everything written in the block, or stays as it was. Without ``replace`` it must be new."""
     try:
         if _is_stream(Path(path)):
             with Path(path).open("wb") as file:
@@ -36,6 +42,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             return
         target = Path(os.path.realpath(path))  # write through a link instead of replacing it
         draft = _draft_beside(target)
+        _temporary.add(draft)
         try:
             with draft.open("xb") as file:
                 # First, so that a private file's rows are never readable. Some file systems have no modes.
@@ -44,13 +51,47 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            if not replace:
+                _claim(target)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+            _temporary.discard(draft)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise _cannot_write(path, error) from error
+
+
+def _claim(target: Path) -> None:
+    """Create an empty file. Of two processes that try at once, only one succeeds."""
+    try:
+        target.touch(exist_ok=False)
+    except FileExistsError:
+        raise NameTakenError(f"cannot write {target}: it exists") from None
+
+
+@contextmanager
+def scratch_folder() -> Iterator[str]:
+    """A temporary folder, for the length of the block."""
+    import tempfile
+
+    # Windows cannot delete a file that a library still has open.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        _temporary.add(Path(folder))
+        try:
+            yield folder
+        finally:
+            _temporary.discard(Path(folder))
+
+
+def remove_temporary() -> None:
+    """Delete the drafts and scratch folders, for a process that is about to end without unwinding."""
+    for path in list(_temporary):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:

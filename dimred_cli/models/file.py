@@ -1,14 +1,16 @@
 """The model file: plain data, written with joblib, and read so that it can never run code."""
 
+import io
 import json
 import os
 import pickle
 import zlib
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from dimred_cli.errors import DimredError
 from dimred_cli.files import atomic_write
+from dimred_cli.memory import require_room_to_load
 from dimred_cli.models.base import Model, Record
 from dimred_cli.models.migrations import FORMAT, migrated
 from dimred_cli.models.serialization import decode, encode, rebuilt
@@ -17,13 +19,18 @@ from dimred_cli.options.declare import LINEAR_METHODS, METHODS
 MAGIC = "dimred model"
 
 
-def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+def starts_like_model(head: bytes) -> bool:
+    """Whether a file's first 64 bytes are those of a model."""
+    return head.startswith(pickle.PROTO) and MAGIC.encode() in head
+
+
+def save_model(model: Model, path: str | os.PathLike[str], replace: bool = True) -> None:
     import joblib
 
     buffers: list[bytes] = []
     content = json.dumps(encode({"record": model.record, "state": model.state()}, buffers))
     envelope = {"magic": MAGIC, "format": FORMAT, "content": content, "buffers": buffers}
-    with atomic_write(Path(path)) as stream:
+    with atomic_write(Path(path), replace) as stream:
         joblib.dump({**envelope, "checksum": _checksum(content, buffers)}, stream, protocol=4)
 
 
@@ -59,6 +66,7 @@ def _model_class(method: str) -> type[Model]:
         return LinearModel
     if method not in METHODS:
         raise ValueError(f"its method {method!r} is unknown")
+    require_room_to_load("JAX")
     from dimred_cli.models.gplvm.model import GPModel
 
     return GPModel
@@ -70,6 +78,11 @@ class _PlainUnpickler(pickle._Unpickler):
     unpickler, which joblib also extends: in the C one, a flipped bit can size the memo at many gigabytes.
     """
 
+    # This instruction, which no model has, allocates whatever length the file claims before it reads anything.
+    dispatch: ClassVar = {
+        code: load for code, load in pickle._Unpickler.dispatch.items() if code != pickle.BYTEARRAY8[0]
+    }
+
     def find_class(self, module: str, name: str) -> NoReturn:
         raise DimredError("it holds Python objects, which could run code, so it was not opened")
 
@@ -78,15 +91,20 @@ def _read(path: Path) -> dict[str, Any]:
     head, envelope = b"", None
     try:
         with path.open("rb") as stream:
-            head = stream.peek(64)[:64]
+            head = stream.read(64)
             if head.startswith(pickle.PROTO):
-                envelope = _PlainUnpickler(stream).load()
+                # From memory, since a file allocates the length that it is asked for, however short it is.
+                # Of a foreign pickle, the start is enough to say why it is refused.
+                content = head + stream.read(-1 if starts_like_model(head) else 2**16)
+                envelope = _PlainUnpickler(io.BytesIO(content)).load()
     except OSError as error:
         raise DimredError(f"cannot read the model {path}: {error.strerror}") from error
     except DimredError as error:
         raise DimredError(f"{path} is not a dimred model: {error}") from error
+    except MemoryError:
+        raise
     except Exception as error:  # pickle documents no limit to what bad bytes can raise
-        if MAGIC.encode() in head:
+        if starts_like_model(head):
             raise DimredError(f"{path} is truncated or damaged") from error
     if not isinstance(envelope, dict) or envelope.get("magic") != MAGIC:
         raise DimredError(f"{path} is not a dimred model; `dimred fit` makes one")

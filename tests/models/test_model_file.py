@@ -97,6 +97,20 @@ def test_damage_that_reads_as_a_huge_memo_index_takes_no_memory(path):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize(
+    "instruction", [pickle.BYTEARRAY8, pickle.BINBYTES8, pickle.BINUNICODE8, pickle.FRAME]
+)
+@pytest.mark.parametrize("rest", [b".", file.MAGIC.encode()])
+def test_a_claimed_length_takes_no_memory(path, instruction, rest):
+    path.write_bytes(b"\x80\x05" + instruction + (2**30).to_bytes(8, "little") + rest)
+    tracemalloc.start()
+    try:
+        refusal(path)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
+
+
 def test_a_changed_number_is_noticed(model, path):
     whole = bytearray(path.read_bytes())
     whole[whole.index(model.record.positions.tobytes()) + 3] ^= 1
