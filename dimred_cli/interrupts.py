@@ -1,17 +1,21 @@
-"""Ctrl-C and SIGTERM."""
+"""Ctrl-C, SIGTERM and SIGHUP."""
 
 import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
 from dimred_cli.monitor import Monitor
 
 INTERRUPTED = 130
-BOTH = (signal.SIGINT, signal.SIGTERM)
+HANGUP = (signal.SIGHUP,) if hasattr(signal, "SIGHUP") else ()  # a closed terminal; Windows has none
+ENDING = (signal.SIGTERM, *HANGUP)
+ALL = (signal.SIGINT, *ENDING)
+
+saves_when_stopped = threading.Event()  # set while a signal would have a fit save its best model
 
 Handler = Callable[[int, FrameType | None], Any]
 
@@ -21,13 +25,15 @@ def _handling(handler: Handler, signals: tuple[int, ...]) -> Iterator[None]:
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in signals:
+                if number in HANGUP and signal.getsignal(number) == signal.SIG_IGN:  # under nohup
+                    continue
                 restore.callback(signal.signal, number, signal.signal(number, handler))
         yield
 
 
 @contextmanager
 def aborting(
-    monitor: Monitor, handler: Handler = signal.default_int_handler, signals: tuple[int, ...] = BOTH
+    monitor: Monitor, handler: Handler = signal.default_int_handler, signals: tuple[int, ...] = ALL
 ) -> Iterator[None]:
     """
     A KeyboardInterrupt from ``handler`` unwinds the stack, so that temporary files and workers are cleared away.
@@ -65,13 +71,20 @@ def interruptible() -> Iterator[Monitor]:
         raise KeyboardInterrupt
 
 
-def stopping_gently(monitor: Monitor) -> AbstractContextManager[None]:
+@contextmanager
+def stopping_gently(monitor: Monitor) -> Iterator[None]:
     """The first signal asks the fit to stop at its next step; the second gets the usual treatment."""
     usual: Any = signal.getsignal(signal.SIGINT)
 
     def stop(number: int, frame: FrameType | None) -> None:
-        if monitor.interrupted:
+        # A closed terminal can send SIGHUP twice: once itself, and once through the shell.
+        if monitor.interrupted and number not in HANGUP:
             usual(number, frame)
         monitor.interrupted = True
 
-    return _handling(stop, BOTH)
+    saves_when_stopped.set()
+    try:
+        with _handling(stop, ALL):
+            yield
+    finally:
+        saves_when_stopped.clear()

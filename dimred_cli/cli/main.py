@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -12,8 +13,10 @@ from typer.core import TyperCommand
 
 from dimred_cli.cli import compare, data, embed, evaluate, fit, info, plot, reconstruct
 from dimred_cli.cli.streams import abandon, is_closed_pipe, tell
+from dimred_cli.cli.watchdog import start_watchdog
 from dimred_cli.errors import DimredError, UsageError, one_line
 from dimred_cli.interrupts import INTERRUPTED, aborting
+from dimred_cli.memory import address_limit, require_room_to_load, share_one_heap
 from dimred_cli.monitor import Monitor
 
 
@@ -36,6 +39,7 @@ class Subcommand(TyperCommand):
                 formatter.write_dl(records)
 
     def invoke(self, ctx: Any) -> None:
+        require_room_to_load("NumPy and SciPy")
         try:
             super().invoke(ctx)
             sys.stdout.flush()
@@ -107,6 +111,22 @@ def run(arguments: Sequence[str]) -> int:
     return (status or 0) if arguments else 2
 
 
+def _run_in_plain_words(arguments: Sequence[str]) -> int:
+    """The exit status of ``run``, with libraries' warnings hidden and any unforeseen failure as one line."""
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+        os.environ["PYTHONWARNINGS"] = "ignore"  # for worker processes
+    sys.unraisablehook = lambda failure: None  # such as a file on a full disk, as it is collected
+    try:
+        return run(arguments)
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # a panic in Rust is not an Exception
+        advice = "ulimit -v may be too low" if address_limit() else "PYTHONDEVMODE=1 shows where it arose"
+        tell(f"error: unexpected {one_line(error)} ({advice})")
+        return 1
+
+
 def main() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by the caller, or never opened under pythonw
@@ -119,7 +139,9 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # JAX makes a great many objects as it is imported and as it traces, and next to none are garbage.
     gc.set_threshold(200_000)
-    status = run(sys.argv[1:])
+    share_one_heap()  # before there is a second thread
+    start_watchdog()
+    status = (run if sys.flags.dev_mode else _run_in_plain_words)(sys.argv[1:])
     gc.freeze()  # or Python would look them all over once more as it exits
     if status:
         try:

@@ -12,6 +12,7 @@ import typer
 
 from dimred_cli.cli.binding import command
 from dimred_cli.cli.common import OUTPUT, Given, Running
+from dimred_cli.cli.outputs import PICTURE
 from dimred_cli.cli.streams import Say, check_outputs, notes
 from dimred_cli.errors import UsageError
 from dimred_cli.options.declare import options_of
@@ -76,7 +77,7 @@ def plot(
 
     say = notes(running.quiet)
     model_paths, data = _split(kind, paths, given, say)
-    check_outputs([output], [*model_paths, data])
+    check_outputs([output], [*model_paths, data], [PICTURE])
     models = load_models(model_paths, device, running, say)
     named = list(zip(_names(model_paths), models, strict=True))
     check_models(kind, named, options, with_data=data is not None)

@@ -5,9 +5,11 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, TextIO
 
+from dimred_cli.cli.outputs import TABLE, check_kind
 from dimred_cli.errors import UsageError
 from dimred_cli.report import summary
 
@@ -58,15 +60,21 @@ def as_file(path: Any) -> str | None:
     return None if path == "-" else path
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Sequence[Any]) -> None:
-    """Refuse, before any long work, outputs that cannot be written, are inputs, or are one another."""
+def check_outputs(outputs: Iterable[str | None], inputs: Sequence[Any], kinds: Sequence[str] = ()) -> None:
+    """
+    Refuse, before any long work, outputs that cannot be written, are inputs, are one another, or would replace a
+    file of another kind. ``kinds`` are those of the first outputs, and the rest are tables.
+    """
     from dimred_cli.files import check_writable
 
     seen = set()
-    for path in filter(None, map(as_file, outputs)):
+    for path, kind in zip(map(as_file, outputs), chain(kinds, repeat(TABLE)), strict=False):
+        if not path:
+            continue
         check_writable(path, [source for source in inputs if isinstance(source, str)])
         if Path(path).resolve() in seen:
             raise UsageError(f"{path} is named for two different outputs")
+        check_kind(path, kind)
         seen.add(Path(path).resolve())
 
 

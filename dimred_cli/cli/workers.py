@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from dimred_cli.cli.common import Running
 from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.interrupts import HANGUP
 
 PATIENCE_SECONDS = 5
 
@@ -47,8 +48,9 @@ def _processes(asked: int) -> Iterator[None]:
 def _prepare_worker(threads: int) -> None:
     # joblib limits BLAS and OpenMP; XLA and polars size their own pools from these.
     os.environ.update(PJRT_NPROC=str(threads), POLARS_MAX_THREADS=str(threads))
-    # A terminal sends Ctrl-C to every process, and only the main one should decide what follows.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A terminal sends Ctrl-C and its hangup to every process, and only the main one should decide what follows.
+    for number in (signal.SIGINT, *HANGUP):
+        signal.signal(number, signal.SIG_IGN)
 
 
 @contextmanager
