@@ -14,14 +14,30 @@ import numpy as np
 
 from dimred_cli.errors import DimredError
 from dimred_cli.options.reading import ReadOptions
-from dimred_cli.tables.dialect import SPACES, Dialect, find_dialect, find_notation
+from dimred_cli.tables.dialect import LOOKED_AT, SPACES, Dialect, find_dialect, find_notation
 from dimred_cli.tables.head import Head
 from dimred_cli.tables.notation import Notation
+from dimred_cli.tables.signs import holds_signs, unlike_units
 from dimred_cli.tables.source import Batch, Schema, Skipped, Source
-from dimred_cli.wording import count_of, shorten
+from dimred_cli.tables.transposing import columns_as_lines, split_exclusions
+from dimred_cli.wording import count_of, listed, shorten
 
 _LONGEST_CELL = 2**24
 _HEAD_ROWS, _FEWEST_HEAD_ROWS, _HEAD_CHARACTERS, _MOST_COMMENTS = 120, 8, 300_000, 10_000
+
+
+def first_lines(stream: TextIO) -> list[str]:
+    """Enough lines to work out the format and the schema from: fewer if they are long. Comments do not count."""
+    lines: list[str] = []
+    size = rows = 0
+    while line := stream.readline():
+        lines.append(line)
+        size += len(line)
+        if not (line.isspace() or line.lstrip().startswith(("#", "%"))) or len(lines) > _MOST_COMMENTS:
+            rows += 1
+        if rows >= _HEAD_ROWS or (size >= _HEAD_CHARACTERS and rows >= _FEWEST_HEAD_ROWS):
+            break
+    return lines
 
 
 def _set_aside(cells: list[str], cell: str) -> int:
@@ -51,9 +67,27 @@ class TextBatch(Batch):
             for kind in (np.int32, float):
                 with suppress(ValueError):
                     return self._load(numeric, text, kind, None)
+        if numeric and any(map(holds_signs, self.records)):
+            self._check_units(numeric)
         with suppress(ValueError):
             return self._load(numeric, text, float, self.notation.value)
         return self._evened()._load(numeric, text, float, self.notation.value)
+
+    def _check_units(self, numeric: Sequence[int]) -> None:
+        """Refuse a column of numbers in two currencies, or with only some of them as percentages."""
+        cells = self.cells()
+        for place in numeric:
+            if holds_signs("".join(cells[:, place])):
+                rows = [row for row, cell in enumerate(cells[:, place]) if self.notation.is_number(cell)]
+                if pair := unlike_units(cells[rows, place].tolist()):
+                    one, other = (
+                        f"{shorten(cells[rows[i], place].strip())!r} on line {self.lines[rows[i]]}"
+                        for i in pair
+                    )
+                    raise DimredError(
+                        f"column {place + 1} has {one} and {other}; "
+                        f"write it in one unit, or carry it with --keep {place + 1}"
+                    )
 
     def _load(
         self, numeric: Sequence[int], text: Sequence[int], kind: type, convert: Any
@@ -104,17 +138,24 @@ class TextBatch(Batch):
 
 
 class TextSource(Source):
+    """``lines`` are the stream's first lines, if they have been read already."""
+
     unit = "line"
 
     def __init__(
-        self, stream: TextIO, options: ReadOptions, dialect: Dialect | None = None, notes: Sequence[str] = ()
+        self,
+        stream: TextIO,
+        options: ReadOptions,
+        dialect: Dialect | None = None,
+        notes: Sequence[str] = (),
+        lines: list[str] | None = None,
     ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         self._stream = stream
         self._options = options
         self._notes = list(notes)
         self._lines_read, self._blank_lines = 0, Skipped()
-        lines = self._first_lines()
+        lines = lines or first_lines(stream)
         content = [line for line in lines if line.strip()]
         if not content:
             raise DimredError("the table is empty")
@@ -156,38 +197,37 @@ class TextSource(Source):
     def turned(self) -> "TextSource":
         """The same table with rows and columns swapped."""
         schema = self._head.schema(None)
-        pieces = [io.StringIO(newline="") for _ in schema.names]
         batches = (batch.take(np.flatnonzero(~batch.empty())) for batch in self.batches(schema, 2**21))
         names = [np.array([schema.names], object)] if schema.named else []
-        for cells in chain(names, (batch.cells() for batch in batches if len(batch))):
-            for piece, column in zip(pieces, cells.T.tolist(), strict=True):
-                # Each piece is one line of the result, which the next batch continues over its line ending.
-                if piece.tell():
-                    piece.write("\t")
-                csv.writer(piece, delimiter="\t").writerow(column)
-                piece.seek(piece.tell() - len("\r\n"))
-        stream = io.StringIO("".join(piece.getvalue() for piece in pieces), newline="")
+        lines = columns_as_lines(chain(names, (b.cells() for b in batches if len(b))), len(schema.names))
+        first = next(
+            (place for place in range(len(lines)) if place not in schema.blank), 0
+        )  # holds the names
+        new_names = Dialect("\t").split(lines[first])
+        dropped, exclude = split_exclusions(self._options.exclude, schema.names, new_names)
+        kept = [place for place, name in enumerate(schema.names) if name not in dropped]
+        if schema.named:
+            self._refuse_annotations(schema, [place for place in kept if place > first])
+        stream = io.StringIO("".join(lines[place] for place in kept), newline="")
         titles = [note for note in schema.notes if note.startswith("skipped")]
-        options = replace(self._options, decimal=self.notation.decimal)
-        source = TextSource(stream, options, Dialect("\t"), [*self._notes, *titles, *self.remarks()])
-        source.transposed, source.notation = True, self.notation
+        options = replace(self._options, decimal=self.notation.decimal, exclude=exclude)
+        source = TurnedSource(stream, options, Dialect("\t"), [*self._notes, *titles, *self.remarks()])
+        source.transposed, source.notation, source.columns = True, self.notation, np.array(kept) + 1
         return source
+
+    def _refuse_annotations(self, schema: Schema, places: list[int]) -> None:
+        """Refuse columns of text among those that are to become rows."""
+        numeric = set(self._head.numeric)
+        names = [schema.names[i] for i in places]
+        text = [schema.names[i] for i in places if i < LOOKED_AT and i in schema.text and i not in numeric]
+        if text and numeric:
+            raise DimredError(
+                f"--transpose makes a row of each column, and there is text in {listed(text)}; "
+                f"name every column that is not a sample in --exclude, from {listed(names, 12)}"
+            )
 
     def _is_blank(self, record: str) -> bool:
         return self.dialect.delimiter == SPACES or self.dialect.delimiter not in record
-
-    def _first_lines(self) -> list[str]:
-        """Enough lines to work out the schema from: fewer if they are long, and comments do not count."""
-        lines: list[str] = []
-        size = rows = 0
-        while line := self._stream.readline():
-            lines.append(line)
-            size += len(line)
-            if not (line.isspace() or line.startswith("#")) or len(lines) > _MOST_COMMENTS:
-                rows += 1
-            if rows >= _HEAD_ROWS or (size >= _HEAD_CHARACTERS and rows >= _FEWEST_HEAD_ROWS):
-                break
-        return lines
 
     def _records(self, lines: list[str]) -> tuple[list[str], np.ndarray]:
         """Join the lines that a quoted cell spans, and give each record the number of its first line."""
@@ -216,3 +256,18 @@ class TextSource(Source):
         except csv.Error:
             raise DimredError(f"line {self._lines_read + 1} opens a quote that no cell closes") from None
         return parts
+
+
+class TurnedSource(TextSource):
+    """A transposed table. ``columns`` has the position in the file of the column that each line came from."""
+
+    columns: np.ndarray
+
+    def batches(self, schema: Schema, size: int) -> Iterator[TextBatch]:
+        for batch in super().batches(schema, size):
+            # Each line moves on by the number of columns that were left out before it.
+            left_out = self.columns - np.arange(1, len(self.columns) + 1)
+            yield replace(batch, lines=batch.lines + left_out.take(batch.lines - 1, mode="clip"))
+
+    def remaining(self, options: ReadOptions) -> ReadOptions:
+        return replace(options, exclude=self._options.exclude)

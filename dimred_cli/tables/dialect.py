@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.notation import Notation
+from dimred_cli.tables.signs import split_sign
 from dimred_cli.wording import shorten
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs
@@ -35,6 +36,11 @@ class Dialect:
         return [cell.strip() for cell in cells] if self.padded else cells
 
 
+def _looks_numeric(cell: str) -> bool:
+    """Whether the cell could be a number, in any notation."""
+    return bool(_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(split_sign(cell)[0]))
+
+
 def body_of(records: Sequence) -> Sequence:
     """The later half of the first records, which titles and headers are unlikely to reach."""
     return records[len(records) // 2 :]
@@ -45,9 +51,11 @@ def find_dialect(lines: Sequence[str], options: ReadOptions) -> Dialect:
     # A line break between quotes does not end a row.
     text = re.sub(r'"[^"]*"', lambda cell: re.sub("[\r\n]", "_", cell[0]), "".join(lines))
     lines = [line[: 40 * LOOKED_AT] for line in re.findall("[^\r\n]+", text)]
-    delimiter = _given_delimiter(options.delimiter) or _best_delimiter(lines, options)
+    delimiter = _given_delimiter(options.delimiter) or _outer_delimiter(
+        lines, _best_delimiter(lines, options)
+    )
     cells = (cell for line in body_of(lines) for cell in Dialect(delimiter).split(line))
-    padded = any(cell != cell.strip() and _NUMBER.fullmatch(cell.strip().strip('"')) for cell in cells)
+    padded = any(cell != cell.strip() and _looks_numeric(cell.strip().strip('"')) for cell in cells)
     return Dialect(delimiter, padded or delimiter == SPACES)
 
 
@@ -74,7 +82,7 @@ def _best_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
         if 2 * len(rows) < len(body_of(lines)):
             return 0, 0.0, 0
         cells = [cell for row in rows for cell in row[:LOOKED_AT]]
-        numbers = sum(1 for cell in cells if _NUMBER.fullmatch(cell))
+        numbers = sum(map(_looks_numeric, cells))
         return numbers, numbers / max(len(cells), 1), len(rows)
 
     def alike(delimiter: str) -> int:
@@ -100,6 +108,31 @@ def _best_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
     return best
 
 
+def _outer_delimiter(lines: Sequence[str], best: str) -> str:
+    """
+    ``best``, unless it only splits lists within cells, such as ``100;250;400`` between tabs. Those yield many
+    numbers too. But the true delimiter is then left over in the cells, and it gives more lines the same width.
+    """
+
+    def split(delimiter: str) -> list[list[str]]:
+        return [Dialect(delimiter, True).split(line) for line in lines]
+
+    def regular(rows: list[list[str]]) -> int:
+        """How many rows have the usual width, give or take the one cell by which a header may differ."""
+        usual = Counter(map(len, body_of(rows))).most_common(1)[0][0]
+        return sum(min(len(row), usual) > 1 and abs(len(row) - usual) <= 1 for row in rows)
+
+    rows = split(best)
+    words = ["".join(cell for cell in row if not _looks_numeric(cell)) for row in body_of(rows)]
+    for mark in "\t;|,":
+        if mark != best and all(mark in text for text in words):
+            outer = split(mark)
+            has_numbers = any(_looks_numeric(cell) for row in body_of(outer) for cell in row)
+            if has_numbers and regular(outer) > regular(rows):
+                return mark
+    return best
+
+
 def _only_decimal_commas(lines: Sequence[str]) -> bool:
     """Whether every comma lies inside a number, once the lines are split at their spaces."""
     cells = (cell for line in lines for cell in Dialect(SPACES, True).split(line))
@@ -117,6 +150,8 @@ def find_notation(rows: Sequence[tuple[int, list[str]]], options: ReadOptions) -
         for cell in cells[: 10 * LOOKED_AT]:
             if "," in cell or "." in cell:
                 marks = [mark for mark, notation in readings.items() if notation.is_number(cell)]
+                if len(marks) == 2 and "," in cell and split_sign(cell.strip())[1] in ("$", "£"):
+                    marks = ["."]  # $1,200 is no dollar and a fifth
                 if len(marks) == 1 and (marks[0] in cell or marks[0] == "."):
                     votes[marks[0]] += 1
                     grouped |= Notation(marks[0]).is_text(cell)  # as in 1,234.5

@@ -14,11 +14,13 @@ from typing import Any
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import PathLike
 from dimred_cli.options.reading import ReadOptions
-from dimred_cli.tables.arrays import read_h5ad, read_npy, read_parquet
-from dimred_cli.tables.delimited import TextSource
-from dimred_cli.tables.dialect import Dialect
+from dimred_cli.tables.arrays import read_npy
+from dimred_cli.tables.delimited import TextSource, first_lines
+from dimred_cli.tables.h5ad import read_h5ad
+from dimred_cli.tables.parquet import read_parquet
 from dimred_cli.tables.source import Source
-from dimred_cli.wording import listed, suggest
+from dimred_cli.tables.text_formats import read_arff, read_matrix_market, text_format
+from dimred_cli.tables.workbook import read_workbook
 
 _SIGNATURES = {
     b"PK\x03\x04": "workbook",
@@ -26,14 +28,30 @@ _SIGNATURES = {
     b"PAR1\x15": "Parquet",
     b"\x93NUMPY": "NumPy",
     b"\x89HDF": "AnnData",
+    b"ARROW1": "Feather",
+    b"MATLAB 5": "MATLAB",
+    b"SQLite f": "SQLite",
+    b"RDX3\n": "R",
+    b"X\n\0\0": "R",
+    b"BZh91AY&": "bzip2",
+    b"\xfd7zXZ": "xz",
+    b"\x28\xb5\x2f\xfd": "Zstandard",
 }
+_BINARY_READERS = {
+    "Parquet": read_parquet,
+    "NumPy": read_npy,
+    "AnnData": read_h5ad,
+    "workbook": read_workbook,
+}
+_TEXT_READERS = {"MatrixMarket": read_matrix_market, "ARFF": read_arff}
+_COMPRESSIONS = ("bzip2", "xz", "Zstandard")
 _APPLIES_TO = {
     "delimiter": ("text",),
-    "encoding": ("text",),
+    "encoding": ("text", "ARFF", "MatrixMarket"),
     "decimal": ("text", "workbook"),
     "header": ("text", "workbook"),
     "sheet": ("workbook",),
-    "transpose": ("text", "workbook", "NumPy"),
+    "transpose": ("text", "workbook", "NumPy", "MatrixMarket"),
 }
 
 
@@ -70,18 +88,30 @@ def open_source(path: PathLike | None, options: ReadOptions, files: ExitStack) -
         on_disk = None
     start = stream.peek(8)
     kind = next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), "text")
+    if kind == "text":
+        stream = files.enter_context(_decoded(stream, options.encoding))
+        lines = first_lines(stream)
+        kind = text_format(lines)
+    _check_kind(kind, options)
+    if kind == "text":
+        source: Source = TextSource(stream, options, lines=lines)
+    elif kind in _TEXT_READERS:
+        source = _TEXT_READERS[kind]("".join(lines) + stream.read(), options)
+    else:
+        file = Path(on_disk) if on_disk else io.BytesIO(stream.read())  # these formats need to seek
+        source = _BINARY_READERS[kind](file, options, files)
+    return source.turned() if options.transpose and isinstance(source, TextSource) else source
+
+
+def _check_kind(kind: str, options: ReadOptions) -> None:
+    """Refuse a format that is not read, and an option that means nothing for this one."""
+    if kind in _COMPRESSIONS:
+        raise DimredError(f"{kind} compression is not read; unpack the file, or pipe it in unpacked")
+    if kind not in ("text", *_TEXT_READERS, *_BINARY_READERS):
+        raise DimredError(f"the {kind} format is not read; save the table as CSV, Parquet or .npy")
     for option, kinds in _APPLIES_TO.items():
         if getattr(options, option) != getattr(ReadOptions, option) and kind not in kinds:
             raise UsageError(f"--{option} does not apply to {kind} input")
-    if kind == "text":
-        source = TextSource(files.enter_context(_decoded(stream, options.encoding)), options)
-    else:
-        file = Path(on_disk) if on_disk else io.BytesIO(stream.read())  # these formats need to seek
-        if kind != "workbook":
-            read = {"Parquet": read_parquet, "NumPy": read_npy, "AnnData": read_h5ad}[kind]
-            return read(file, options, files)
-        source = _read_workbook(file, options)
-    return source.turned() if options.transpose else source
 
 
 def check_standard_input() -> None:
@@ -105,44 +135,3 @@ def _decoded(stream: Any, encoding: str | None) -> io.TextIOWrapper:
         raise UsageError(
             f"unknown --encoding {encoding!r}; common ones are utf-8, cp1252 and utf-16"
         ) from None
-
-
-def _read_workbook(file: Path | io.BytesIO, options: ReadOptions) -> TextSource:
-    """A sheet has titles and blank rows as text does, so it is read as text."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    try:
-        # Given a path, calamine would go by the extension, and a misnamed file would fail.
-        content = io.BytesIO(file.read_bytes()) if isinstance(file, Path) else file
-        with CalamineWorkbook.from_filelike(content) as book:
-            names = book.sheet_names
-            shown = [
-                sheet.name
-                for sheet in book.sheets_metadata
-                if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-            ]
-            name = (shown or names)[0] if options.sheet is None else _sheet_name(options.sheet, names)
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise DimredError(f"not a workbook that can be read ({error})") from None
-    notes = []
-    if len(shown) > 1 and options.sheet is None:
-        notes.append(f"read the first sheet, {name}; --sheet picks another: {listed(shown[1:])}")
-    decimal = options.decimal or "."
-
-    def spell(cell: object) -> object:
-        if isinstance(cell, float):
-            return repr(cell).removesuffix(".0").replace(".", decimal)
-        return str(cell).upper() if isinstance(cell, bool) else cell
-
-    text = io.StringIO(newline="")
-    csv.writer(text, delimiter="\t").writerows(map(spell, row) for row in rows)
-    text.seek(0)
-    return TextSource(text, options, Dialect("\t"), notes)
-
-
-def _sheet_name(asked: str, names: list[str]) -> str:
-    numbered = {str(number): name for number, name in enumerate(names, 1)}
-    if asked not in names and asked not in numbered:
-        raise DimredError(f"no sheet {asked!r}; {suggest(asked, names)}")
-    return asked if asked in names else numbered[asked]

@@ -9,8 +9,10 @@ import numpy as np
 from dimred_cli.tables.dialect import LOOKED_AT, SPACES, Dialect, body_of
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.roles import CARRIED_NAMES
+from dimred_cli.tables.scales import count_scale_lines
+from dimred_cli.tables.signs import holds_signs, split_sign
 from dimred_cli.tables.source import Schema
-from dimred_cli.wording import count_of, shorten
+from dimred_cli.wording import count_of, listed, shorten
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -31,12 +33,13 @@ class Head:
         later = Counter(map(len, plain))
         overall = Counter(map(len, self.rows))
         self.width = max(later, key=lambda width: (later[width], overall[width]))
-        columns = zip(*(cells[:LOOKED_AT] for cells in body if len(cells) == self.width), strict=True)
+        columns = list(zip(*(cells[:LOOKED_AT] for cells in body if len(cells) == self.width), strict=True))
         self.numeric = [
             position
             for position, cells in enumerate(columns)
             if sum(map(notation.is_number, cells)) >= max(1, sum(map(notation.is_text, cells)))
         ]
+        self.signed = {position for position in self.numeric if holds_signs("".join(columns[position]))}
 
     def schema(self, header: bool | None, known: Sequence[str] = ()) -> Schema:
         """The table's schema. ``header`` is the user's word, and a line with the ``known`` names is the header."""
@@ -59,7 +62,9 @@ class Head:
 
         notes, doubt = self._skipped(top), None
         if named is None:
-            doubt = f"line {line} may hold column names or data; use --header or --no-header"
+            doubt = self._scales(top, named=False, fewest=2) or (
+                f"line {line} may hold column names or data; use --header or --no-header"
+            )
         elif header is None and any(map(self.notation.is_number, first[:LOOKED_AT])):
             notes.append(f"line {line} is read as column names (--no-header reads it as data)")
         if short and not all(self.notation.is_text(cells[0]) for cells in below):
@@ -69,6 +74,7 @@ class Head:
                     f"line {line} has one cell and the next have two; use --decimal , if a comma marks "
                     "decimals, --header if row names come first, or --no-header if that line is a title"
                 )
+        doubt = doubt or self._scales(top + 1, named=True, fewest=1)
         count = len(names)  # spreadsheets pad lines with delimiters
         while count > 1 and not names[count - 1] and not any("".join(r[count - 1 :]).strip() for r in below):
             count -= 1
@@ -81,6 +87,7 @@ class Head:
         notes, doubt = self._skipped(top), None
         if not asked:
             notes.append(f"no header: line {self.lines[top]} is read as data (--header reads it as names)")
+            doubt = self._scales(top, named=False, fewest=1)
             above = self.rows[top - 1] if top else []
             if _filled(above) > max(1, self.width // 2) and not above[0].startswith("#"):
                 doubt = (
@@ -88,6 +95,22 @@ class Head:
                     "mend it if it is the header, or skip it with --no-header"
                 )
         return self._starting(Schema(("",) * self.width, named=False, notes=tuple(notes), doubt=doubt), top)
+
+    def _scales(self, start: int, named: bool, fewest: int) -> str | None:
+        """A doubt, if the rows from ``start`` begin with ``fewest`` or more lines of wavelengths or the like."""
+        places = [i for i in range(start, len(self.rows)) if len(self.rows[i]) == self.width]
+        values = self.notation.numbers(self.rows[i][column] for i in places for column in self.numeric)
+        values = np.where(np.isinf(values), np.nan, values).reshape(len(places), len(self.numeric))
+        count = count_scale_lines(values)
+        if count < fewest:
+            return None
+        lines = listed(self.lines[i] for i in places[:count])
+        seen = f"line {lines} looks" if count == 1 else f"lines {lines} look"
+        if named:
+            remedy = "keep only one line above the rows, or move a true row further down"
+        else:
+            remedy = "keep only one line above the rows and use --header, or --no-header if all are rows"
+        return f"{seen} like wavelengths or another scale, unlike the rows below; {remedy}"
 
     def _regular(self, start: int) -> list[list[str]]:
         return [cells for cells in self.rows[start:] if len(cells) == self.width]
@@ -108,11 +131,22 @@ class Head:
         values = self.notation.numbers(cells).reshape(-1, width)
         text = np.flatnonzero(np.isinf(values).any(0))
         blank = np.flatnonzero(np.isnan(values).all(0))
+        percentages = (cells[i].strip() for cells in rows for i in sorted(self.signed) if i < width)
+        example = next(
+            (c for c in percentages if split_sign(c)[1] == "%" and self.notation.is_number(c)), None
+        )
+        if example:
+            note = f"percentages are read as fractions: {shorten(example)} is {self.notation.value(example)}"
+            schema = replace(schema, notes=(*schema.notes, note))
         return replace(schema, start=start, text=frozenset(text.tolist()), blank=frozenset(blank.tolist()))
 
     def _words(self, cells: Sequence[str]) -> int:
-        """How many of the numeric columns hold text in this record."""
-        return sum(self.notation.is_text(cells[i]) for i in self.numeric if i < len(cells))
+        """How many of the numeric columns hold text in this record. Above bare numbers, ``95%`` is a name."""
+        return sum(
+            self.notation.is_text(cells[i]) or (i not in self.signed and cells[i].rstrip().endswith("%"))
+            for i in self.numeric
+            if i < len(cells)
+        )
 
     def _first_record(self, header: bool | None) -> int:
         """The header, else the first row: whatever is above it is a title."""
@@ -149,6 +183,7 @@ class Head:
             return not self.numeric and any(map(self.notation.is_text, first))
         return self._numbers_are_names(first, below, at)
 
+    @np.errstate(all="ignore")  # the numbers may be of any size
     def _numbers_are_names(
         self, first: Sequence[str], below: Sequence[list[str]], at: list[int]
     ) -> bool | None:

@@ -8,6 +8,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from dimred_cli.tables.signs import split_sign
+
 GAP_WORDS = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "null", "NULL", "Null", "?")
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
@@ -47,13 +49,16 @@ class Notation:
         return tuple(value for value in found if value is not None)
 
     def read(self, cell: str) -> float | None:
-        """The cell's number, NaN for a gap, or ``None`` for text."""
-        cell = cell.strip()
+        """The cell's number, NaN for a gap, or ``None`` for text. ``12.5%`` is 0.125, as a workbook stores it."""
+        cell, sign = cell.strip(), ""
         if cell in self.gap_words:
             return math.nan
-        if not _pattern(self.decimal, self.grouped).fullmatch(cell):
-            return TRUTH_VALUES.get(cell.lower())
-        value = float(cell.translate(_plain_digits(self.decimal)))
+        pattern = _pattern(self.decimal, self.grouped)
+        if not pattern.fullmatch(cell):
+            cell, sign = split_sign(cell)
+            if not sign or not pattern.fullmatch(cell):
+                return TRUTH_VALUES.get(cell.lower())
+        value = float(cell.translate(_plain_digits(self.decimal)) + ("e-2" if sign == "%" else ""))
         return math.nan if value in self.gap_values else value
 
     def is_text(self, cell: str) -> bool:

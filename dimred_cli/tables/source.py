@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.notation import Notation
 from dimred_cli.wording import count_of, listed
 
@@ -61,6 +62,10 @@ class Source(ABC):
     @abstractmethod
     def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
         """The rows, once, in batches of about ``size`` bytes."""
+
+    def remaining(self, options: ReadOptions) -> ReadOptions:
+        """The options, without any part of them that this source has carried out itself."""
+        return options
 
     def remarks(self) -> list[str]:
         """Notes that can only be made once every batch has been read."""

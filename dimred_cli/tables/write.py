@@ -17,14 +17,28 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.files import PathLike, atomic_write
+from dimred_cli.files import PathLike, atomic_write, scratch_folder
+from dimred_cli.memory import address_limit, require_room_to_load
 from dimred_cli.wording import listed
 
 Chunk = dict[str, np.ndarray]  # numeric arrays, or object arrays of ``str``
 Write = Callable[[Chunk], None]
 
 POLARS_FROM = 100_000  # cells: a smaller table is written sooner than polars is imported
-_NOT_WRITTEN = (".h5ad", ".xls", ".ods", ".json", ".npz", ".feather", ".zip", ".bz2", ".xz", ".zst")
+_NOT_WRITTEN = (
+    ".h5ad",
+    ".xls",
+    ".ods",
+    ".json",
+    ".npz",
+    ".feather",
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".zst",
+    ".mtx",
+    ".arff",
+)
 
 
 def check_format(path: PathLike) -> str:
@@ -96,7 +110,8 @@ def _delimited(file: BinaryIO, delimiter: str) -> Iterator[Write]:
             writer.writerow(chunk)
             started = True
         cells += sum(map(len, chunk.values()))
-        large = len(chunk) > 1 and cells >= POLARS_FROM
+        # polars is only quicker, which is not worth running into ulimit -v for.
+        large = len(chunk) > 1 and cells >= POLARS_FROM and address_limit() is None
         if not large:
             writer.writerows(_cells(chunk))
         data = io.BytesIO()
@@ -112,6 +127,7 @@ def _delimited(file: BinaryIO, delimiter: str) -> Iterator[Write]:
 @contextmanager
 def _parquet(file: BinaryIO) -> Iterator[Write]:
     """A Parquet file cannot be appended to, so the chunks wait on disk and are then streamed into one."""
+    require_room_to_load("polars")
     import polars as pl
 
     parts: list[Path] = []
@@ -122,8 +138,7 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
         parts.append(Path(folder, f"{len(parts)}.arrow"))
         _frame(chunk).write_ipc(parts[-1])
 
-    # Windows cannot delete a part while polars still has it mapped.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with scratch_folder() as folder:
         try:
             yield write
             (pl.scan_ipc(parts, glob=False).rename(names) if parts else pl.LazyFrame()).sink_parquet(file)
@@ -151,11 +166,15 @@ def _workbook(file: BinaryIO) -> Iterator[Write]:
                     )
             count += 1
 
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         packed = io.BytesIO()
-        with xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder}) as book:
-            sheet = book.add_worksheet()
-            yield write
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        sheet = book.add_worksheet()
+        yield write
+        try:
+            book.close()  # only after a success, since this packs the whole sheet
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError that it wraps
         file.write(packed.getbuffer())
 
 

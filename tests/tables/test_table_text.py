@@ -73,7 +73,8 @@ def test_every_form_gives_the_same_rows(table, monkeypatch, form, piped):
         (SAVED["empty rows"], "skipped 3 empty rows, at line 4, 7, 8"),
         (CLEAN.partition("\n")[2], "no header: line 1 is read as data"),
         ("a,b,c\n1,,2\n3,NA,4\n", "left out 1 empty column: b"),
-        ("a,b\n1,5%\n2,7%\n", "b is read as text because of cells such as 5%"),
+        ("a,b\n1,5°\n2,7°\n", "b is read as text because of cells such as 5°"),
+        ("a,b\n1,5%\n2,7%\n", "percentages are read as fractions: 5% is 0.05"),
         ("0,1,2\n.5,.25,.1\n.3,.7,.2\n", "line 1 is read as column names"),
     ],
 )
