@@ -9,6 +9,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn import get_config
 from sklearn.utils import check_array, check_consistent_length
 
 from dimred_cli.errors import DimredError
@@ -48,6 +49,19 @@ class FrameSource(ArraySource):
         if not named and any(isinstance(name, str) for name in names):
             raise DimredError("the column names must all be text, or none; use X.rename(columns=str)")
         super().__init__(Schema(tuple(names) if named else ("",) * len(names), named, text=text), table)
+
+    def comes_from_transformer(self, estimator: Any) -> bool:
+        """
+        Whether this frame is the work of an earlier step of a pipeline. Such a frame has floats alone, and either
+        frames were asked for with ``set_output`` or every column has been centered.
+        """
+        if not self._is_frame or not all(dtype.is_float() for dtype in self.matrix.schema.dtypes()):
+            return False
+        asked = getattr(estimator, "_sklearn_output_config", {}).get("transform")
+        if (asked or get_config()["transform_output"]) != "default":
+            return True
+        columns = (column.to_numpy() for column in self.matrix.iter_columns())
+        return all(abs(np.nansum(cells)) <= 1e-6 * np.nansum(abs(cells)) for cells in columns)
 
     def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
         yield ArrayBatch(self, np.arange(len(self.matrix)) + 1)
@@ -89,6 +103,9 @@ def frame_table(
     """The table in an array or a frame. ``notes`` is given for fitting, and gets what a command would say."""
     source = FrameSource(data, estimator, least_rows=1 if notes is None else 2)
     options = replace(options or ReadOptions(), use_last_row=True)
+    if notes is not None and options.columns is None and source.comes_from_transformer(estimator):
+        # That step took every column for a feature, whatever its name, and its inverse needs them all back.
+        options = replace(options, columns="1-")
     return Table(source, "X", options, ([] if notes is None else notes).append, ExitStack())
 
 
