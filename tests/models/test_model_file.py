@@ -43,6 +43,15 @@ def refusal(path):
     return str(raised.value)
 
 
+def bytes_to_refuse(path):
+    tracemalloc.start()
+    try:
+        refusal(path)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def test_round_trip(model, path):
     loaded = load_model(path)
     np.testing.assert_equal(vars(loaded.record), vars(model.record))
@@ -89,12 +98,7 @@ def test_damage_that_reads_as_a_huge_memo_index_takes_no_memory(path):
     """Shorten "format" by one flipped bit, and its "r" becomes this instruction."""
     whole = path.read_bytes()
     path.write_bytes(whole.replace(b"\x06format", b"\x02fo" + pickle.LONG_BINPUT + b"\x00\x00\xff\x00", 1))
-    tracemalloc.start()
-    try:
-        refusal(path)
-        assert tracemalloc.get_traced_memory()[1] < 10_000_000
-    finally:
-        tracemalloc.stop()
+    assert bytes_to_refuse(path) < 10_000_000
 
 
 @pytest.mark.parametrize(
@@ -103,12 +107,7 @@ def test_damage_that_reads_as_a_huge_memo_index_takes_no_memory(path):
 @pytest.mark.parametrize("rest", [b".", file.MAGIC.encode()])
 def test_a_claimed_length_takes_no_memory(path, instruction, rest):
     path.write_bytes(b"\x80\x05" + instruction + (2**30).to_bytes(8, "little") + rest)
-    tracemalloc.start()
-    try:
-        refusal(path)
-        assert tracemalloc.get_traced_memory()[1] < 10_000_000
-    finally:
-        tracemalloc.stop()
+    assert bytes_to_refuse(path) < 10_000_000
 
 
 def test_a_changed_number_is_noticed(model, path):
