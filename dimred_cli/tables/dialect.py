@@ -122,10 +122,13 @@ def _outer_delimiter(lines: Sequence[str], best: str) -> str:
         usual = Counter(map(len, body_of(rows))).most_common(1)[0][0]
         return sum(min(len(row), usual) > 1 and abs(len(row) - usual) <= 1 for row in rows)
 
+    others = [mark for mark in "\t;|," if mark != best and all(mark in line for line in body_of(lines))]
+    if not others:
+        return best
     rows = split(best)
     words = ["".join(cell for cell in row if not _looks_numeric(cell)) for row in body_of(rows)]
-    for mark in "\t;|,":
-        if mark != best and all(mark in text for text in words):
+    for mark in others:
+        if all(mark in text for text in words):
             outer = split(mark)
             has_numbers = any(_looks_numeric(cell) for row in body_of(outer) for cell in row)
             if has_numbers and regular(outer) > regular(rows):
