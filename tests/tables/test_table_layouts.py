@@ -32,7 +32,7 @@ def test_lists_in_cells_do_not_decide_the_delimiter(table, delimiter, inner, len
 
 def test_a_list_is_not_advised_away_as_a_gap(table):
     with pytest.raises(DimredError, match="--keep Chr") as caught:
-        table(count_table()).rows()
+        table(count_table(), columns="Chr,s1").rows()
     assert "--na" not in str(caught.value)
 
 

@@ -21,6 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dimred_cli.errors import DimredError
 from dimred_cli.estimators.frames import frame_table
+from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.write import table_writer
 
 FRAME = pd.DataFrame({"a": [1.5, 2, 4], "b": [3.0, 1, 2]})
@@ -105,7 +106,9 @@ def test_durations_are_days(table, form):
     spans[0] *= 1 if form == "xlsx" else -1
     frame = FRAME.assign(t=spans)
     if form in ("pandas", "polars"):
-        rows = frame_table(frame if form == "pandas" else pl.from_pandas(frame), None, ["t"], []).rows()
+        rows = frame_table(
+            frame if form == "pandas" else pl.from_pandas(frame), None, ReadOptions(keep=("t",)), []
+        ).rows()
     elif form == "xlsx":
         book = openpyxl.Workbook()
         for row in [["a", "t"], *zip(FRAME["a"], spans, strict=True)]:
