@@ -10,6 +10,7 @@ import numpy as np
 
 from dimred_cli.cli.common import Given, Running
 from dimred_cli.cli.compare_options import CompareOptions
+from dimred_cli.cli.outputs import MODEL, PAGE, TABLE, check_unused, saving_each
 from dimred_cli.cli.sources import data_origin, expected_like, is_model, load_models, opened
 from dimred_cli.cli.streams import Say, check_outputs, notes, print_result, tell
 from dimred_cli.cli.workers import workers
@@ -64,7 +65,12 @@ def run_comparison(request: Request, form: str, arguments: list[str]) -> int:
         comparison = prepare(request, say, monitor)
         image_shape(comparison.rows.columns, options.image_shape)  # a wrong one is refused before any fitting
         with showing_progress(monitor, not running.quiet), aborting(monitor):
-            outcomes = gather(comparison.outcomes, comparison.descriptions, monitor)
+            coming = (
+                saving_each(comparison.outcomes, comparison.files)
+                if options.save_dir
+                else comparison.outcomes
+            )
+            outcomes = gather(coming, comparison.descriptions, monitor)
     interrupted = monitor.interrupted
 
     scored = [outcome.scored(comparison.scored_on) for outcome in outcomes]
@@ -78,8 +84,6 @@ def run_comparison(request: Request, form: str, arguments: list[str]) -> int:
         result |= {"ranked_by": key, "standard_error": outcome.standard_error(key), "file": None}
         if comparison.files and outcome.model is not None:
             result["file"] = comparison.files[index]
-            if options.save_dir:
-                save_model(outcome.model, result["file"])
         for note in outcome.scores.notes if outcome.scores else ():
             say(note)
         for note in outcome.notes:
@@ -130,7 +134,7 @@ def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
     obstacle = ranking.obstacle(descriptions, "log_likelihood")
     if obstacle and options.rank_by == "log_likelihood":
         raise UsageError(f"cannot --rank-by log_likelihood: {obstacle}")
-    check_outputs(options.files, [*paths, origin, running.config])
+    check_outputs(options.files, [*paths, origin, running.config], [TABLE, MODEL, PAGE])
     with opened(origin, reading, say) as table:
         rows = table.matched(expected_by(models, reading.label))
     return Comparison(descriptions, score_saved(saved, rows, reading.seed, monitor), rows, "test", [*saved])
@@ -147,7 +151,8 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
         raise UsageError("PCA's log_likelihood is of another kind than a GP's; --rank-by test_log_likelihood")
     files = _model_files(options.save_dir, list(named)) if options.save_dir else []
     inputs = [origin, options.test, running.config, *(s.init for s in settings)]
-    check_outputs([*options.files, *files], inputs)
+    check_unused(files)
+    check_outputs([*options.files, *files], inputs, [TABLE, MODEL, PAGE])
 
     side = tuple(dict.fromkeys(spec for s in settings for spec in s.side_columns))
     with opened(origin, reading, say, side) as table:
@@ -161,8 +166,9 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
     experiment = Experiment(rows, [None], None, reading.seed, keeps)
     if options.test is not None:
         # Column choices were made on the training table, and the test rows are matched to the result.
+        exclude = reading.exclude if reading.transpose else None  # there it may name the file's own columns
         reading = replace(
-            reading, sample=None, columns=None, categorical=None, exclude=None, keep=(), label=None
+            reading, sample=None, columns=None, categorical=None, exclude=exclude, keep=(), label=None
         )
         with opened(options.test, reading, say) as table:
             test = table.matched(expected_like(rows, side))

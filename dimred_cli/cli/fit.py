@@ -11,6 +11,7 @@ import typer
 
 from dimred_cli.cli.binding import command
 from dimred_cli.cli.common import OUTPUT, DataPath, Given, Printing, Running
+from dimred_cli.cli.outputs import MODEL, save_as_new
 from dimred_cli.cli.streams import check_outputs, notes, print_result, shows_color, tell
 from dimred_cli.cli.workers import workers
 from dimred_cli.errors import DimredError, UsageError
@@ -69,8 +70,9 @@ def fit(
     say, form = notes(running.quiet), printing.form()
     resumed = load_model(resume) if resume else None
     settings = _checked(settings, given, resumed, running)
+    named = bool(output)
     origin, output = data_origin(path, running, reading), _output(output)
-    check_outputs([output, embedding], [origin, running.config, settings.init])
+    check_outputs([output, embedding], [origin, running.config, settings.init], [MODEL])
     check_outputs([embedding], [resume])
     if embedding:
         check_format(embedding)
@@ -89,8 +91,11 @@ def fit(
         with showing_progress(monitor, not running.quiet), signals:
             model = fit_model(rows, settings, monitor, resumed)
             if interrupted := monitor.interrupted:
-                output = _beside(output)
-            save_model(model, output)
+                output = save_as_new(model, _beside(output))
+            elif named:
+                save_model(model, output)
+            elif (saved := save_as_new(model, output)) != output:
+                raise DimredError(f"{output} appeared during the fit and was kept; this model is in {saved}")
 
     for note in model.record.notes:
         say(note)

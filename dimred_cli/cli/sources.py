@@ -11,7 +11,7 @@ from dimred_cli.cli.streams import Say
 from dimred_cli.errors import UsageError
 from dimred_cli.gp.device import choose_device
 from dimred_cli.models.base import Model
-from dimred_cli.models.file import MAGIC, load_model
+from dimred_cli.models.file import load_model, starts_like_model
 from dimred_cli.options.declare import LINEAR_METHODS
 from dimred_cli.options.reading import BuiltIn, ReadOptions
 from dimred_cli.tables.column_lists import resolve_columns
@@ -84,8 +84,7 @@ def is_model(path: str) -> bool:
     if not Path(path).is_file():  # looking into a pipe would use it up
         return False
     with Path(path).open("rb") as file:
-        head = file.read(64)
-    return head.startswith(b"\x80") and MAGIC.encode() in head
+        return starts_like_model(file.read(64))
 
 
 def expected_like(rows: Rows, side: Sequence[str]) -> Expected:

@@ -9,6 +9,7 @@ import numpy as np
 from dimred_cli.columns.layout import view_columns
 from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError, UsageError
+from dimred_cli.memory import require_room_to_load
 from dimred_cli.models.base import Model
 from dimred_cli.models.training import TrainingSet
 from dimred_cli.monitor import Monitor
@@ -63,6 +64,7 @@ def fit_model(
         return fit_linear(training, settings)
     if resume is None:
         check_start(settings)
+    require_room_to_load("JAX")
     from dimred_cli.models.gplvm.dims import choose_dims
     from dimred_cli.models.gplvm.fit import fit_gp
 
@@ -75,8 +77,9 @@ def prepare_starts(rows: Rows, candidates: Iterable[Settings]) -> StartCache:
     starts: StartCache = {}
     for settings in candidates:
         if settings.method not in LINEAR_METHODS and settings.dims != "auto":
-            from dimred_cli.models.gplvm.problem import pose
-
             with suppress(DimredError):
+                require_room_to_load("JAX")
+                from dimred_cli.models.gplvm.problem import pose
+
                 pose(*_prepared(rows, settings), starts).compute_starts()
     return starts

@@ -35,7 +35,7 @@ WHOLE_BATCH = 2**23  # bytes parsed at once when the whole table is wanted
 STREAM_BATCH = 2**21
 CHECKED_FROM = 2**26  # bytes: a smaller matrix is not worth asking the system about
 STRAY_NUMBERS = 0.1  # the share of numbers that a column of names may hold
-_NUMBER_WITH_SIGN = re.compile(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*")  # such as 5% or $20
+_NUMBER_WITH_SIGN = re.compile(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*")  # such as 5° or <20
 
 
 def open_table(path: PathLike | None, options: ReadOptions, say: Callable[[str], None]) -> "Table":
@@ -52,6 +52,7 @@ class Table:
     def __init__(
         self, source: Source, name: str, options: ReadOptions, say: Callable[[str], None], files: ExitStack
     ) -> None:
+        options = source.remaining(options)
         self.name, self._source, self._options, self._say, self._files = name, source, options, say, files
 
     @cached_property
@@ -152,7 +153,8 @@ class Table:
                 size = len(rows) if whole else step
                 for start in range(0, len(rows), size):
                     yield rows.take(slice(start, start + size))
-        if totals := self._totals([last], roles):
+            totals = self._totals([last], roles)  # while the file is still open
+        if totals:
             self._say(f"{self._unit} {totals.lines[0]} looks like totals, and gets its row of output too")
 
     def _totals(self, batches: Sequence[Batch], roles: Roles) -> Totals | None:
@@ -309,7 +311,11 @@ class Table:
         if not self._source.is_file:
             return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; make it NaN if it marks a gap")
         advice = f"use --na {shlex.quote(shorten(cell))} if it marks a gap"
+        if notation.is_text(cell) and re.match(r"[^#]*\d", cell):  # a number, unlike #DIV/0!, is no gap
+            advice = "write it as one plain number"
         advice += f", or --keep {shlex.quote(shorten(name))} when fitting to carry the column"
+        if self._source.transposed:
+            advice += f"; if the file's column {line} is not a sample, name it in --exclude"
         for mark in ".,":
             if notation.is_text(cell) and replace(notation, decimal=mark, grouped=True).is_number(cell):
                 advice = f"check --decimal (read with {notation.decimal!r}), {advice}"

@@ -7,6 +7,7 @@ import numpy as np
 
 from dimred_cli.errors import DimredError
 from dimred_cli.tables.notation import Notation
+from dimred_cli.tables.times import duration_days
 from dimred_cli.wording import listed, suggest
 
 Categories = dict[str, tuple[str, ...]]  # the classes of each column that is modeled as a category
@@ -89,6 +90,8 @@ class Rows:
 def _days(cell: str) -> float | None:
     """A time without a zone is taken as UTC, so that the result is the same on every machine."""
     cell = cell.strip()
+    if (duration := duration_days(cell)) is not None:
+        return duration
     try:
         if cell[2:3] == ":":
             moment = datetime.combine(date(1970, 1, 1), time.fromisoformat(cell))

@@ -63,7 +63,7 @@ def test_refusals_come_before_fitting(refused, monkeypatch, options, words):
 
 def test_more_dimensions_do_not_win_for_free(dimred):
     line = "compare train.csv --method ppca --dims 1 --dims 2 --dims 4 --json"
-    for key, option in (("hidden_mse", ""), ("mse", "--rank-by mse")):
+    for key, option in (("relative_hidden_mse", ""), ("mse", "--rank-by mse")):
         ranked = dimred(f"{line} {option}").json()
         assert ranked[0]["ranked_by"] == key and [r[key] for r in ranked] == sorted(r[key] for r in ranked)
     accuracy = [r["neighbor_accuracy"] for r in dimred(f"{line} --rank-by neighbor_accuracy").json()]
@@ -97,7 +97,7 @@ def test_leave_one_out_equals_doing_it_by_hand(dimred, write_csv, train):
         errors.append(np.sum((axes @ (row - rest.mean(axis=0))) ** 2) / 5)
     write_csv("few.csv", rows)
     (result,) = dimred(
-        "compare few.csv --method pca --no-scale --folds 12 --save-best all.joblib --json"
+        "compare few.csv --method pca --no-scale --rank-by mse --folds 12 --save-best all.joblib --json"
     ).json()
     assert (result["rows"], result["mse"]) == (12, pytest.approx(np.mean(errors)))
     assert result["standard_error"] == pytest.approx(np.std(errors, ddof=1) / np.sqrt(12))

@@ -112,11 +112,11 @@ def send_during_fit(monkeypatch, *signals):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_saves_beside_the_output_and_resumes(dimred, monkeypatch, number):
     for name in ("m.joblib", "m.interrupted.joblib"):
-        Path(name).write_text("precious")
+        Path(name).write_bytes(precious := Path("pca.joblib").read_bytes())
     send_during_fit(monkeypatch, number)
     run = dimred("fit train.csv --init pca -o m.joblib", status=130)
     assert "m.interrupted-2.joblib" in run.err and not run.out
-    assert Path("m.joblib").read_text() == Path("m.interrupted.joblib").read_text() == "precious"
+    assert Path("m.joblib").read_bytes() == Path("m.interrupted.joblib").read_bytes() == precious
     stopped = dimred("info m.interrupted-2.joblib --json").json()
     resumed = dimred("fit train.csv --resume m.interrupted-2.joblib --max-iters 30 --json").json()
     assert stopped["stopped"] == "interrupted" and resumed["log_likelihood"] > stopped["log_likelihood"]
