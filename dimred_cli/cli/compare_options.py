@@ -16,6 +16,7 @@ _option = partial(option, COMPARISON)
 class CompareOptions:
     test: Origin | None = _option("DATA", "Rows to score on (default: a seeded 20% held out).")
     folds: int | None = _option("K", "Cross-validate over K folds.", least=2)
+    score_seen: bool = _option(None, "Also score the --test rows that a model is fitted on.")
     rank_by: str | None = _option(
         "KEY",
         "The score to rank by (default: the first, or the second if dimensions differ).",

@@ -19,7 +19,10 @@ from dimred_cli.columns.layout import view_columns
 from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.evaluation import ranking, results, splits
+from dimred_cli.evaluation.apply import in_order_of
 from dimred_cli.evaluation.comparison import Experiment, Outcome, fit_and_score, gather, score_saved
+from dimred_cli.evaluation.seen import among, seen_rows
+from dimred_cli.evaluation.splits import Series
 from dimred_cli.interrupts import INTERRUPTED, aborting
 from dimred_cli.models.base import expected_by
 from dimred_cli.models.file import save_model
@@ -33,6 +36,7 @@ from dimred_cli.report.progress import showing_progress
 from dimred_cli.tables.classes import holds_classes
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
+from dimred_cli.wording import listed
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,9 @@ def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
     check_outputs(options.files, [*paths, origin, running.config], [TABLE, MODEL, PAGE])
     with opened(origin, reading, say) as table:
         rows = table.matched(expected_by(models, reading.label))
+    rows = _unseen(
+        rows, np.any([seen_rows(model, in_order_of(model, rows)) for model in models], 0), options, say
+    )
     return Comparison(descriptions, score_saved(saved, rows, reading.seed, monitor), rows, "test", [*saved])
 
 
@@ -147,6 +154,8 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
     origin = data_origin(paths[0] if paths else None, running, reading, options.test)
     if origin == options.test == "-":
         raise UsageError("only one of the data and --test can be standard input")
+    if options.rank_by == "log_likelihood" and len({s.target for s in settings}) > 1:
+        raise UsageError("with different --target columns, the log_likelihoods cover different cells")
     if options.rank_by == "log_likelihood" and len({s.method in LINEAR_METHODS for s in settings}) > 1:
         raise UsageError("PCA's log_likelihood is of another kind than a GP's; --rank-by test_log_likelihood")
     files = _model_files(options.save_dir, list(named)) if options.save_dir else []
@@ -172,18 +181,19 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
         )
         with opened(options.test, reading, say) as table:
             test = table.matched(expected_like(rows, side))
+        test = _unseen(test, among(rows.values, test.values), options, say)
         experiment = replace(experiment, test=test)
         scored = test
         scored_on = "test"
     elif options.folds:
         held: list[np.ndarray | None] = [
-            *splits.folds(rows, _sequence(rows, settings), options.folds, experiment.seed)
+            *splits.folds(rows, _series(rows, settings), options.folds, experiment.seed)
         ]
         experiment = replace(experiment, held=[*held, None] if keeps else held)
         scored = rows
         scored_on = "folds"
     else:
-        mask = splits.held_out(rows, _sequence(rows, settings), experiment.seed)
+        mask = splits.held_out(rows, _series(rows, settings), experiment.seed)
         experiment = replace(experiment, held=[mask])
         scored = rows.take(mask)
         scored_on = "held-out"
@@ -211,10 +221,30 @@ def _model_files(folder: str, names: list[str]) -> list[str]:
     return [str(Path(folder) / name) for name in file_names(names)]
 
 
-def _sequence(rows: Rows, settings: list[Settings]) -> str | None:
-    names = {name for s in settings if s.sequence for name in resolve_columns(s.sequence, rows.header)}
-    if len(names) > 1:
-        raise UsageError(
-            f"one split cannot keep different --sequence columns whole: {', '.join(sorted(names))}"
-        )
-    return next(iter(names), None)
+def _series(rows: Rows, settings: list[Settings]) -> Series | None:
+    """The columns that say which rows belong together in time, if any candidate has dynamics."""
+    timed = [s for s in settings if s.dynamics or s.time or s.sequence]
+    columns = []
+    for option in Series._fields:
+        names = {
+            name
+            for s in timed
+            if getattr(s, option)
+            for name in resolve_columns(getattr(s, option), rows.header)
+        }
+        if len(names) > 1:
+            raise UsageError(f"one split cannot follow different --{option} columns: {listed(sorted(names))}")
+        columns.append(next(iter(names), None))
+    return Series(*columns) if timed else None
+
+
+def _unseen(rows: Rows, seen: np.ndarray, options: CompareOptions, say: Say) -> Rows:
+    """The test rows without those that a model is fitted on, which would flatter the one that remembers best."""
+    if options.score_seen or not seen.any():
+        return rows
+    if (seen | np.isnan(rows.values).all(1)).all():
+        raise DimredError("every test row is a training row; give new rows, or score these with --score-seen")
+    say(
+        f"left out {seen.sum():,} of the {len(rows):,} test rows, which are training rows (--score-seen keeps them)"
+    )
+    return rows.take(~seen)

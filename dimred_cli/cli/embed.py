@@ -15,6 +15,8 @@ def embed(
     path: DataPath = None,
     *,
     std: bool = STD,
+    novelty: bool = option(COMMON, None, "Add how odd each row is: novelty, p_value and odd_column."),
+    classify: bool = option(COMMON, None, "Add each row's predicted label and its probability."),
     training: bool = option(COMMON, None, "Write the fitted rows' positions."),
     output: str | None = OUTPUT,
     reading: ReadOptions,
@@ -34,7 +36,9 @@ def embed(
     from dimred_cli.cli.chunks import stream, write_training
     from dimred_cli.cli.sources import data_origin, load_models, opened
     from dimred_cli.evaluation.apply import Applied, embed_rows
+    from dimred_cli.models.answers import classified, required_calibration
     from dimred_cli.models.base import expected_by
+    from dimred_cli.models.calibrated import calibrated
 
     say = notes(running.quiet)
     (model,) = load_models([model_path], device, running, say)
@@ -42,6 +46,13 @@ def embed(
         raise UsageError(
             f"{model_path} was fitted with --dims 0 and has no map; reconstruct gives its predictions"
         )
+    if novelty or classify:
+        model = calibrated(model)
+    if novelty:
+        required_calibration(model)
+    if classify:
+        classified(model, model.record.positions[:0])  # refuses a model that has no classes
+    applied = Applied(model, std, novelty=novelty, classify=classify)
     if training:
         if path is not None:
             raise UsageError(
@@ -51,11 +62,9 @@ def embed(
             [*options_of(ReadOptions), "device", "jobs", "scheduler"], "does not apply with --training"
         )
         check_outputs([output], [model_path])
-        write_training(model, output, std, say)
+        write_training(applied, output, say)
         return
     origin = data_origin(path, running, reading)
     check_outputs([output], [model_path, origin])
     with opened(origin, reading, say) as table:
-        stream(
-            embed_rows, Applied(model, std), table, expected_by([model], reading.label), output, running, say
-        )
+        stream(embed_rows, applied, table, expected_by([model], reading.label), output, running, say)

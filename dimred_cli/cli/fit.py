@@ -142,12 +142,13 @@ def _beside(output: str) -> str:
 
 def _report(model: "Model", rows: "Rows", output: str, form: str, embedding: str | None, quiet: bool) -> None:
     from dimred_cli.cli.chunks import write_training
+    from dimred_cli.evaluation.apply import Applied
     from dimred_cli.evaluation.results import fitted, plain, with_scores
     from dimred_cli.evaluation.scores import training_scores
 
     stream = sys.stderr if embedding == "-" else sys.stdout
     if embedding:
-        write_training(model, embedding, False, notes(quiet))
+        write_training(Applied(model), embedding, notes(quiet))
     if stream is sys.stderr and quiet and form == "table":
         return
     result = with_scores(fitted(model, output), training_scores(model, rows))

@@ -49,6 +49,7 @@ def reconstruct(
     from dimred_cli.cli.sources import data_origin, load_models, opened
     from dimred_cli.evaluation.apply import Applied, decode_rows, round_trip_rows
     from dimred_cli.models.base import expected_by
+    from dimred_cli.models.calibrated import calibrated
 
     say = notes(running.quiet)
     (model,) = load_models([model_path], device, running, say)
@@ -60,4 +61,12 @@ def reconstruct(
             if fill:
                 raise UsageError("--fill fills the gaps of data rows, and this table holds latent rows")
             work, expected = decode_rows, expected_latent(table, model, expected)
-        stream(work, Applied(model, std, fill), table, expected, output, running, say)
+        stream(
+            work,
+            Applied(calibrated(model) if fill else model, std, fill),
+            table,
+            expected,
+            output,
+            running,
+            say,
+        )

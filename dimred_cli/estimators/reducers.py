@@ -15,7 +15,18 @@ from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.estimators.frames import frame_table, with_labels
 from dimred_cli.estimators.parameters import as_settings, column_list
 from dimred_cli.interrupts import interruptible
-from dimred_cli.models.base import Model, as_categories, blind, expected_by, filled, latent_names
+from dimred_cli.models.answers import (
+    class_columns,
+    decoded,
+    novelty_columns,
+    placed,
+    reconstructed,
+    required_calibration,
+    row_densities,
+    target_probabilities,
+)
+from dimred_cli.models.base import Model, as_categories, blind, expected_by, latent_names
+from dimred_cli.models.calibrated import calibrated, training_oddness
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.fit import fit_model
 from dimred_cli.options.declare import LINEAR_METHODS
@@ -111,7 +122,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
     def transform(self, X: Any, return_std: bool = False) -> Any:
         """Each row's position on the map, and its standard deviation if asked. Targets are not looked at."""
         rows = self._rows(X)
-        placement = self.model_.embed(rows, std=return_std)
+        placement = placed(self.model_, rows, std=True)[0] if return_std else self.model_.embed(rows)
         return (placement.position, placement.std) if return_std else placement.position
 
     def inverse_transform(self, X: Any, return_std: bool = False) -> Any:
@@ -121,14 +132,13 @@ class _Reducer(TransformerMixin, BaseEstimator):
         table = frame_table(X, self)
         by_name = not {*names, *side}.isdisjoint(table.header)
         expected = Expected(names, by_name, carried=side, side=side, header=names + side)
-        prediction = self.model_.reconstruct(_matched(table, expected, "inverse_transform"), std=return_std)
+        prediction = decoded(self.model_, _matched(table, expected, "inverse_transform"), return_std)
         return self._widened(prediction.mean, prediction.std)
 
     def reconstruct(self, X: Any, return_std: bool = False, fill: bool = False) -> Any:
         """The round trip, whose error bars include each position's. ``fill`` changes only the gaps."""
         rows = self._rows(X)
-        model = self.model_
-        prediction = filled(model, rows, return_std) if fill else model.round_trip(rows, return_std)[1]
+        prediction = reconstructed(self._calibrated if fill else self.model_, rows, return_std, fill)[1]
         return self._widened(prediction.mean, prediction.std)
 
     def _widened(self, mean: np.ndarray, std: np.ndarray | None) -> Any:
@@ -148,14 +158,35 @@ class _Reducer(TransformerMixin, BaseEstimator):
             rows = np.column_stack([rows[:, : len(self._numeric)], *as_categories(record, mean)[1].values()])
         return rows if std is None else (rows, widen(std))
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's predictive log density, over its observed cells."""
+    @property
+    def _calibrated(self) -> Model:
+        return calibrated(self.model_)
+
+    def novelty(self, X: Any = None) -> dict[str, np.ndarray]:
+        """How odd each row is: ``novelty``, ``p_value`` and ``odd_column``. With no ``X``, each training row."""
+        check_is_fitted(self)
+        model = self._calibrated
+        required_calibration(model)
+        found = training_oddness(model) if X is None else placed(model, self._rows(X))[1]
+        assert found is not None
+        return novelty_columns(model, found)
+
+    def classify(self, X: Any) -> dict[str, np.ndarray]:
+        """
+        Each row's ``predicted`` label, as text, and its ``probability``. One unlike the training data gets none.
+        """
         rows = self._rows(X)
-        density = self.model_.embed(rows).log_density
-        if density is None:  # an encoder places rows without it
-            density = self.model_.round_trip(rows)[0].log_density
+        placement, found = placed(self._calibrated, rows)
+        return class_columns(self._calibrated, placement.position, found)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log density, over its observed cells. It compares across methods and dimensions."""
+        rows = self._rows(X)
+        density = row_densities(self._calibrated, rows)
         if density is None:
-            warnings.warn("the map leaves no residual, so the likelihood is undefined", stacklevel=2)
+            warnings.warn(
+                "the likelihood is undefined: the map leaves no residual, or has too few rows", stacklevel=2
+            )
         return np.full(len(rows), np.nan) if density is None else density
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -263,12 +294,14 @@ class GPLVM(_Reducer):
         )
 
     def predict_targets(self, X: Any, return_std: bool = False) -> Any:
-        """The ``target`` columns by name, and if asked the standard deviations of the numeric ones."""
+        """The ``target`` columns by name, a class with its ``NAME_probability``; if asked, the numbers' deviations."""
         rows = self._rows(X)
         if not self.model_.target_columns:
             raise UsageError("this model was fitted without a target")
-        prediction = self.model_.round_trip(rows, std=return_std)[1]
-        return (prediction.targets, prediction.targets_std) if return_std else prediction.targets
+        placement, prediction = reconstructed(self.model_, rows, return_std)
+        chances = target_probabilities(self.model_, placement.position, prediction.targets)
+        targets = prediction.targets | {f"{name}_probability": chance for name, chance in chances.items()}
+        return (targets, prediction.targets_std) if return_std else targets
 
     def to_gpy(self) -> Any:
         """The same model in GPy, on the data minus ``mean_``, with a normalizer under ``scale``."""
@@ -285,7 +318,7 @@ class GPLVM(_Reducer):
         from dimred_cli.models.gplvm import gpy_exchange
 
         rows = with_labels(gpy_exchange.gpy_rows(model, columns, offset), labels)
-        return cls._around(gpy_exchange.from_gpy(model, rows, offset))
+        return cls._around(calibrated(gpy_exchange.from_gpy(model, rows, offset)))
 
 
 def load(path: str | os.PathLike[str]) -> PCA | GPLVM:

@@ -6,8 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.models.base import Model, Prediction, as_categories, blind, filled, latent_names
+from dimred_cli.models.answers import (
+    class_columns,
+    decoded,
+    novelty_columns,
+    placed,
+    reconstructed,
+    target_probabilities,
+)
+from dimred_cli.models.base import Model, Placement, Prediction, as_categories, blind, latent_names
+from dimred_cli.models.calibrated import training_oddness
 from dimred_cli.tables.rows import Rows
+from dimred_cli.uncertainty.novelty import Oddness
 
 NamedArrays = dict[str, np.ndarray]
 
@@ -19,16 +29,19 @@ class Applied:
     model: Model
     std: bool = False
     fill: bool = False
+    novelty: bool = False
+    classify: bool = False
 
 
 @dataclass(frozen=True)
 class OutputChunk:
-    """``replaced`` names carried columns that gave way to computed ones; ``empty`` counts blank rows."""
+    """``replaced`` names carried columns that gave way to computed ones. ``empty`` and ``unlike`` count rows."""
 
     columns: NamedArrays
     replaced: list[str]
     rows: int
     empty: int
+    unlike: int = 0
 
 
 def in_order_of(model: Model, rows: Rows) -> Rows:
@@ -50,16 +63,43 @@ def require_finite(rows: Rows, *results: np.ndarray | None) -> None:
             )
 
 
-def positions_table(carried: NamedArrays, positions: np.ndarray, std: np.ndarray | None) -> OutputChunk:
-    names = latent_names(positions.shape[1])
-    return _output(carried, _named(names, positions) | _named(names, std, "_std"), positions)
+def _positions_table(
+    applied: Applied, carried: NamedArrays, placement: Placement, found: Oddness | None, are_training: bool
+) -> OutputChunk:
+    model, names = applied.model, latent_names(applied.model.dims)
+    more: NamedArrays = {}
+    if applied.novelty and found:
+        more |= novelty_columns(model, found)
+    if applied.classify:
+        more |= class_columns(model, placement.position, found, are_training)
+    computed = (
+        _named(names, placement.position)
+        | _named(names, placement.std, "_std")
+        | _beside(carried, more, "_new")
+    )
+    return replace(
+        _output(carried, computed, placement.position), unlike=int(found.is_unlike.sum()) if found else 0
+    )
+
+
+def _beside(carried: NamedArrays, computed: NamedArrays, suffix: str) -> NamedArrays:
+    """The computed columns, with ``suffix`` on the name of any that the input has too."""
+    return {name + suffix * (name in carried): cells for name, cells in computed.items()}
 
 
 def embed_rows(applied: Applied, rows: Rows) -> OutputChunk:
+    placement, found = placed(applied.model, blind(applied.model, rows), applied.std)
+    require_finite(rows, placement.position, placement.std)
+    return _positions_table(applied, rows.carried, placement, found, are_training=False)
+
+
+def training_table(applied: Applied) -> OutputChunk:
+    """The fitted rows' positions, with whatever else was asked of them."""
     model = applied.model
-    placed = model.embed(blind(model, rows), std=applied.std)
-    require_finite(rows, placed.position, placed.std)
-    return positions_table(rows.carried, placed.position, placed.std)
+    wanted = applied.novelty or applied.classify
+    found = training_oddness(model) if wanted and model.record.calibration else None
+    placement = Placement(model.record.positions, None, model.training_std() if applied.std else None)
+    return _positions_table(applied, model.record.carried, placement, found, are_training=True)
 
 
 def decode_rows(applied: Applied, rows: Rows) -> OutputChunk:
@@ -67,34 +107,44 @@ def decode_rows(applied: Applied, rows: Rows) -> OutputChunk:
     if (partial := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
         raise DimredError(f"{rows.places(partial)}: only some of the coordinates are there")
     carried = {name: cells for name, cells in rows.carried.items() if not re.fullmatch(r"z\d+_std", name)}
-    prediction = applied.model.reconstruct(rows, std=applied.std)
-    return _data_table(applied.model, replace(rows, carried=carried), prediction)
+    prediction = decoded(applied.model, rows, applied.std)
+    return _data_table(applied, replace(rows, carried=carried), rows.values, prediction)
 
 
 def round_trip_rows(applied: Applied, rows: Rows) -> OutputChunk:
     model = applied.model
-    if not applied.fill:
-        return _data_table(model, rows, model.round_trip(blind(model, rows), std=applied.std)[1])
-    output = _data_table(model, rows, filled(model, rows, applied.std))
-    for name in (
-        model.record.categories.keys() & rows.carried.keys()
-    ):  # as written, even if the model never saw it
-        output.columns[name] = np.where(rows.gaps(name), output.columns[name], rows.carried[name])
-    return replace(output, replaced=[])
+    placement, prediction = reconstructed(
+        model, rows if applied.fill else blind(model, rows), applied.std, applied.fill
+    )
+    return _data_table(applied, rows, placement.position, prediction)
 
 
-def _data_table(model: Model, rows: Rows, prediction: Prediction) -> OutputChunk:
+def _data_table(applied: Applied, rows: Rows, positions: np.ndarray, prediction: Prediction) -> OutputChunk:
+    """The carried columns, the targets, the model's columns, and then how sure it is of those."""
     require_finite(rows, prediction.mean, prediction.std)
+    model = applied.model
     numbers, classes = as_categories(model.record, prediction.mean)
-    names = model.record.columns[: numbers.shape[1]]
-    values = prediction.targets | _named(names, numbers) | classes
-    deviations = _named(names, prediction.std, "_std")
-    if prediction.std is not None:
-        deviations = {f"{name}_std": std for name, std in prediction.targets_std.items()} | deviations
-    if clash := values.keys() & deviations.keys():
-        raise DimredError(f"--std would write {min(clash)!r}, which is already one of the model's columns")
-    carried = {name: cells for name, cells in rows.carried.items() if name not in classes}
-    return _output(carried, values | deviations, prediction.mean)
+    names, targets = model.record.columns[: numbers.shape[1]], prediction.targets
+    replaced = {*classes, *(targets if applied.fill else ())}
+    carried = {name: cells for name, cells in rows.carried.items() if name not in replaced}
+    chances = target_probabilities(model, positions, targets)
+    if applied.fill:
+        for name in classes.keys() & rows.carried.keys():  # as written, even if the model never saw it
+            classes[name] = np.where(rows.gaps(name), classes[name], rows.carried[name])
+        chances |= {
+            name: np.where(rows.gaps(name), chances[name], 1.0)
+            for name in chances.keys() & rows.carried.keys()
+        }
+    values = _beside(carried, targets, "_predicted") | _named(names, numbers) | classes
+    doubts = {f"{name}_probability": chance for name, chance in chances.items()}
+    doubts |= {f"{name}_std": std for name, std in prediction.targets_std.items()} | _named(
+        names, prediction.std, "_std"
+    )
+    if clash := values.keys() & doubts.keys():
+        raise DimredError(
+            f"{min(clash)!r} would be written twice, since it is also one of the model's columns"
+        )
+    return _output(carried, values | doubts, prediction.mean)
 
 
 def _named(names: tuple[str, ...], values: np.ndarray | None, suffix: str = "") -> NamedArrays:

@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dimred_cli.gp.nearest import TREE_DIMS, Index, squared_distances
-from dimred_cli.tables.classes import source_columns
-from dimred_cli.tables.rows import Rows
 
 HIDDEN_SHARE = 0.2
 TRUST_NEIGHBORS = 5
@@ -41,16 +39,6 @@ def sample(size: int, most: int, seed: int) -> np.ndarray:
     if size <= most:
         return np.arange(size)
     return np.sort(np.random.default_rng(seed).choice(size, most, replace=False))
-
-
-def hidden_cells(rows: Rows, seed: int) -> np.ndarray:
-    """A fifth of the observed cells, never a whole row, the same in any column order, and a category's together."""
-    names, places = np.unique(source_columns(rows.columns, rows.categories), return_inverse=True)
-    draws = np.random.default_rng(seed).random((len(rows), len(names)), np.float32)[:, places]
-    observed = ~np.isnan(rows.values)
-    hidden = observed & (draws < HIDDEN_SHARE)
-    hidden[(hidden == observed).all(axis=1)] = False
-    return hidden
 
 
 def neighbor_hits(

@@ -6,7 +6,7 @@ from typing import Any
 Result = Mapping[str, Any]
 
 # The keys that say what was fitted.
-DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device", "scale")
+DESCRIPTION = ("method", "kernel", "init", "dims", "engine", "solver", "device", "scale", "target")
 
 # A score times its sign is lower for the better model.
 SCORES = {
@@ -26,9 +26,17 @@ SCORES = {
 
 
 def likelihoods_compare(results: Sequence[Result]) -> bool:
-    """Whether the likelihoods are of one kind and over equally many rows, as they must be to rank."""
+    """Whether the likelihoods are of one kind and over the same cells, as they must be to rank."""
     having = [result for result in results if result.get("log_likelihood") is not None]
-    return len({(result["log_likelihood_kind"], result.get("training_rows")) for result in having}) <= 1
+    return (
+        len(
+            {
+                (result["log_likelihood_kind"], result.get("training_rows"), result.get("target"))
+                for result in having
+            }
+        )
+        <= 1
+    )
 
 
 def best_value(results: Sequence[Result], key: str) -> float | None:
@@ -49,7 +57,7 @@ def default_key(results: Sequence[Result]) -> str:
 def obstacle(results: Sequence[Result], key: str) -> str | None:
     """Why ``key`` cannot rank these results, if it cannot."""
     if key == "log_likelihood" and not likelihoods_compare(results):
-        return "the log-likelihoods differ in kind or training rows; use test_log_likelihood"
+        return "the log-likelihoods differ in kind or cover different cells; use test_log_likelihood"
     if best_value(results, key) is None:
         return f"no model has a {key} on these rows"
     return None

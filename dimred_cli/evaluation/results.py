@@ -60,6 +60,7 @@ def details(model: Model, name: str) -> dict[str, Any]:
         "holds_training_rows": model.training_values is not None,
         "settings": asdict(record.settings),
         "recipe": record.recipe,
+        "calibrated_on": record.calibration and record.calibration.rows,
         "parameters": model.parameters(),
         "relevance": relevance,
         **_sharing(relevance),

@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimred_cli.columns.extremes import tamed
+from dimred_cli.columns.hiding import hidden_cells
 from dimred_cli.columns.units import column_weights
 from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import metrics
 from dimred_cli.evaluation.apply import in_order_of, require_finite
 from dimred_cli.evaluation.metrics import Estimate, average
+from dimred_cli.evaluation.seen import seen_rows
+from dimred_cli.models.answers import row_densities
 from dimred_cli.models.base import Model, Prediction, blind
+from dimred_cli.models.calibrated import calibrated
 from dimred_cli.monitor import Monitor
 from dimred_cli.parallel import parallel_map
 from dimred_cli.tables.classes import holds_classes, tidy
@@ -62,13 +66,14 @@ def score(
     weights: dict[str, float] | None = None,
 ) -> Scores:
     """The model's scores on ``rows``, which have its columns. ``weights`` replace those of its training table."""
+    model = calibrated(model)
     monitor, weights = monitor or Monitor(), weights or weights_of(model, rows)
     ordered = np.array([weights[name] for name in rows.columns])
     rows, notes = tamed(rows, as_gaps=True) if model.record.settings.clip else (rows, [])
     scored = int((~np.isnan(rows.values)).any(axis=1).sum())
     if not scored:
         raise DimredError("there is nothing to score: no row has an observed cell")
-    hidden = metrics.hidden_cells(rows, seed)
+    hidden = hidden_cells(rows, metrics.HIDDEN_SHARE, np.random.default_rng(seed))
     size = CHUNK_ROWS if model.places_rows_alone else len(rows)
     parts = [slice(first, first + size) for first in range(0, len(rows), size)]
     monitor.report("scoring")
@@ -89,7 +94,10 @@ def score(
     estimates |= _purity(model, seed, leave_one_out=False)
     estimates["neighbor_accuracy"] = _neighbor_accuracy(model, rows, positions)
     estimates["trustworthiness"] = _trustworthiness(rows, ordered, positions, seed)
-    return Scores(scored, _present(estimates), _mostly_training_rows(model, rows, positions), tuple(notes))
+    seen = seen_rows(model, rows).sum()
+    if 0 < seen <= len(rows) / 2:
+        notes.append(f"{seen:,} of the {len(rows):,} rows scored are among the training rows")
+    return Scores(scored, _present(estimates), seen > len(rows) / 2, tuple(notes))
 
 
 def pooled(folds: list[Scores]) -> Scores:
@@ -110,20 +118,20 @@ def pooled(folds: list[Scores]) -> Scores:
 def _score_chunk(shared: tuple[Model, np.ndarray], chunk: tuple[Rows, np.ndarray]) -> tuple[np.ndarray, Sums]:
     (model, weights), (rows, hidden) = shared, chunk
     observed = ~np.isnan(rows.values)
-    placed, prediction = model.round_trip(blind(model, rows))
-    require_finite(rows, placed.position, prediction.mean)
+    placement, prediction = model.round_trip(blind(model, rows))
+    require_finite(rows, placement.position, prediction.mean)
     errors = (prediction.mean - rows.values) ** 2
     sums = {"mse": _sums(errors, observed), "relative_mse": _sums(errors * weights, observed)}
     sums |= _target_sums(rows, prediction)
-    if placed.log_density is not None:
-        sums["test_log_likelihood"] = _sums(placed.log_density[:, None], observed.any(axis=1, keepdims=True))
+    if (density := row_densities(model, blind(model, rows))) is not None:
+        sums["test_log_likelihood"] = _sums(density[:, None], ~np.isnan(density[:, None]))
     guess = prediction
     if hidden.any():
         _, guess = model.round_trip(blind(model, replace(rows, values=np.where(hidden, np.nan, rows.values))))
         require_finite(rows, guess.mean)
     errors = (guess.mean - rows.values) ** 2
     sums |= {"hidden_mse": _sums(errors, hidden), "relative_hidden_mse": _sums(errors * weights, hidden)}
-    return placed.position, sums
+    return placement.position, sums
 
 
 def _sums(terms: np.ndarray, counted: np.ndarray) -> np.ndarray:
@@ -184,26 +192,6 @@ def _trustworthiness(rows: Rows, weights: np.ndarray, positions: np.ndarray, see
         if positions.shape[1]
         else None
     )
-
-
-def _mostly_training_rows(model: Model, rows: Rows, positions: np.ndarray) -> bool:
-    """Whether most rows are the model's training rows, told by their values if it holds them, else by position."""
-    known, new = model.training_values, rows.values
-    if known is None:
-        known, new = model.record.positions, positions
-    mix = np.random.default_rng(0).random(known.shape[1:]) + 1
-    seen = np.sort(_fingerprints(known, mix))
-    prints = _fingerprints(new, mix)
-    tolerance = 1e-9 * (seen[-1] - seen[0])
-    matches = np.searchsorted(seen, prints + tolerance, "right") - np.searchsorted(seen, prints - tolerance)
-    return bool(np.mean(matches > 0) > 0.5)
-
-
-def _fingerprints(values: np.ndarray, mix: np.ndarray) -> np.ndarray:
-    prints = np.einsum("nd,d->n", values, mix)  # widens stored bytes piecemeal, unlike `@`
-    gappy = np.isnan(prints)
-    prints[gappy] = np.nan_to_num(values[gappy]) @ mix
-    return prints
 
 
 def _present(estimates: dict[str, Estimate | None]) -> dict[str, Estimate]:

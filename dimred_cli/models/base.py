@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from dimred_cli.columns.scaling import Scaling
 from dimred_cli.options.settings import Settings
-from dimred_cli.tables.classes import source_columns
+from dimred_cli.tables.classes import holds_classes, source_columns
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.roles import Expected
 from dimred_cli.tables.rows import Categories, Rows
+from dimred_cli.uncertainty.calibration import Calibration
 
 
 def latent_names(dims: int) -> tuple[str, ...]:
@@ -23,7 +25,7 @@ class Placement:
     """Rows on the map. A row with nothing observed is NaN throughout."""
 
     position: np.ndarray  # (rows, dims)
-    log_density: np.ndarray | None  # (rows,), of the observed cells in original units, where known
+    log_density: np.ndarray | None  # (rows,), of the observed cells at that position, where placing gives it
     std: np.ndarray | None = None  # (rows, dims)
 
 
@@ -62,6 +64,7 @@ class Record:
     categories: Categories = field(default_factory=dict)  # whose indicators come last in ``columns``
     weights: np.ndarray | None = None  # of each column's squared error in relative scores
     relative_mse: float | None = None
+    calibration: Calibration | None = None  # a model of format 1, or a fit that was interrupted, has none
 
     @property
     def table_columns(self) -> tuple[str, ...]:
@@ -79,14 +82,23 @@ class Record:
         return self.carried.get(self.label) if self.label else None
 
 
+@dataclass(frozen=True, eq=False)
 class Model(ABC):
-    """``rows.values`` always has the model's columns in the model's order; matching is the reader's job."""
+    """
+    ``rows.values`` always has the model's columns in the model's order; matching is the reader's job.
+    Deviations are the model's own. ``models.answers`` gives them calibrated.
+    """
 
     record: Record
 
     @property
     def dims(self) -> int:
         return self.record.positions.shape[1]
+
+    @property
+    @abstractmethod
+    def scaling_of_columns(self) -> Scaling:
+        """How the modeled columns were centered and scaled."""
 
     @property
     def side_columns(self) -> tuple[str, ...]:
@@ -97,6 +109,18 @@ class Model(ABC):
     def target_columns(self) -> tuple[str, ...]:
         """The side columns that the model predicts, which scores must hide from ``embed``."""
         return ()
+
+    @property
+    def class_columns(self) -> tuple[str, ...]:
+        """The label and the targets that hold classes, which the map can predict."""
+        record = self.record
+        named = {record.label: True} | dict.fromkeys(self.target_columns, False)
+        rows = record.carried_rows
+        return tuple(
+            name
+            for name, is_label in named.items()
+            if name and self.dims and holds_classes(rows, name, is_label)
+        )
 
     @property
     def optional_columns(self) -> tuple[tuple[str, ...], ...]:
@@ -124,7 +148,7 @@ class Model(ABC):
 
     @abstractmethod
     def embed(self, rows: Rows, std: bool = False) -> Placement:
-        """The rows' positions. A model with an encoder gives no log density here, but does in ``round_trip``."""
+        """The rows' positions."""
 
     @abstractmethod
     def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
@@ -134,9 +158,20 @@ class Model(ABC):
     def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
         """Embed, then reconstruct. The error bars include the uncertainty of each position."""
 
-    def fill(self, rows: Rows, std: bool = False) -> Prediction:
-        """Like a round trip, but meant for the gaps alone, which the row's other cells may help to predict."""
-        return self.round_trip(rows, std)[1]
+    def log_density(self, rows: Rows) -> np.ndarray | None:
+        """The marginal log density of each row's varying cells, for a model that has it in closed form."""
+        return None
+
+    def distances(self, rows: Rows, gains: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray | None:
+        """
+        Each row's mean squared distance, per cell times its gain, from the nearest training rows, if the model holds
+        them. ``fitted`` gives the rows' own numbers where they are training rows, which do not count for themselves.
+        """
+        return None
+
+    def regress_gaps(self, rows: Rows, positions: np.ndarray, ridges: Sequence[float]) -> np.ndarray | None:
+        """Means and deviations, (2, ridges, rows, columns), from each row's neighbors, for a model that has them."""
+        return None
 
     @abstractmethod
     def training_std(self) -> np.ndarray:
@@ -169,21 +204,6 @@ class Model(ABC):
     @classmethod
     @abstractmethod
     def from_state(cls, record: Record, state: dict[str, Any]) -> Self: ...
-
-
-def filled(model: Model, rows: Rows, with_std: bool) -> Prediction:
-    """The rows with their gaps predicted. Observed cells stay as they are, and are certain."""
-    prediction = model.fill(rows, with_std)
-    gaps = np.isnan(rows.values)
-    targets = dict(prediction.targets)
-    targets_std = dict(prediction.targets_std)
-    for name in targets.keys() & rows.carried.keys():
-        given = rows.carried[name] if targets[name].dtype == object else rows.numbers(name)
-        targets[name] = np.where(rows.gaps(name), targets[name], given)
-        if name in targets_std:
-            targets_std[name] = np.where(rows.gaps(name), targets_std[name], 0.0)
-    std = None if prediction.std is None else np.where(gaps, prediction.std, 0.0)
-    return Prediction(np.where(gaps, prediction.mean, rows.values), std, targets, targets_std)
 
 
 def blind(model: Model, rows: Rows) -> Rows:

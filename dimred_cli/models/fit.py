@@ -11,6 +11,8 @@ from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.memory import require_room_to_load
 from dimred_cli.models.base import Model
+from dimred_cli.models.calibrated import calibrated, calibrated_linear
+from dimred_cli.models.linear.fit import fit_linear
 from dimred_cli.models.training import TrainingSet
 from dimred_cli.monitor import Monitor
 from dimred_cli.options.declare import GP_METHODS, LINEAR_METHODS
@@ -59,9 +61,7 @@ def fit_model(
             raise UsageError(
                 f"--resume does not apply to --method {settings.method}, which is fitted in one go"
             )
-        from dimred_cli.models.linear.fit import fit_linear
-
-        return fit_linear(training, settings)
+        return calibrated_linear(fit_linear(training, settings), training)
     if resume is None:
         check_start(settings)
     require_room_to_load("JAX")
@@ -69,7 +69,9 @@ def fit_model(
     from dimred_cli.models.gplvm.fit import fit_gp
 
     dims = choose_dims(training.rows, settings, monitor) if settings.dims == "auto" else None
-    return fit_gp(training, settings, monitor, resume, starts, dims)
+    model = fit_gp(training, settings, monitor, resume, starts, dims)
+    monitor.report("calibrating")
+    return model if monitor.interrupted else calibrated(model)
 
 
 def prepare_starts(rows: Rows, candidates: Iterable[Settings]) -> StartCache:

@@ -16,6 +16,7 @@ from dimred_cli.gp.solvers.base import Inputs
 from dimred_cli.placing.bfgs import climb
 
 MOST_STEPS = 100
+DIFFERENCE = 1e-3  # of the reach
 SCREENING_STEPS = 4  # for each dimension: enough to tell the peaks apart
 CROWDED_DIMS = 3  # in more, a peak is about as far from its start as the start's neighbors are
 
@@ -35,23 +36,18 @@ class RowObjective(NamedTuple):
         return sum(densities), sum(errors)
 
     @jitted
-    def evaluate(self, points: Array) -> tuple[Array, Array, tuple[Array, Array]]:
-        """Each row's log posterior and its gradient, and then ``score``."""
+    def evaluate(self, points: Array) -> tuple[Array, Array, tuple[Array, Array, Array]]:
+        """Each row's log posterior and its gradient, and then ``score`` and the gradient again, as extras."""
         density, pull, error = jax.vjp(self.score, points, has_aux=True)
         value = density - self.prior_precision * (points**2).sum(1) / 2
-        return value, pull(jnp.ones_like(value))[0] - self.prior_precision * points, (density, error)
+        slope = pull(jnp.ones_like(value))[0] - self.prior_precision * points
+        return value, slope, (density, error, slope)
 
     @jitted
-    def climb(self, starts: Array, reach: Array, box: Array, steps: int) -> tuple[Array, Array, Array]:
-        peaks, (density, error) = climb(self.evaluate, starts, reach, box, steps)
-        return peaks, density, error
-
-    @jitted
-    def curvature(self, points: Array) -> Array:
-        def column(direction: Array) -> Array:
-            return jax.jvp(self.evaluate, (points,), (jnp.broadcast_to(direction, points.shape),))[1][1]
-
-        return -jnp.moveaxis(jax.lax.map(column, jnp.eye(points.shape[1])), 0, -1)
+    def climb(self, starts: Array, reach: Array, box: Array, steps: int) -> tuple[Array, ...]:
+        """The peaks, with the density, the error and the gradient there."""
+        peaks, extras = climb(self.evaluate, starts, reach, box, steps)
+        return peaks, *extras
 
 
 score_rows = jax.jit(RowObjective.score)  # for callers that need no gradient
@@ -104,7 +100,9 @@ class Embedder:
             )
 
         rows = np.repeat(np.arange(len(starts)), starts.shape[1])
-        peaks, densities, errors = map_chunks(chunk, _chunk_size(values), starts.reshape(len(rows), -1), rows)
+        peaks, densities, errors, _ = map_chunks(
+            chunk, _chunk_size(values), starts.reshape(len(rows), -1), rows
+        )
         errors = np.nan_to_num(errors, nan=np.inf).reshape(starts.shape[:2])
         best = np.ravel_multi_index((np.arange(len(starts)), errors.argmin(1)), errors.shape)
         return peaks[best], densities[best]
@@ -142,7 +140,14 @@ class Embedder:
             return np.empty((*points.shape, points.shape[1]))
 
         def chunk(*rows: np.ndarray) -> Array:
-            return self.objective(*rows).curvature(rows[0])
+            # By differences of the gradient, which a climb of no steps gives with nothing more to compile.
+            objective, columns = self.objective(*rows), []
+            for step in np.diag(DIFFERENCE * self.reach):
+                below, above = (
+                    objective.climb(rows[0] + move, self.reach, self.box, 0)[3] for move in (-step, step)
+                )
+                columns.append((np.asarray(below) - np.asarray(above)) / (2 * step.sum()))
+            return np.stack(columns, -1)
 
         precision = map_chunks(chunk, _chunk_size(values), points, values, inputs) * np.outer(
             self.spread, self.spread

@@ -1,34 +1,58 @@
-"""A row's gaps from its observed cells, under the mean and covariance of its neighbors on the map."""
+"""
+A row's gaps from its observed cells, under the mean and covariance of its neighbors on the map. A GP's mean takes the
+columns' errors for independent, and knows nothing of the other places where the row might be; this makes up for both.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from dimred_cli.gp.nearest import BLOCK_CELLS
+from dimred_cli.columns.scaling import row_blocks
+from dimred_cli.gp.nearest import Index
+
+
+@dataclass(frozen=True)
+class Neighborhoods:
+    """The training ``cells``, with their positions and weighted reconstructions to find a row's neighbors by."""
+
+    cells: np.ndarray
+    weights: np.ndarray
+    units: np.ndarray
+    by_position: Index
+    by_reconstruction: Index
+
+    def sets(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Each row's neighbors: half beside its position, and half wherever the map explains its cells best."""
+        half = int(np.clip(min(self.cells.shape[1], len(self.cells) // 8), 40, 100)) // 2
+        anywhere = self.by_reconstruction.nearest(np.nan_to_num(cells) * self.weights, half, ~np.isnan(cells))
+        return np.hstack([self.by_position.nearest(points / self.units, half), anywhere])
 
 
 def regress(
-    training: np.ndarray, sets: np.ndarray, values: np.ndarray, ridge: float
-) -> tuple[np.ndarray, np.ndarray]:
+    training: np.ndarray, sets: np.ndarray, values: np.ndarray, ridges: Sequence[float]
+) -> np.ndarray:
     """
-    Conditional means and variances, (rows, columns), of ``values`` (NaN is a gap). Row n is Gaussian with the
-    mean of ``training[sets[n]]`` and their covariance AᵀA, plus ``ridge`` times its average variance. That is
+    Conditional means and variances, (2, ridges, rows, columns), of ``values`` (NaN is a gap). Row n is Gaussian with
+    the mean of ``training[sets[n]]`` and their covariance AᵀA, plus a ridge times its average variance. That is
     y = mean + Aᵀw + noise with w standard normal, so the work is in the neighbors and not in the columns.
     """
-    size = max(1, BLOCK_CELLS // (sets.shape[1] * values.shape[1]))
-    count = sets.shape[1]
-    found = []
-    for first in range(0, len(values), size):
-        near = training[sets[first : first + size]].astype(float)
-        cells = values[first : first + size, None]
+    found = np.empty((2, len(ridges), *values.shape))
+    for rows in row_blocks(len(values), sets.shape[1] * values.shape[1], 1 << 19):
+        near, cells = training[sets[rows]].astype(float), values[rows, None]
         observed = ~np.isnan(cells)
         # A training row that comes back must not vouch for itself.
         other = (np.abs(near - np.nan_to_num(cells)) * observed).max(2, keepdims=True) > 1e-5
         members = np.maximum(other.sum(1, keepdims=True), 1)
         center = (near * other).sum(1, keepdims=True) / members
-        factor = (near - center) * other / np.sqrt(members)
-        noise = ridge * (factor**2).sum(1, keepdims=True).mean(2, keepdims=True) + 1e-12
+        factor = (near - center) * (other / np.sqrt(members))
         seen = factor * observed
-        residual = np.nan_to_num(cells - center)
-        gain = np.linalg.solve(seen @ seen.mT + noise * np.eye(count), factor)
-        shift = residual @ seen.mT @ gain
-        found.append(((center + shift)[:, 0], noise[:, 0] * (1 + (factor * gain).sum(1))))
-    return np.concatenate([mean for mean, _ in found]), np.concatenate([variance for _, variance in found])
+        # In the eigenvectors of the neighbors' overlap, every ridge is a division.
+        sizes, directions = np.linalg.eigh(seen @ seen.mT)
+        turned, pull = directions.mT @ factor, np.nan_to_num(cells - center) @ seen.mT @ directions
+        noise = np.outer((factor**2).sum(1).mean(1), ridges)[..., None] + 1e-12
+        gain = 1 / (sizes[:, None].clip(0) + noise)
+        found[:, :, rows] = np.swapaxes(
+            [center + (pull * gain) @ turned, noise * (1 + gain @ turned**2)], 1, 2
+        )
+    return found

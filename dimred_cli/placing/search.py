@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -51,6 +51,16 @@ class ReconstructionIndex:
         offsets = (points - centers[clusters])[rows]
         unit = float(np.abs(offsets).max() / np.iinfo(np.int16).max) or 1.0
         return cls(projection, centers, edges, rows, (offsets / unit).round().astype(np.int16), unit)
+
+    def of_rows(self, kept: np.ndarray) -> Self:
+        """The index of these training rows alone, numbered anew."""
+        stays = np.isin(self.rows, kept)
+        edges = np.concatenate([[0], stays.cumsum()])[self.edges]
+        filled = np.diff(edges) > 0
+        rows = np.searchsorted(kept, self.rows[stays])
+        return replace(
+            self, centers=self.centers[filled], edges=np.unique(edges), rows=rows, offsets=self.offsets[stays]
+        )
 
     def nearest(self, cells: np.ndarray) -> np.ndarray:
         """For each complete row, the training row whose reconstruction is nearest in the clusters around it."""

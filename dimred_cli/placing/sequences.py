@@ -10,7 +10,7 @@ import numpy as np
 
 from dimred_cli.fitting.optimizers import Coordinates, maximize
 from dimred_cli.gp.arrays import Array, Params
-from dimred_cli.gp.dynamics import Dynamics
+from dimred_cli.gp.dynamics import ROUGHNESS, Dynamics, predecessors
 from dimred_cli.gp.priors import SideInfo
 from dimred_cli.gp.solvers.base import Inputs
 from dimred_cli.placing.embedding import Embedder, RowObjective, score_rows
@@ -73,6 +73,32 @@ class Smoother:
         guess = self.prior.extend(guess, np.isnan(guess[:, 0]), joint, arrays)
         points[usable] = self._climb(arrays, guess, cells[usable], inputs[usable], codes[: usable.sum()])
         return points
+
+    def uncertainty(self, new: Frames, known: np.ndarray) -> np.ndarray:
+        """
+        The positions' deviations, (rows, dims), that the times alone leave, given the ``known`` rows around each.
+        A path is taken for a Matérn-3/2 process that moves as fast as the training paths do.
+        """
+        training, (before, after) = self.training, predecessors(self.training.side, 2).T
+        points, times, moved = training.positions.mean, training.side.times, before >= 0
+        speeds = (points[after] - points[before])[moved] / (times[after] - times[before])[moved, None]
+        rates = np.sqrt((speeds**2).mean(0) / (points.var(0) + 1e-300))[:, None, None]
+
+        def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            apart = rates * np.abs(first[:, None] - second)
+            return (1 + apart) * np.exp(-apart)
+
+        left = np.ones((len(known), points.shape[1]))
+        for name in np.unique(new.names[~known]):
+            anchors = new.side.times[known & (new.names == name)]
+            anchors = np.sort(anchors if len(anchors) else times[training.names == name])
+            for row in np.flatnonzero(~known & (new.names == name)) if len(anchors) else ():
+                place = np.searchsorted(anchors, new.side.times[row])
+                near = anchors[max(0, place - 2) : place + 2]
+                cross = correlation(near, new.side.times[row, None])
+                explained = np.linalg.solve(correlation(near, near) + ROUGHNESS * np.eye(len(near)), cross)
+                left[row] = 1 + ROUGHNESS - (cross * explained).sum((1, 2))
+        return points.std(0) * np.sqrt(left.clip(0))
 
     def _climb(
         self,

@@ -1,7 +1,7 @@
 """A fitted GP model: between the data's own units and the standardized cells that its parts work on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,11 +9,9 @@ import numpy as np
 
 from dimred_cli.columns.layout import TARGETS, Layout
 from dimred_cli.columns.repeats import fitted_mask, for_every_row
+from dimred_cli.columns.scaling import Scaling
 from dimred_cli.errors import DimredError
-from dimred_cli.fitting.growth import subset
-from dimred_cli.fitting.recipe import relaxing_stage
-from dimred_cli.fitting.run import Run
-from dimred_cli.fitting.schedule import exact_log_likelihood, refine
+from dimred_cli.fitting.schedule import exact_log_likelihood
 from dimred_cli.gp.arrays import to_host
 from dimred_cli.gp.device import scope
 from dimred_cli.gp.dynamics import Dynamics
@@ -29,14 +27,17 @@ from dimred_cli.models.gplvm.stored import gap_state, restored_data
 from dimred_cli.models.serialization import rebuilt
 from dimred_cli.placing.decoding import Decoder, Moments
 from dimred_cli.placing.embedding import Embedder, Views
-from dimred_cli.placing.filling import HELD_OUT, LEAST_ROWS, Filler, HeldOut, Neighborhoods
+from dimred_cli.placing.local_regression import Neighborhoods, regress
 from dimred_cli.placing.search import ReconstructionIndex, StartSearch, place_rows
 from dimred_cli.placing.sequences import Frames, Smoother
 from dimred_cli.tables.classes import source_columns
 from dimred_cli.tables.rows import Rows
+from dimred_cli.uncertainty.neighbors import nearest_mean_squares
 
 FARTHEST = 1e12  # its square must fit in float32
-RELAXED_ROWS = 2000
+NEIGHBORS = 3  # training rows from which a row's distance is taken
+REFERENCE_CELLS, MOST_REFERENCES = 2_000_000, 4000  # a larger table's are found among a sample
+LEAST_REGRESSED = 40  # training rows
 
 
 def by_view(layout: Layout, predictors: Sequence[Predictor]) -> Views:
@@ -47,7 +48,6 @@ def by_view(layout: Layout, predictors: Sequence[Predictor]) -> Views:
 class GPModel(Model):
     """``raw`` holds the distinct training rows that were not empty, with the targets' cells after the columns."""
 
-    record: Record
     preprocessing: Preprocessing
     raw: np.ndarray
     sources: np.ndarray  # for each of the record's rows, which of those stands for it, or -1
@@ -70,6 +70,10 @@ class GPModel(Model):
     @property
     def layout(self) -> Layout:
         return self.preprocessing.layout
+
+    @property
+    def scaling_of_columns(self) -> Scaling:
+        return Scaling(*(part[: len(self.record.columns)] for part in astuple(self.layout.scaling)))
 
     @property
     def side_columns(self) -> tuple[str, ...]:
@@ -136,31 +140,9 @@ class GPModel(Model):
     @cached_property
     def _neighborhoods(self) -> Neighborhoods:
         points, units, search = self.posterior.positions.mean, self.posterior.units, self._search
-        mean = self._decoder.moments(points, self._training_inputs)[0]
-        by_reconstruction = Index((mean * search.weights).astype(search.cells.dtype))
+        mean = self._decoder.means(np.hstack([points, self._training_inputs]), search.cells.dtype)
+        by_reconstruction = Index(mean * search.weights.astype(mean.dtype))
         return Neighborhoods(search.cells, search.weights, units, Index(points / units), by_reconstruction)
-
-    @cached_property
-    def _filler(self) -> Filler:
-        rng, settings = np.random.default_rng(0), self.record.settings
-        held, rest = np.split(rng.permutation(len(self.raw)), [min(HELD_OUT, len(self.raw) // 5)])
-        fit = subset(self.posterior.fit, rest)
-        if len(rest) <= RELAXED_ROWS and not settings.inducing:
-            # The others have shaped themselves around the held rows, and would still give them away.
-            fit = refine(fit, Run(), rng, relaxing_stage(settings, fit))
-        reduced = replace(self, raw=self.raw[rest], posterior=Posterior(fit), index=None)
-
-        def predict(cells: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, Moments]:
-            points = reduced._place_alone(cells, inputs)[0]
-            return points, reduced._decoder.moments(
-                points, inputs, roots=reduced._embedder.covariance_roots(points, cells, inputs)
-            )
-
-        # Narrow tables go round twice or more, with other cells hidden, so that a 95% quantile means something.
-        trials = np.resize(held, max(len(held), min(2 * HELD_OUT, 5000 // self.raw.shape[1])))
-        cells = self.layout.scaling.apply(self.raw[trials])
-        held_out = HeldOut(cells, self._training_inputs[trials], predict, reduced._neighborhoods)
-        return Filler(self._neighborhoods, held_out, self.layout.scaling.varies, len(self.record.columns))
 
     def _standardized(self, rows: Rows) -> np.ndarray:
         scaling = self.layout.scaling
@@ -186,7 +168,7 @@ class GPModel(Model):
             points[seen] = encoder.positions(components, self.posterior.fit.params["latent"])
         return points, None
 
-    def _place(self, rows: Rows, std: bool, density: bool) -> tuple[Placement, np.ndarray, np.ndarray | None]:
+    def _place(self, rows: Rows, std: bool) -> tuple[Placement, np.ndarray, np.ndarray | None]:
         """The rows on the map, their standardized cells, and the roots of their positions' covariances."""
         cells, inputs, units = (
             self._standardized(rows),
@@ -198,16 +180,15 @@ class GPModel(Model):
             frames = Frames(Inputs(points), side_info(self.layout, rows), self.layout.sequence_names(rows))
             points, log_density = self._smoother.place(frames, cells, inputs), None
         placed = ~np.isnan(points).any(1)
-        if density and log_density is None:
-            log_density = np.full(len(rows), np.nan)
-            if (seen := placed & ~np.isnan(cells).all(1)).any():
-                log_density[seen] = self._embedder.log_density(points[seen], cells[seen], inputs[seen])
         if log_density is not None:
             log_density = log_density + self.layout.scaling.log_jacobian(~np.isnan(cells))
         if not std:
             return Placement(points / units, log_density), cells, None
         roots = np.full((len(rows), self.dims, self.dims), np.nan)
         roots[placed] = self._embedder.covariance_roots(points[placed], cells[placed], inputs[placed])
+        if not self.places_rows_alone and (timed := placed & np.isnan(cells).all(1)).any():
+            deviations = self._smoother.uncertainty(frames, ~np.isnan(cells).all(1))
+            roots[timed] = deviations[timed, :, None] * np.eye(self.dims)
         return Placement(points / units, log_density, np.sqrt((roots**2).sum(-1)) / units), cells, roots
 
     def _unseen(self, rows: Rows, cells: np.ndarray) -> np.ndarray | None:
@@ -243,39 +224,55 @@ class GPModel(Model):
 
     def embed(self, rows: Rows, std: bool = False) -> Placement:
         with scope(self.device, self.dense_rows):
-            return self._place(rows, std, density=self.preprocessing.encoder is None)[0]
+            return self._place(rows, std)[0]
 
     def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
         with scope(self.device, self.dense_rows):
             points = latent.values * self.posterior.units
             return self._prediction(self._decoder.moments(points, self.layout.observed_inputs(latent)), std)
 
-    def _round_trip(self, rows: Rows, std: bool, fill: bool) -> tuple[Placement, Prediction]:
-        with scope(self.device, self.dense_rows):
-            placement, cells, roots = self._place(rows, std, density=not fill)
-            points = placement.position * self.posterior.units
-            moments = self._decoder.moments(
-                points, self.layout.observed_inputs(rows), self._unseen(rows, cells), roots
-            )
-            # Correlated outputs need no help, and a held-out frame would be given away by those beside it.
-            if fill and self.dims and self.posterior.fit.structure.fills_gaps and self.places_rows_alone:
-                self._improve_gaps(points, cells, moments)
-            return placement, self._prediction(moments, std)
-
-    def _improve_gaps(self, points: np.ndarray, cells: np.ndarray, moments: Moments) -> None:
-        for view in self.layout.views:
-            if view.name != TARGETS and len(self.raw) >= LEAST_ROWS and np.isnan(cells[:, view.index]).any():
-                self._filler.improve(view.columns, points, cells, moments)
-        # With fewer cells than dimensions a row could be almost anywhere, which no held-out row was.
-        unknown = 1 - (~np.isnan(cells)).sum(1, keepdims=True) / self.dims
-        if (unknown > 0).any():
-            np.maximum(moments[1], unknown * self._search.cells.var(0), out=moments[1])
-
     def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
-        return self._round_trip(rows, std, fill=False)
+        with scope(self.device, self.dense_rows):
+            placement, cells, roots = self._place(rows, std)
+            points, inputs = placement.position * self.posterior.units, self.layout.observed_inputs(rows)
+            return placement, self._prediction(
+                self._decoder.moments(points, inputs, self._unseen(rows, cells), roots), std
+            )
 
-    def fill(self, rows: Rows, std: bool = False) -> Prediction:
-        return self._round_trip(rows, std, fill=True)[1]
+    def log_density(self, rows: Rows) -> np.ndarray | None:
+        if self.dims or self.posterior.fit.structure.fills_gaps:
+            return None
+        scaling = self.layout.scaling  # correlated outputs, with no position to sum over
+        cells = np.where(scaling.varies, self._standardized(rows), np.nan)
+        with scope(self.device, self.dense_rows):
+            density = self._embedder.log_density(cells[:, :0], cells, self.layout.observed_inputs(rows))
+        return np.where(np.isnan(cells).all(1), np.nan, density + scaling.log_jacobian(~np.isnan(cells)))
+
+    def distances(self, rows: Rows, gains: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray:
+        width, scaling = len(gains), self.layout.scaling
+        count = int(np.clip(REFERENCE_CELLS / width, 1000, MOST_REFERENCES))
+        chosen = np.sort(np.random.default_rng(0).permutation(len(self.raw))[:count])
+        known = np.nan_to_num((self.raw[chosen, :width] - scaling.offset[:width]) * gains)
+        new = (rows.values - scaling.offset[:width]) * gains
+        if self.layout.inputs:  # a row is odd if its cells are, for its inputs
+            known = np.hstack([known, self._training_inputs[chosen]])
+            new = np.hstack([new, self.layout.observed_inputs(rows)])
+        return nearest_mean_squares(
+            known, new, NEIGHBORS, None if fitted is None else fitted[:, None] == chosen
+        )
+
+    def regress_gaps(self, rows: Rows, positions: np.ndarray, ridges: Sequence[float]) -> np.ndarray | None:
+        # Correlated outputs need no help, and a frame's neighbors are only the frames beside it.
+        suited = self.dims and self.posterior.fit.structure.fills_gaps and self.places_rows_alone
+        if not suited or len(self.raw) < LEAST_REGRESSED:
+            return None
+        with scope(self.device, self.dense_rows):
+            cells, scaling = self._standardized(rows), self.layout.scaling
+            sets = self._neighborhoods.sets(positions * self.posterior.units, cells)
+            mean, variance = regress(self._neighborhoods.cells, sets, cells, ridges)
+        return np.stack([scaling.restore(mean), scaling.restore_std(np.sqrt(variance))])[
+            ..., : rows.values.shape[1]
+        ]
 
     def training_std(self) -> np.ndarray:
         points, variance = self.posterior.positions

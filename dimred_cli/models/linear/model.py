@@ -5,17 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 
+from dimred_cli.columns.scaling import Scaling
 from dimred_cli.models.base import Model, Placement, Prediction, Record
 from dimred_cli.models.linear.projector import Projector
 from dimred_cli.models.serialization import rebuilt
 from dimred_cli.tables.rows import Rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LinearModel(Model):
-    record: Record
     projector: Projector
     position_std: np.ndarray  # of the training rows; a single row when they had no gaps
+
+    @property
+    def scaling_of_columns(self) -> Scaling:
+        return self.projector.scaling
 
     def embed(self, rows: Rows, std: bool = False) -> Placement:
         return self.projector.place(rows.values, std, decode=False)[0]
@@ -26,6 +30,9 @@ class LinearModel(Model):
     def round_trip(self, rows: Rows, std: bool = False) -> tuple[Placement, Prediction]:
         placement, doubt = self.projector.place(rows.values, std, decode=std)
         return placement, self.projector.predict(placement.position, doubt)
+
+    def log_density(self, rows: Rows) -> np.ndarray | None:
+        return self.projector.marginal_density(rows.values)
 
     def training_std(self) -> np.ndarray:
         positions = self.record.positions

@@ -100,6 +100,26 @@ class Projector:
         defined = space.density_noise is not None
         return Placement(position, density if defined else None, deviation if std else None), doubt
 
+    def marginal_density(self, values: np.ndarray) -> np.ndarray | None:
+        """Each row's log density under probabilistic PCA of the columns that vary; ``None`` if that has no width."""
+        space, varies = self.subspace, self.scaling.varies
+        dims, columns = space.axes.shape
+        total, left = space.noise * (columns - dims), varies.sum() - dims
+        if not (total > 0 < left or (space.variances > 0).sum() == varies.sum()):
+            return None
+        if (
+            space.density_noise and space.noise and not self.is_dual
+        ):  # with few rows, scikit-learn counts fewer directions
+            left = min(left, round(total / space.density_noise))
+        loadings, noise = space.gaussian(total / left if left > 0 else 0.0)
+        density = np.empty(len(values))
+        for block in _batches(values, dims):
+            density[block] = infer(
+                self.scaling.apply(values[block])[:, varies], loadings[varies], noise
+            ).log_density
+        seen = ~np.isnan(values) & varies
+        return np.where(seen.any(1), density + self.scaling.log_jacobian(seen), np.nan)
+
     def _cell_doubt(self, covariance: np.ndarray) -> np.ndarray:
         if len(covariance) == 1:
             variance = np.sum(covariance[0] @ self._decoder * self._decoder, axis=0)
