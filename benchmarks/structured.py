@@ -10,6 +10,7 @@ from sklearn.linear_model import RidgeCV
 from benchmarks import gpy_peers
 from benchmarks.harness import as_rows, fit, hidden, read, seconds_to_reach, split, timed, warm_fit
 from dimred_cli.gp.nearest import Index
+from dimred_cli.models.answers import reconstructed
 
 
 def _took(*models):
@@ -175,7 +176,7 @@ def outputs(bench):
     scaled = (rows.values - np.nanmean(rows.values, 0)).T / deviations[:, None]
     for kind, target in (("independent", None), ("icm", 0.461), ("slfm", None), ("lmc", 0.446)):
         model = warm_fit(rows, dims=0, inputs="Xloc,Yloc", outputs=kind, kernel="rbf", scale=True)
-        error = abs(model.fill(rows).mean[len(train) :, 0] - test.values[:, 0]).mean()
+        error = abs(reconstructed(model, rows, fill=True)[1].mean[len(train) :, 0] - test.values[:, 0]).mean()
         bench.show(
             f"Jura cadmium MAE, `{kind}`", f"{error:.4f}" if target is None else error, target and "≤", target
         )
@@ -198,7 +199,7 @@ def outputs(bench):
     model = fit(gappy, dims=0, inputs="day", outputs="icm")
     ours, flat = (
         (np.where(mask, guess - rates.values, 0) ** 2).sum(0)[mask.any(0)]
-        for guess in (model.fill(gappy).mean, np.nanmean(gappy.values, 0))
+        for guess in (reconstructed(model, gappy, fill=True)[1].mean, np.nanmean(gappy.values, 0))
     )
     bench.show("FX2007 standardized MSE, `icm`", (ours / flat).mean(), "≤", 0.393, _took(model))
 

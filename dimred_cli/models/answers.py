@@ -41,9 +41,11 @@ def oddness(model: Model, rows: Rows, trip: Trip, fitted: np.ndarray | None = No
     columns = calibration.columns
     misfit, distance = misfit_and_distance(model, rows, trip, columns, calibration.misfit_gains, fitted)
     novelty = calibration.novelty.novelty(distance, misfit)
-    # A row can move to where one odd cell fits, so the cell's distance from its column's mean counts too.
+    # A row may move to where its odd cell fits and the others do not. So a cell's distance from its column's mean
+    # counts in full, and what the map misses of it for at most four deviations.
     centered = np.abs(rows.values - columns.means)
-    blame = np.abs(rows.values - trip[1].mean) * calibration.misfit_gains / 2 + centered * columns.gains
+    missed = np.abs(rows.values - trip[1].mean) * calibration.misfit_gains
+    blame = centered * columns.gains + 4 * missed / (missed + 6)
     if not columns.varies.all():
         constant = ~columns.varies
         changed = centered[:, constant] > 1e-9 * np.abs(columns.means[constant]) + 1e-12
@@ -197,7 +199,9 @@ def row_densities(model: Model, rows: Rows) -> np.ndarray | None:
     columns, density, mixture = calibration.columns, np.empty(len(rows)), None
     for block in row_blocks(len(rows), max(3000, 64 * len(columns.means)), 1 << 23):
         if mixture is None or mixture.means.ndim == 3:
-            mixture = mixture_of(model, rows.take(block), columns).widened(calibration.density_factors)
-        density[block] = mixture.posterior(weighed(rows.values[block], columns))[0]
+            mixture = mixture_of(model, rows.take(block), columns)
+        density[block] = mixture.posterior(weighed(rows.values[block], columns), calibration.density_factors)[
+            0
+        ]
     seen = ~np.isnan(rows.values[:, columns.varies])
     return np.where(seen.any(1), density + seen @ np.log(columns.gains[columns.varies]), np.nan)

@@ -133,8 +133,14 @@ def _best_blend(
 
 
 def _vote(model: Model, name: str, folds: list[Fold], placements: list[Placement]) -> Vote:
-    classes, counts = np.unique(labeled_positions(model, name)[1], return_counts=True)
+    """The vote that suits the held-out rows and, if the fit never saw this column, some training rows left out."""
+    known, labels = labeled_positions(model, name)
+    classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     near, truth = [], []
+    if len(known) > 1 and name not in model.target_columns and not model.record.settings.discriminative:
+        some = np.random.default_rng(0).permutation(len(known))[:MOST_HELD]
+        near.append(nearest_classes(known, codes, known[some], skip=1))
+        truth.append(codes[some])
     for fold, placement in zip(folds, placements, strict=True):
         known, labels = labeled_positions(fold.model, name)
         usable = ~fold.rows.gaps(name) & np.isfinite(placement.position).all(1)

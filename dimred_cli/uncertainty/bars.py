@@ -5,13 +5,16 @@ from typing import Self
 
 import numpy as np
 
-COVERAGE, Z = 0.95, 1.96
+Z = 1.96
+COVERAGE = (
+    0.96  # of held-out cells, for 95% of new ones: those rows still had a part in the start and the kernel
+)
 FEW_GAPS = 0.2  # the share of missing cells at which the widths are set
 MANY_GAPS = (0.5, 0.8)  # and those at which more variance is added
 
 
 def upper_quantile(values: np.ndarray) -> np.ndarray:
-    """For each column, the value that a further draw stays under 95% of the time. NaN is left out."""
+    """For each column, the value that a further draw stays under as often as ``COVERAGE``. NaN is left out."""
     counts = (~np.isnan(values)).sum(0)
     ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
     rank = np.clip(COVERAGE * (counts + 1) - 1, 0, np.maximum(counts - 1, 0))

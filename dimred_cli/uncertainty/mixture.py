@@ -1,57 +1,60 @@
 """A density of rows that integrates to one: an even mixture of Gaussians, one at each of many points of the map."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-EM_STEPS = 4
+EM_STEPS = 6
 LEAST_SHARE = (
     0.03  # of the mean column's variance, so that a rare value in a calm column is not taken as impossible
 )
 
 
-class Mixture(NamedTuple):
-    """Both are (components, columns), or (rows, components, columns) where each row has its own."""
+@dataclass(frozen=True)
+class Mixture:
+    """
+    Both arrays are (components, columns), or (rows, components, columns) where each row has its own. The methods
+    take ``factors`` that multiply each column's variances.
+    """
 
     means: np.ndarray
     variances: np.ndarray
 
-    def _log_terms(self, values: np.ndarray) -> np.ndarray:
-        """(rows, components): the log density of each row's observed cells."""
-        seen, cells = ~np.isnan(values), np.nan_to_num(values)
-        precisions = 1 / self.variances
-        weights = np.concatenate(
-            [
-                precisions,
-                -2 * self.means * precisions,
-                self.means**2 * precisions + np.log(2 * np.pi * self.variances),
-            ],
-            -1,
-        )
-        features = np.hstack([cells**2, cells, seen])
-        return (
-            -(features @ weights.T if weights.ndim == 2 else np.einsum("nf,nmf->nm", features, weights)) / 2
-        )
+    @cached_property
+    def _weights(self) -> tuple[np.ndarray, ...]:
+        """The coefficients of y², y and 1 in (y − mean)² / variance, and then the log normalizers."""
+        pulls = self.means / self.variances
+        return 1 / self.variances, -2 * pulls, self.means * pulls, np.log(2 * np.pi * self.variances)
 
-    def posterior(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _log_terms(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """(rows, components): the log density of each row's observed cells."""
+        seen, cells = 1.0 - np.isnan(values), np.nan_to_num(values)
+        total = (seen @ np.log(factors))[:, None]
+        for feature, weights in zip(
+            (cells**2 / factors, cells / factors, seen / factors, seen), self._weights, strict=True
+        ):
+            total = total + (
+                feature @ weights.T if weights.ndim == 2 else np.einsum("nd,nmd->nm", feature, weights)
+            )
+        return -total / 2
+
+    def posterior(self, values: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's log density, and the share that each component has in it."""
-        terms = self._log_terms(values)
+        terms = self._log_terms(values, factors)
         top = terms.max(1, keepdims=True)
         shares = np.exp(terms - top)
         return top[:, 0] + np.log(shares.mean(1)), shares / shares.sum(1, keepdims=True)
 
-    def widened(self, factors: np.ndarray) -> "Mixture":
-        return Mixture(self.means, self.variances * factors)
-
-    def likeliest_errors(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        """(rows, columns): each squared error over its variance, averaged over the row's likeliest components."""
-        shares = self.widened(factors).posterior(values)[1]
-        best = np.argsort(-shares, axis=1)[:, :4]
-        rows = np.arange(len(values))[:, None]
-        means, variances = (part[best] if part.ndim == 2 else part[rows, best] for part in self)
-        weights = shares[rows, best] / shares[rows, best].sum(1, keepdims=True)
-        return np.einsum("nk,nkd->nd", weights, (values[:, None] - means) ** 2 / variances)
+    def expected_errors(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """(rows, columns): each squared error over its variance, averaged over the row's likely components."""
+        shares = self.posterior(values, factors)[1]
+        square, linear, constant = (
+            shares @ part if part.ndim == 2 else np.einsum("nm,nmd->nd", shares, part)
+            for part in self._weights[:3]
+        )
+        return (values**2 * square + values * linear + constant).clip(0)
 
 
 def variance_factors(held_out: Sequence[tuple[Mixture, np.ndarray]]) -> np.ndarray:
@@ -61,7 +64,7 @@ def variance_factors(held_out: Sequence[tuple[Mixture, np.ndarray]]) -> np.ndarr
     )
     factors = np.ones(len(typical))
     for _ in range(EM_STEPS):
-        errors = np.vstack([mixture.likeliest_errors(values, factors) for mixture, values in held_out])
+        errors = np.vstack([mixture.expected_errors(values, factors) for mixture, values in held_out])
         # Three rows' worth of the common factor steadies a column that few rows have.
         factors = (np.nansum(errors, 0) + 3 * np.nanmean(errors)) / ((~np.isnan(errors)).sum(0) + 3)
         factors = np.maximum(factors, LEAST_SHARE * np.mean(factors * typical) / typical + 1e-12)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 UNLIKE = 0.01  # the p-value below which a row is called unlike the training data
-MISFIT_WEIGHT = 0.35  # beside a row's distance from the data, which says most
+MISFIT_WEIGHT = 0.4  # of what it adds to a row's distance from the data, which says most
 
 
 class Oddness(NamedTuple):
@@ -33,12 +33,18 @@ def _logs(distance: np.ndarray, misfit: np.ndarray) -> np.ndarray:
     return np.log(np.column_stack([distance, misfit]) + 1e-30)
 
 
+def _scores(standardized: np.ndarray) -> np.ndarray:
+    """A misfit can only raise a row's score: a far row that the map happens to fit is still odd."""
+    distance, misfit = standardized.clip(-3).T
+    return distance + MISFIT_WEIGHT * (misfit - distance).clip(0)
+
+
 @dataclass(frozen=True)
 class NoveltyScale:
     """A row's score weighs two mean squares: its distance from the training data, and what the map misses of it."""
 
     centers: np.ndarray
-    gains: np.ndarray
+    spreads: np.ndarray
     scores: np.ndarray  # of the held-out rows, rising
 
     @classmethod
@@ -46,13 +52,13 @@ class NoveltyScale:
         logs = _logs(distance, misfit)
         # The upper half sets the scale: rows that the map fits exactly would stretch the lower one.
         centers, upper = np.quantile(logs, [0.5, 0.9], axis=0)
-        gains = np.array([1, MISFIT_WEIGHT]) / (upper - centers).clip(0.05)
-        return cls(centers, gains, np.sort((logs - centers).clip(-2 / gains) @ gains))
+        spreads = (upper - centers).clip(0.05)
+        return cls(centers, spreads, np.sort(_scores((logs - centers) / spreads)))
 
     def novelty(self, distance: np.ndarray, misfit: np.ndarray) -> np.ndarray:
         """−log₁₀ of each row's p-value. Past the oddest held-out rows, their tail is continued as an exponential."""
         scores, count = (
-            (_logs(distance, misfit) - self.centers).clip(-2 / self.gains) @ self.gains,
+            _scores((_logs(distance, misfit) - self.centers) / self.spreads),
             len(self.scores),
         )
         ranked = -np.log(np.arange(count, 0, -1) / (count + 1))

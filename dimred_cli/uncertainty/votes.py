@@ -9,7 +9,7 @@ import numpy as np
 from dimred_cli.gp.nearest import Index
 
 NEIGHBORS = (5, 15, 45)
-SMOOTHINGS = (0.03, 0.1, 0.3, 1.0, 3.0)  # votes that are shared out by the classes' sizes
+SMOOTHINGS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # votes that are shared out by the classes' sizes
 SHARPNESSES = (0.7, 1.0, 1.4)
 
 

@@ -165,7 +165,7 @@ def test_answers_left_with_the_workers_draw_no_warning(recwarn):
 
 
 def test_a_closed_pipe_ends_it_silently(long_table):
-    command = [sys.executable, "-m", "dimred_cli", "embed", "pca.joblib", "long.csv"]
+    command = [sys.executable, "-m", "dimred_cli", "embed", "pca.joblib", "long.csv", "-q"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"z1,z2\n"
         process.stdout.close()

@@ -91,7 +91,7 @@ def test_the_mnist_experiment(dimred):
                 head + random.integers(0, 10, shape, np.uint8).tobytes()
             )
     ranked = dimred(
-        "compare --source . --sample 60 --max-iters 3 --json --config", SAMPLES / "mnist.toml"
+        "compare --source . --score-seen --sample 60 --max-iters 3 --json --config", SAMPLES / "mnist.toml"
     ).json()
     assert len(ranked) == 5 and {result["rows"] for result in ranked} == {500}
 

@@ -97,8 +97,10 @@ def test_every_command_reads_every_format(dimred, capsysbinary, train, suffix, b
     assert_allclose(command("embed m.joblib {}")[["z1", "z2"]].abs(), positions)
     assert_allclose(command("reconstruct m.joblib {}").iloc[:, -5:], back)
     assert command("evaluate m.joblib {} --csv")["mse"].item() == mse
-    assert command("compare {} --method pca --no-scale --test train.csv --csv")["mse"].item() == mse
-    assert command("compare m.joblib --test {} --csv")["mse"].item() == mse
+    assert (
+        command("compare {} --method pca --no-scale --score-seen --test train.csv --csv")["mse"].item() == mse
+    )
+    assert command("compare m.joblib --score-seen --test {} --csv")["mse"].item() == mse
     command("plot latent m.joblib {} -o map.svg")
     assert "new rows" in Path("map.svg").read_text(encoding="utf-8")
 
@@ -121,6 +123,8 @@ def test_an_annotated_count_table_is_turned_in_every_command(dimred, train):
     counts.to_csv("counts.tsv", sep="\t")
     turned = "--transpose -C Chr"
     mse = dimred("fit train.csv --method pca --no-scale --json").json()["mse"]
-    (result,) = dimred(f"compare counts.tsv --test counts.tsv --method pca --no-scale {turned} --json").json()
+    (result,) = dimred(
+        f"compare counts.tsv --score-seen --test counts.tsv --method pca --no-scale {turned} --json"
+    ).json()
     assert result["mse"] == pytest.approx(mse)
     assert dimred(f"embed pca.joblib counts.tsv {turned}").table()["gene"][:2] == ["s0", "s1"]

@@ -14,14 +14,14 @@ def swapped(text: str) -> str:
 
 
 def test_targets_are_predicted_and_never_seen(dimred, write_csv, new):
-    dimred(f"fit train.csv --target label {QUICK}")
+    dimred(f"fit train.csv --target label --no-scale {QUICK}")
     truth = Path("new.csv").read_text()
     honest, lied = (dimred("evaluate model.joblib --json", stdin=t).json() for t in (truth, swapped(truth)))
     assert honest["mse"] == lied["mse"] and honest["target_accuracy"] >= 0.9
     assert lied["target_accuracy"] == pytest.approx(1 - honest["target_accuracy"])
     write_csv("unlabeled.csv", new)
     predicted = dimred("reconstruct model.joblib unlabeled.csv").table()["label"]
-    assert dimred("reconstruct model.joblib", stdin=swapped(truth)).table()["label"] == predicted
+    assert dimred("reconstruct model.joblib", stdin=swapped(truth)).table()["label_predicted"] == predicted
     given = dimred("embed model.joblib new.csv").table()["label"]
     assert np.mean(np.array(predicted) == given) == honest["target_accuracy"]
     kept = dimred("reconstruct model.joblib --fill", stdin=swapped(truth)).table()["label"]

@@ -3,8 +3,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.manifold import trustworthiness
 
+from dimred_cli.columns.hiding import hidden_cells
 from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import metrics, splits
+from dimred_cli.evaluation.splits import Series
 from dimred_cli.tables.rows import Rows
 
 
@@ -51,7 +53,7 @@ def test_the_standard_error_matches_a_bootstrap_over_rows(random):
 
 def test_a_fifth_of_the_observed_cells_is_hidden_and_never_a_whole_row(random):
     values = np.where(random.random((3000, 6)) < 0.3, np.nan, 1.0)
-    observed, hidden = ~np.isnan(values), metrics.hidden_cells(Rows(values, tuple("abcdef")), 0)
+    observed, hidden = ~np.isnan(values), hidden_cells(Rows(values, tuple("abcdef")), 0.2, random)
     assert hidden.sum() / observed.sum() == pytest.approx(0.2, abs=0.015) and not (hidden & ~observed).any()
     assert ((observed & ~hidden).any(axis=1) == observed.any(axis=1)).all()
 
@@ -59,12 +61,15 @@ def test_a_fifth_of_the_observed_cells_is_hidden_and_never_a_whole_row(random):
 def test_splits_keep_sequences_whole(random):
     names = random.choice(list("abcdefghij"), 200).astype(object)
     rows = Rows(np.zeros((200, 1)), ("x",), {"take": names})
-    held, folds = splits.held_out(rows, "take", 0), splits.folds(rows, "take", 3, 0)
+    held, folds = (
+        splits.held_out(rows, Series("take", None), 0),
+        splits.folds(rows, Series("take", None), 3, 0),
+    )
     assert 0.1 < held.mean() < 0.3 and (np.sum(folds, axis=0) == 1).all()
     for mask in (held, *folds):
         assert mask.any() and not set(names[mask]) & set(names[~mask])
     with pytest.raises(DimredError, match="11 sequences in column 'take'"):
-        splits.folds(rows, "take", 11, 0)
+        splits.folds(rows, Series("take", None), 11, 0)
 
 
 def test_ties_in_the_data_do_not_flatter_a_random_map(random):

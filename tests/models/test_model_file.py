@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import asdict
 from pathlib import Path
 
 import joblib
@@ -54,7 +55,7 @@ def bytes_to_refuse(path):
 
 def test_round_trip(model, path):
     loaded = load_model(path)
-    np.testing.assert_equal(vars(loaded.record), vars(model.record))
+    np.testing.assert_equal(asdict(loaded.record), asdict(model.record))
     assert loaded.record.columns == ROWS.columns
     for ours, theirs in zip(loaded.round_trip(ROWS, True), model.round_trip(ROWS, True), strict=True):
         np.testing.assert_equal(vars(ours), vars(theirs))

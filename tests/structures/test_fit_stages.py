@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.manifold import trustworthiness
 
 from dimred_cli.fitting import growth, recipe
+from dimred_cli.models.answers import reconstructed
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.fit import fit_model
 from dimred_cli.options.settings import Settings
@@ -111,7 +112,7 @@ def test_a_deep_model_beats_one_layer_on_stacked_maps(fit, table):
 
 def test_local_regression_is_gaussian_conditioning_without_the_row_itself():
     training = np.random.default_rng(0).standard_normal((9, 4))
-    mean, variance = regress(training, np.arange(9)[None], training[:1] * [1, 1, 1, np.nan], 0.3)
+    mean, variance = regress(training, np.arange(9)[None], training[:1] * [1, 1, 1, np.nan], [9, 0.3])[:, 1]
     center, covariance = training[1:].mean(0), np.cov(training[1:].T, bias=True)
     covariance += 0.3 * covariance.diagonal().mean() * np.eye(4)
     gain = np.linalg.solve(covariance[:3, :3], covariance[:3, 3])
@@ -124,7 +125,11 @@ def test_fills_beat_the_round_trip_and_their_error_bars_cover(fit, table, holed)
     values = waves(rng, rng.uniform(-1, 1, (500, 4)), 20, 0.1)  # more dimensions than the map has
     model, truth = fit(table(values[:250]), max_iters=100), values[250:]
     rows = table(holed(truth, 0.2))
-    gaps, filled, plain = np.isnan(rows.values), model.fill(rows, std=True), model.round_trip(rows)[1]
+    gaps, filled, plain = (
+        np.isnan(rows.values),
+        reconstructed(model, rows, std=True, fill=True)[1],
+        model.round_trip(rows)[1],
+    )
     errors = (filled.mean - truth)[gaps]
     assert np.mean(errors**2) < 0.7 * np.mean((plain.mean - truth)[gaps] ** 2)
     assert 0.9 < np.mean(np.abs(errors) < 1.96 * filled.std[gaps]) < 0.99
@@ -136,6 +141,8 @@ def test_correlated_outputs_do_not_count_a_training_row_twice(fit, table):
     values[20:40, 1] = np.nan
     model = fit(rows := table(values, x=x), dims=0, inputs="x", outputs="icm", kernel="rbf", max_iters=60)
     posterior = model.reconstruct(Rows(np.empty((60, 0)), (), rows.carried), std=True)
-    again, fresh = (model.fill(own, std=True) for own in (rows, table(values + 1e-6, x=x)))
+    again, fresh = (
+        reconstructed(model, own, std=True, fill=True)[1] for own in (rows, table(values + 1e-6, x=x))
+    )
     assert_allclose([again.mean, again.std], [posterior.mean, posterior.std], atol=1e-9)
     assert (fresh.std < posterior.std)[20:40, 1].all()

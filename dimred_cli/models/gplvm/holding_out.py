@@ -15,6 +15,7 @@ from dimred_cli.models.gplvm.model import GPModel
 from dimred_cli.tables.rows import Rows
 
 RELAXING_STEPS = 36
+WIDE = 100  # columns to a dimension, from which the positions can hold little of another row
 FAR = 50  # lengthscales, at which no kernel that decays reaches
 
 
@@ -31,8 +32,13 @@ def training_rows(model: GPModel) -> Rows:
 def _relaxed(model: GPModel, rest: np.ndarray) -> Fit:
     """The fit of the ``rest`` once they have closed up: they were shaped around the others, and would betray them."""
     fit, settings, rng = model.posterior.fit, model.record.settings, np.random.default_rng(0)
-    if not model.dims or settings.inducing or len(model.raw) > LARGE:  # there a row leaves too little trace
-        return subset(fit, rest)
+    if (
+        not model.dims
+        or settings.inducing
+        or len(model.raw) > LARGE
+        or model.raw.shape[1] > WIDE * model.dims
+    ):
+        return subset(fit, rest)  # there a row leaves too little trace to matter
     stage = replace(relaxing_stage(settings, fit), steps=RELAXING_STEPS)
     if fit.structure.priors or not can_relocate(fit.structure, fit.data):
         return refine(subset(fit, rest), Run(), rng, stage)

@@ -35,7 +35,7 @@ from dimred_cli.tables.rows import Rows
 from dimred_cli.uncertainty.neighbors import nearest_mean_squares
 
 FARTHEST = 1e12  # its square must fit in float32
-NEIGHBORS = 3  # training rows from which a row's distance is taken
+NEIGHBORS = 5  # training rows from which a row's distance is taken
 REFERENCE_CELLS, MOST_REFERENCES = 2_000_000, 4000  # a larger table's are found among a sample
 LEAST_REGRESSED = 40  # training rows
 

@@ -9,13 +9,14 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation
 
 from dimred_cli.report.plots.coloring import MARKERS, NEUTRAL, PALETTE, Coloring, plain
 from dimred_cli.report.plots.images import value_range
 from dimred_cli.report.plots.plane import Plane
-from dimred_cli.report.plots.style import INK, MUTED, SCALE, SHADE, mark
+from dimred_cli.report.plots.style import INK, MUTED, ODD, SCALE, SHADE, mark
 
 LONGEST_TAG, LEGEND_LINES = 14, 22
 
@@ -49,11 +50,16 @@ def class_tags(coloring: Coloring) -> list[str]:
     return [plain(name) if short else f"[{code + 1}]" for code, name in enumerate(coloring.classes)]
 
 
-def add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade: np.ndarray | None) -> None:
+def add_key(
+    frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade: np.ndarray | None, odd: int = 0
+) -> None:
     """The colors at the right of the frame; what the other marks mean, below it."""
     notes: Entries = []
     if crosses:
         notes += [(mark(MUTED), "training"), (mark(INK, "X"), "new rows")]
+    if odd:
+        ring = Line2D([], [], color=ODD, marker="o", markersize=10, markerfacecolor="none", linestyle="")
+        notes.append((ring, f"{odd:,} unlike the training data"))
     if shade is not None:
         meaning = f"darker is less certain (deviation {shade.min():.3g} to {shade.max():.3g})"
         notes.append((Patch(facecolor=SHADE(1.0)), meaning))
@@ -69,7 +75,7 @@ def add_key(frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade:
         below = frame.transAxes + ScaledTranslation(0, -0.45, frame.figure.dpi_scale_trans)
         frame.legend(
             *zip(*notes, strict=True),
-            ncols=len(notes),
+            ncols=len(notes) if len(notes) < 4 else 2,
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             bbox_transform=below,

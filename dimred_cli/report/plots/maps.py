@@ -7,13 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from dimred_cli.models.answers import placed
 from dimred_cli.models.base import Model
 from dimred_cli.report.plots.coloring import MARKERS, PALETTE, Coloring, choose_coloring, plain
 from dimred_cli.report.plots.key import add_key, class_tags, row_colors, row_shapes
 from dimred_cli.report.plots.plane import Plane, project, sequence_paths, shown_axes, uncertainty
 from dimred_cli.report.plots.request import PlotOptions
 from dimred_cli.report.plots.samples import as_input
-from dimred_cli.report.plots.style import INK, SHADE, Named, describe, panels, set_heading
+from dimred_cli.report.plots.style import INK, ODD, SHADE, Named, describe, panels, set_heading
 from dimred_cli.tables.rows import Rows
 
 MOST_VECTOR_DOTS = 5000  # more are drawn as a picture inside an SVG or PDF, which would otherwise open slowly
@@ -26,14 +27,18 @@ def latent(models: Named, new: Rows | None, options: PlotOptions) -> Figure:
     for frame, (name, model) in zip(frames, models, strict=True):
         coloring = choose_coloring(model, new, options.color, options.color_scale)
         axes = shown_axes(model, options.axes)
-        placed = [] if new is None else [model.embed(as_input(model, new)).position]
-        plane = project(np.vstack([model.record.positions, *placed]), axes, coloring, square=len(models) > 1)
+        placement, found = (None, None) if new is None else placed(model, as_input(model, new))
+        positions = [model.record.positions, *([placement.position] if placement else [])]
+        plane = project(np.vstack(positions), axes, coloring, square=len(models) > 1)
         shade = None if options.shading is False else uncertainty(model, plane)
         if shade is not None:
             extent = tuple(plane.limits.ravel())
             frame.imshow(shade, SHADE, extent=extent, origin="lower", interpolation="bicubic")
         _draw_rows(frame, model, plane, coloring, new)
-        add_key(frame, plane, coloring, new is not None, shade)
+        odd = plane.points[len(positions[0]) :][found.is_unlike] if found else np.empty((0, 2))
+        if len(odd):
+            frame.scatter(odd[:, 0], odd[:, 1], s=170, facecolors="none", edgecolors=ODD, linewidths=1.4)
+        add_key(frame, plane, coloring, new is not None, shade, len(odd))
         detail = describe(model) + (f" · 2 of {model.dims} dimensions" if model.dims > 2 else "")
         if unplaced := np.count_nonzero(~plane.drawn):
             detail += f" · {unplaced:,} empty, not drawn"

@@ -6,6 +6,7 @@ import numpy as np
 
 from dimred_cli.errors import UsageError
 from dimred_cli.evaluation.results import relevance_shares
+from dimred_cli.models.answers import decoded
 from dimred_cli.models.base import Model
 from dimred_cli.options.declare import LINEAR_METHODS
 from dimred_cli.report.plots.coloring import Coloring, series_columns
@@ -117,7 +118,7 @@ def uncertainty(model: Model, plane: Plane) -> np.ndarray | None:
     step = max(1, CELLS_PER_CALL // len(model.record.columns))
     parts = []
     for start in range(0, len(grid), step):
-        std = model.reconstruct(grid.take(slice(start, start + step)), std=True).std
+        std = decoded(model, grid.take(slice(start, start + step)), std=True).std
         assert std is not None
         parts.append(np.sqrt(np.nanmean(std**2, axis=1)))
     return np.concatenate(parts).reshape(-1, side)

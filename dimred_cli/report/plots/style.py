@@ -19,6 +19,7 @@ Named = list[tuple[str, Model]]
 
 INK, MUTED, FAINT = "#1F2933", "#616B77", "#E4E7EB"
 SHADE = LinearSegmentedColormap.from_list("shade", ["#FFFFFF", "#CFD5DD"])
+ODD = "#C81E1E"
 SCALE = "viridis"
 DPI = 150
 
