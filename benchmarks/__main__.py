@@ -8,7 +8,17 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-ON_A_CPU = ("main_job", "everyday", "uncertainty", "shell", "family", "structured", "scale", "survey")
+ON_A_CPU = (
+    "main_job",
+    "everyday",
+    "uncertainty",
+    "cells",
+    "shell",
+    "family",
+    "structured",
+    "scale",
+    "survey",
+)
 MODULES = (*ON_A_CPU, "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 
 def features(path):
     import pandas as pd
@@ -127,6 +129,42 @@ def gpytorch_step(path):
             torch.cuda.synchronize()
             seconds.append(time.perf_counter() - start)
     print(json.dumps({"seconds": min(seconds)}))
+
+
+def _scanpy_map(cells):
+    import scanpy as sc
+
+    sc.pp.normalize_total(cells)
+    sc.pp.log1p(cells)
+    sc.pp.highly_variable_genes(cells, n_top_genes=2000, subset=True)
+    sc.pp.pca(cells, 50)
+    sc.pp.neighbors(cells)
+    sc.tl.umap(cells)
+
+
+def scanpy_recipe(path):
+    """From the file to a UMAP, timed after a run on enough cells to compile everything."""
+    import scanpy as sc
+
+    _scanpy_map(sc.read_h5ad(path, backed="r")[::10].to_memory())
+    start = time.perf_counter()
+    _scanpy_map(sc.read_h5ad(path))
+    print(json.dumps({"seconds": time.perf_counter() - start}))
+
+
+def ingest(reference, query):
+    import scanpy as sc
+
+    known, new = sc.read_h5ad(reference), sc.read_h5ad(query)
+    truth = new.obs.pop("label").to_numpy()
+    _scanpy_map(known)
+    sc.pp.normalize_total(new, target_sum=float(np.median(sc.read_h5ad(reference).X.sum(1).A1)))
+    sc.pp.log1p(new)
+    new = new[:, known.var_names].copy()
+    sc.tl.ingest(
+        new, known, obs="label", embedding_method="pca"
+    )  # the labels go by the components either way
+    print(json.dumps({"accuracy": float(np.mean(new.obs["label"].to_numpy() == truth))}))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """Streaming a table through a model, for ``embed`` and ``reconstruct``."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
 
 from dimred_cli.cli.common import Running
 from dimred_cli.cli.streams import Say, as_file
@@ -10,11 +13,21 @@ from dimred_cli.evaluation.apply import Applied, OutputChunk, training_table
 from dimred_cli.monitor import Monitor
 from dimred_cli.parallel import parallel_map
 from dimred_cli.report.progress import showing_progress
+from dimred_cli.tables.h5ad_output import h5ad_writer
 from dimred_cli.tables.read import Table
 from dimred_cli.tables.roles import Expected
 from dimred_cli.tables.rows import Rows
 from dimred_cli.tables.write import table_writer
 from dimred_cli.uncertainty.novelty import UNLIKE
+from dimred_cli.wording import shorten
+
+
+@contextmanager
+def _writer(path: str | None, copied: Path | None, say: Say) -> Iterator[Callable[[OutputChunk], None]]:
+    with h5ad_writer(str(path), copied) if copied else table_writer(path, say) as write:
+        yield lambda chunk: write(
+            {name: chunk.columns[name] for name in chunk.computed} if copied else chunk.columns
+        )
 
 
 def stream(
@@ -25,8 +38,16 @@ def stream(
     output: str | None,
     running: Running,
     say: Say,
+    copied: Path | None = None,
 ) -> None:
-    chunks = table.chunks(expected, whole=not applied.model.places_rows_alone)
+    """Write what ``work`` makes of the table. An ``.h5ad`` output is the ``copied`` input with that added."""
+    chunks: Iterator[Rows] = table.chunks(expected, whole=applied.model.needs_whole_table)
+    if batches := applied.model.record.preparation.batches:
+        rows = next(chunks)
+        for name in batches.new_batches(rows):
+            whose = f"batch {shorten(name)!r}" if name else f"the rows with no {batches.column!r}"
+            say(f"found the shift of {whose}, which the model has not seen, from all its rows together")
+        chunks = chain([rows], chunks)
     output = as_file(output)
     # A bar would tear the rows that go to the same terminal, or to a pipeline that ends there.
     into_file = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
@@ -34,13 +55,13 @@ def stream(
     done = empty = unlike = 0
     with (
         workers(running),
-        table_writer(output, say) as write,
+        _writer(output, copied, say) as write,
         showing_progress(Monitor(), wants_bar) as monitor,
     ):
         for chunk in parallel_map(work, applied, chunks):
             for name in chunk.replaced:
                 say(f"column {name!r} holds the model's values, in place of the input's")
-            write(chunk.columns)
+            write(chunk)
             done, empty, unlike = done + chunk.rows, empty + chunk.empty, unlike + chunk.unlike
             monitor.report(f"{done:,} rows")
     if unlike:
@@ -52,7 +73,7 @@ def stream(
         say(f"{empty} of {done} rows had nothing observed, and their cells are empty")
 
 
-def write_training(applied: Applied, path: str | None, say: Say) -> None:
-    columns = training_table(applied).columns
-    with table_writer(path, say) as write:
-        write(columns)
+def write_training(applied: Applied, path: str | None, say: Say, copied: Path | None = None) -> None:
+    chunk = training_table(applied)
+    with _writer(path, copied, say) as write:
+        write(chunk)

@@ -11,7 +11,7 @@ import numpy as np
 from dimred_cli.cli.common import Given, Running
 from dimred_cli.cli.compare_options import CompareOptions
 from dimred_cli.cli.outputs import MODEL, PAGE, TABLE, check_unused, saving_each
-from dimred_cli.cli.sources import data_origin, expected_like, is_model, load_models, opened
+from dimred_cli.cli.sources import data_origin, expected_like, is_model, load_models, opened, reading_for
 from dimred_cli.cli.streams import Say, check_outputs, notes, print_result, tell
 from dimred_cli.cli.workers import workers
 from dimred_cli.columns.extremes import tamed
@@ -19,12 +19,11 @@ from dimred_cli.columns.layout import view_columns
 from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.evaluation import ranking, results, splits
-from dimred_cli.evaluation.apply import in_order_of
 from dimred_cli.evaluation.comparison import Experiment, Outcome, fit_and_score, gather, score_saved
-from dimred_cli.evaluation.seen import among, seen_rows
+from dimred_cli.evaluation.seen import among, row_keys, seen_rows
 from dimred_cli.evaluation.splits import Series
 from dimred_cli.interrupts import INTERRUPTED, aborting
-from dimred_cli.models.base import expected_by
+from dimred_cli.models.base import expected_by, prepared, prepared_for_all
 from dimred_cli.models.file import save_model
 from dimred_cli.monitor import Monitor
 from dimred_cli.options.declare import LINEAR_METHODS
@@ -106,7 +105,8 @@ def run_comparison(request: Request, form: str, arguments: list[str]) -> int:
             from dimred_cli.report.html import write_report
 
             command = shlex.join(["dimred", *arguments])
-            write_report(options.report, ranked, models, comparison.rows, command, key, options.image_shape)
+            shown = prepared(next(filter(None, models)), comparison.rows)
+            write_report(options.report, ranked, models, shown, command, key, options.image_shape)
     finally:
         print_result(ranked, form, options.output)
     if interrupted:
@@ -130,7 +130,7 @@ def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
     saved = dict(zip(paths, load_models(paths, grid.shared.get("device"), running, say), strict=True))
     models = list(saved.values())
     for path, model in saved.items():
-        if different := set(model.record.columns) ^ set(models[0].record.columns):
+        if different := set(model.record.table_columns) ^ set(models[0].record.table_columns):
             raise DimredError(
                 f"{paths[0]} and {path} cannot be compared: only one models column {min(different)!r}"
             )
@@ -139,10 +139,14 @@ def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
     if obstacle and options.rank_by == "log_likelihood":
         raise UsageError(f"cannot --rank-by log_likelihood: {obstacle}")
     check_outputs(options.files, [*paths, origin, running.config], [TABLE, MODEL, PAGE])
-    with opened(origin, reading, say) as table:
+    with opened(origin, reading_for(models[0], reading), say) as table:
         rows = table.matched(expected_by(models, reading.label))
+    if any(
+        model.record.preparation.counts for model in models
+    ):  # or their errors would be of different components
+        prepared_for_all(models, rows)
     rows = _unseen(
-        rows, np.any([seen_rows(model, in_order_of(model, rows)) for model in models], 0), options, say
+        rows, np.any([seen_rows(model, prepared(model, rows)) for model in models], 0), options, say
     )
     return Comparison(descriptions, score_saved(saved, rows, reading.seed, monitor), rows, "test", [*saved])
 
@@ -163,9 +167,13 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
     check_unused(files)
     check_outputs([*options.files, *files], inputs, [TABLE, MODEL, PAGE])
 
+    if len({(s.counts, s.batch) for s in settings}) > 1:
+        raise UsageError(
+            "--counts and --batch change the cells that are scored, so every model must have the same"
+        )
     side = tuple(dict.fromkeys(spec for s in settings for spec in s.side_columns))
     with opened(origin, reading, say, side) as table:
-        rows = table.rows()
+        rows = table.counts() if settings[0].counts else table.rows()
     classes = rows.label is not None and holds_classes(rows, rows.label, is_label=True)
     if options.rank_by in ("neighbor_accuracy", "purity") and not classes:
         raise UsageError(
@@ -180,8 +188,8 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
             reading, sample=None, columns=None, categorical=None, exclude=exclude, keep=(), label=None
         )
         with opened(options.test, reading, say) as table:
-            test = table.matched(expected_like(rows, side))
-        test = _unseen(test, among(rows.values, test.values), options, say)
+            test = table.matched(expected_like(rows, side, settings[0].counts))
+        test = _unseen(test, among(row_keys(rows), row_keys(test)), options, say)
         experiment = replace(experiment, test=test)
         scored = test
         scored_on = "test"
@@ -206,7 +214,7 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
 def _with_scale(named: dict[str, Settings], rows: Rows, say: Say) -> dict[str, Settings]:
     """The candidates with one choice of ``--scale`` for all that leave it open."""
     undecided = [settings for settings in named.values() if settings.scale is None]
-    if not undecided:
+    if not undecided or undecided[0].counts:
         return named
     scale, note = choose_scale(tamed(rows)[0], view_columns(rows, undecided[-1].view).values())
     say(note)
@@ -242,7 +250,7 @@ def _unseen(rows: Rows, seen: np.ndarray, options: CompareOptions, say: Say) -> 
     """The test rows without those that a model is fitted on, which would flatter the one that remembers best."""
     if options.score_seen or not seen.any():
         return rows
-    if (seen | np.isnan(rows.values).all(1)).all():
+    if (seen | np.isnan(row_keys(rows)).all(1)).all():
         raise DimredError("every test row is a training row; give new rows, or score these with --score-seen")
     say(
         f"left out {seen.sum():,} of the {len(rows):,} test rows, which are training rows (--score-seen keeps them)"

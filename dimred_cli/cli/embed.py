@@ -34,11 +34,12 @@ def embed(
     Writes the carried columns, then z1, z2, ..., one row out for each row in.
     """
     from dimred_cli.cli.chunks import stream, write_training
-    from dimred_cli.cli.sources import data_origin, load_models, opened
+    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
     from dimred_cli.evaluation.apply import Applied, embed_rows
     from dimred_cli.models.answers import classified, required_calibration
     from dimred_cli.models.base import expected_by
     from dimred_cli.models.calibrated import calibrated
+    from dimred_cli.tables.h5ad_output import check_origin, is_h5ad
 
     say = notes(running.quiet)
     (model,) = load_models([model_path], device, running, say)
@@ -66,5 +67,6 @@ def embed(
         return
     origin = data_origin(path, running, reading)
     check_outputs([output], [model_path, origin])
-    with opened(origin, reading, say) as table:
-        stream(embed_rows, applied, table, expected_by([model], reading.label), output, running, say)
+    copied = check_origin(origin, reading.sample) if is_h5ad(output) else None
+    with opened(origin, reading_for(model, reading), say) as table:
+        stream(embed_rows, applied, table, expected_by([model], reading.label), output, running, say, copied)

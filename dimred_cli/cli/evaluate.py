@@ -37,10 +37,10 @@ def evaluate(
 
     Labels and --target columns are hidden while the rows are embedded.
     """
-    from dimred_cli.cli.sources import data_origin, load_models, opened
+    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
     from dimred_cli.evaluation.results import fitted, with_scores
     from dimred_cli.evaluation.scores import score
-    from dimred_cli.models.base import expected_by
+    from dimred_cli.models.base import expected_by, prepared
 
     say, form = notes(running.quiet), printing.form(output)
     (model,) = load_models([model_path], device, running, say)
@@ -51,8 +51,8 @@ def evaluate(
     origin = data_origin(path, running, reading)
     check_outputs([output], [model_path, origin])
     with workers(running):
-        with opened(origin, reading, say) as table:
-            rows = table.matched(expected_by([model], reading.label))
+        with opened(origin, reading_for(model, reading), say) as table:
+            rows = prepared(model, table.matched(expected_by([model], reading.label)))
         with showing_progress(Monitor(), not running.quiet) as monitor:
             scores = score(model, rows, reading.seed, monitor)
             result = with_scores(fitted(model, model_path), scores)

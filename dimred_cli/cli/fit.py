@@ -36,6 +36,7 @@ RESUME = option(FITTING, "MODEL", "Carry on fitting this model, on the same data
 
 @command(
     common="output method dims label scale",
+    without="allow_absent",
     help={
         "output": f"The model file (default {DEFAULT_OUTPUT}, unless that exists).",
         "jobs": "Worker processes for --restarts (default 1); -1 is one for each core.",
@@ -65,6 +66,7 @@ def fit(
     from dimred_cli.models.base import expected_by
     from dimred_cli.models.file import load_model, save_model
     from dimred_cli.models.fit import fit_model
+    from dimred_cli.tables.h5ad_output import check_origin, is_h5ad
     from dimred_cli.tables.write import check_format
 
     say, form = notes(running.quiet), printing.form()
@@ -74,17 +76,24 @@ def fit(
     origin, output = data_origin(path, running, reading), _output(output)
     check_outputs([output, embedding], [origin, running.config, settings.init], [MODEL])
     check_outputs([embedding], [resume])
+    copied = check_origin(origin, reading.sample) if is_h5ad(embedding) else None
     if embedding:
-        check_format(embedding)
+        if not copied:
+            check_format(embedding)
         if settings.dims == 0:
             raise UsageError("--embedding does not apply to --dims 0, which has no positions")
 
     with workers(running):
-        with opened(origin, replace(reading, seed=settings.seed), say, settings.side_columns) as table:
+        with opened(
+            origin,
+            replace(reading, seed=settings.seed, fitted_matrix=resumed.record.matrix if resumed else None),
+            say,
+            settings.side_columns,
+        ) as table:
             if resumed and not (reading.columns or reading.exclude or reading.categorical):
                 rows = table.matched(expected_by([resumed], reading.label))
             else:
-                rows = table.rows()
+                rows = table.counts() if settings.counts else table.rows()
         monitor = Monitor()
         # A closed form has no best model so far, so a signal simply ends it.
         signals = nullcontext() if settings.method in LINEAR_METHODS else stopping_gently(monitor)
@@ -102,7 +111,7 @@ def fit(
     if interrupted:
         tell(f"interrupted; the best model so far is in {output}. Carry on with --resume {output}")
         raise typer.Exit(INTERRUPTED)
-    _report(model, rows, output, form, embedding, running.quiet)
+    _report(model, rows, output, form, embedding, copied, running.quiet)
 
 
 def _checked(settings: Settings, given: Given, resumed: "Model | None", running: Running) -> Settings:
@@ -140,7 +149,15 @@ def _beside(output: str) -> str:
     return str(next(name for name in names if not name.exists()))
 
 
-def _report(model: "Model", rows: "Rows", output: str, form: str, embedding: str | None, quiet: bool) -> None:
+def _report(
+    model: "Model",
+    rows: "Rows",
+    output: str,
+    form: str,
+    embedding: str | None,
+    copied: Path | None,
+    quiet: bool,
+) -> None:
     from dimred_cli.cli.chunks import write_training
     from dimred_cli.evaluation.apply import Applied
     from dimred_cli.evaluation.results import fitted, plain, with_scores
@@ -148,7 +165,7 @@ def _report(model: "Model", rows: "Rows", output: str, form: str, embedding: str
 
     stream = sys.stderr if embedding == "-" else sys.stdout
     if embedding:
-        write_training(Applied(model), embedding, notes(quiet))
+        write_training(Applied(model), embedding, notes(quiet), copied)
     if stream is sys.stderr and quiet and form == "table":
         return
     result = with_scores(fitted(model, output), training_scores(model, rows))

@@ -22,7 +22,9 @@ def expected_latent(table: Table, model: Model, expected: Expected) -> Expected:
     """What a table of map points must have, in place of what was ``expected`` of data."""
     names = latent_names(model.dims)
     named = set(names) <= _spelled_header(table, model)
-    return replace(expected, columns=names, named=named, optional=(), header=(), na=(), categories={})
+    return replace(
+        expected, columns=names, named=named, optional=(), header=(), na=(), categories={}, counts=False
+    )
 
 
 def is_latent(table: Table, model: Model, asked: str | None, reading: ReadOptions) -> bool:

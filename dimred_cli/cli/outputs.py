@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from dimred_cli.models.base import Model
 
 MODEL, TABLE, PICTURE, PAGE = "a model", "a table", "a picture", "a web page"
-_OTHER = "another kind of file"
+_OTHER, _HDF5 = "another kind of file", "HDF5 data"
 _BY_START = {
     b"\x80": _OTHER,  # a pickle
-    b"\x89HDF": "HDF5 data",
+    b"\x89HDF": _HDF5,
     b"\x89PNG": PICTURE,
     b"\xff\xd8\xff": PICTURE,
     b"%PDF": PICTURE,
@@ -27,6 +27,7 @@ _BY_SUFFIX = {".svg": PICTURE, ".png": PICTURE, ".pdf": PICTURE, ".html": PAGE, 
 
 def check_kind(path: str, kind: str) -> None:
     """Refuse to write ``kind`` over a file of another kind. Results count as tables."""
+    kind = _HDF5 if kind == TABLE and Path(path).suffix.lower() == ".h5ad" else kind
     if Path(path).is_file() and Path(path).stat().st_size and (found := _kind_of(Path(path))) != kind:
         held = _OTHER if found == TABLE else found
         raise DimredError(f"cannot write {kind} to {path}, which holds {held}; choose another name")

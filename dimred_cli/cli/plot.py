@@ -71,8 +71,8 @@ def plot(
         raise UsageError("name the picture's file with --output, such as -o map.png")
     check_request(kind, options, Path(output))
 
-    from dimred_cli.cli.sources import data_origin, load_models, opened
-    from dimred_cli.models.base import expected_by
+    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
+    from dimred_cli.models.base import expected_by, prepared_for_all
     from dimred_cli.report.plots.draw import check_models, write_plot
 
     say = notes(running.quiet)
@@ -83,8 +83,8 @@ def plot(
     check_models(kind, named, options, with_data=data is not None)
     rows = None
     if data is not None:
-        with opened(data_origin(data, running, reading), reading, say) as table:
-            rows = table.matched(expected_by(models, reading.label))
+        with opened(data_origin(data, running, reading), reading_for(models[0], reading), say) as table:
+            rows = prepared_for_all(models, table.matched(expected_by(models, reading.label)))
     write_plot(Path(output), kind, named, rows, options, say)
 
 

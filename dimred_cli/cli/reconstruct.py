@@ -46,7 +46,7 @@ def reconstruct(
     """
     from dimred_cli.cli.chunks import stream
     from dimred_cli.cli.latent_rows import expected_latent, is_latent
-    from dimred_cli.cli.sources import data_origin, load_models, opened
+    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
     from dimred_cli.evaluation.apply import Applied, decode_rows, round_trip_rows
     from dimred_cli.models.base import expected_by
     from dimred_cli.models.calibrated import calibrated
@@ -55,8 +55,10 @@ def reconstruct(
     (model,) = load_models([model_path], device, running, say)
     origin = data_origin(path, running, reading)
     check_outputs([output], [model_path, origin])
+    if counts := model.record.preparation.counts:
+        say(f"the values are of the {len(counts.chosen):,} modeled columns, as {counts.units}")
     work, expected = round_trip_rows, expected_by([model], reading.label)
-    with opened(origin, reading, say) as table:
+    with opened(origin, reading_for(model, reading), say) as table:
         if is_latent(table, model, from_, reading):
             if fill:
                 raise UsageError("--fill fills the gaps of data rows, and this table holds latent rows")

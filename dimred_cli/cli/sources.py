@@ -87,7 +87,7 @@ def is_model(path: str) -> bool:
         return starts_like_model(file.read(64))
 
 
-def expected_like(rows: Rows, side: Sequence[str]) -> Expected:
+def expected_like(rows: Rows, side: Sequence[str], counts: bool) -> Expected:
     """What test rows must have to go with these training rows."""
     names = tuple(name for spec in side for name in resolve_columns(spec, rows.header))
     numeric = rows.columns[: (~rows.is_indicator).sum()]
@@ -99,4 +99,10 @@ def expected_like(rows: Rows, side: Sequence[str]) -> Expected:
         names,
         header=rows.header,
         categories=rows.categories,
+        counts=counts,
     )
+
+
+def reading_for(model: Model, reading: ReadOptions) -> ReadOptions:
+    """The options for reading a model's new rows: from the matrix that it was fitted on."""
+    return replace(reading, fitted_matrix=model.record.matrix)

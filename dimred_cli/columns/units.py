@@ -83,11 +83,14 @@ def choose_scale(rows: Rows, views: Iterable[np.ndarray | slice] = (slice(None),
     return True, "chose --scale, since nothing shows that the columns share a unit"
 
 
-def column_weights(rows: Rows) -> np.ndarray:
-    """What to multiply each column's squared error by, so that guessing the means scores 1 under ``choose_scale``."""
+def column_weights(rows: Rows, scale: bool | None = None) -> np.ndarray:
+    """
+    What to multiply each column's squared error by, so that guessing the means scores 1. The columns count alike
+    under ``scale``, which is by default what ``choose_scale`` says.
+    """
     scaling = Scaling.measure(rows.values, scale=True)
     variances = scaling.varies * scaling.scale**2
     weights = np.ones(len(variances))
-    if choose_scale(rows)[0]:
+    if choose_scale(rows)[0] if scale is None else scale:
         weights = scaling.varies / np.where(rows.is_indicator, INDICATOR_SCALE, scaling.scale) ** 2
     return weights / ((weights * variances).mean() or 1.0)

@@ -9,12 +9,14 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.utils import check_array, check_consistent_length
 
-from dimred_cli.errors import DimredError
+from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.options.reading import ReadOptions
-from dimred_cli.tables.arrays import ArrayBatch, ArraySource
+from dimred_cli.tables.arrays import ArrayBatch, ArraySource, matrix_source
+from dimred_cli.tables.h5ad import anndata_source
 from dimred_cli.tables.read import Table
 from dimred_cli.tables.rows import Rows
 from dimred_cli.tables.source import Batch, Schema
@@ -24,8 +26,6 @@ MISSING = ("None", "nan", "<NA>", "NaT")  # how Python, NumPy and pandas print a
 
 
 class FrameSource(ArraySource):
-    is_file = False
-
     def __init__(self, data: Any, estimator: Any, least_rows: int) -> None:
         self._checked = partial(
             check_array,
@@ -100,12 +100,24 @@ def _holds_text(table: Any, place: int, dtype: Any) -> bool:
 def frame_table(
     data: Any, estimator: Any, options: ReadOptions | None = None, notes: list[str] | None = None
 ) -> Table:
-    """The table in an array or a frame. ``notes`` is given for fitting, and gets what a command would say."""
-    source = FrameSource(data, estimator, least_rows=1 if notes is None else 2)
-    options = replace(options or ReadOptions(), use_last_row=True)
-    if notes is not None and options.columns is None and source.comes_from_transformer(estimator):
-        # That step took every column for a feature, whatever its name, and its inverse needs them all back.
-        options = replace(options, columns="1-")
+    """
+    The table in an array, a frame or AnnData. ``notes`` is given for fitting, and gets what a command would say.
+    """
+    options, least_rows = replace(options or ReadOptions(), use_last_row=True), 1 if notes is None else 2
+    if hasattr(data, "obsm"):
+        source = anndata_source(data, options)
+    elif options.matrix and notes is not None:
+        raise UsageError("matrix applies only to an AnnData object")
+    elif issparse(data):
+        source = matrix_source(
+            check_array(data, "csr", ensure_all_finite="allow-nan", ensure_min_samples=least_rows), options
+        )
+    else:
+        source = FrameSource(data, estimator, least_rows)
+        if notes is not None and options.columns is None and source.comes_from_transformer(estimator):
+            # That step took every column for a feature, whatever its name, and its inverse needs them all back.
+            options = replace(options, columns="1-")
+    source.is_file = False
     return Table(source, "X", options, ([] if notes is None else notes).append, ExitStack())
 
 

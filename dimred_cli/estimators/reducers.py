@@ -22,10 +22,12 @@ from dimred_cli.models.answers import (
     placed,
     reconstructed,
     required_calibration,
+    restored,
     row_densities,
+    table_round_trip,
     target_probabilities,
 )
-from dimred_cli.models.base import Model, as_categories, blind, expected_by, latent_names
+from dimred_cli.models.base import Model, as_categories, blind, expected_by, latent_names, prepared
 from dimred_cli.models.calibrated import calibrated, training_oddness
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.fit import fit_model
@@ -51,6 +53,8 @@ def _matched(table: Table, expected: Expected, owner: str) -> Rows:
 
 class _Reducer(TransformerMixin, BaseEstimator):
     categorical: ColumnList | None
+    matrix: str | None
+    allow_absent: bool
     model_: Any  # a LinearModel or a GPModel
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -59,9 +63,11 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, settings: Settings, resume: Model | None) -> Self:
         notes: list[str] = []
-        rows = frame_table(
-            X, self, ReadOptions(keep=settings.side_columns, categorical=column_list(self.categorical)), notes
-        ).rows()
+        reading = ReadOptions(
+            keep=settings.side_columns, categorical=column_list(self.categorical), matrix=self.matrix
+        )
+        table = frame_table(X, self, reading, notes)
+        rows = table.counts() if settings.counts else table.rows()
         # scikit-learn's contract asks for these words, where the commands speak of columns.
         if len(rows.header) == 1 and not settings.variance and (settings.dims or 2) not in (1, "auto"):
             raise DimredError("X has 1 feature(s), so dims must be 1")
@@ -84,7 +90,8 @@ class _Reducer(TransformerMixin, BaseEstimator):
         """Take ``model`` as the fitted state. ``numeric`` also has the columns that it left out for being empty."""
         self.model_ = model
         self._header = tuple(header)
-        self._numeric = tuple(numeric)
+        counts = model.record.preparation.counts
+        self._numeric = numeric = counts.names if counts else tuple(numeric)
         self.n_features_in_ = len(header)
         self.__dict__.pop("feature_names_in_", None)
         if model.record.named:
@@ -101,7 +108,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
         chosen = {
             name: getattr(model.record.settings, name) for name in cls._get_param_names() if name in SETTINGS
         }
-        chosen["categorical"] = list(model.record.categories) or None
+        chosen |= {"categorical": list(model.record.categories) or None, "matrix": model.record.matrix}
         if chosen.get("variance") is not None:
             chosen["dims"] = None
         if chosen.get("init") not in STARTS:  # a file that may be gone, or an import from GPy
@@ -111,13 +118,23 @@ class _Reducer(TransformerMixin, BaseEstimator):
         header = [name for name in record.header if name in needed or name in record.carried]
         return cls(**chosen)._adopt(model, header or list(needed), expected_by([model]).columns)
 
-    def _rows(self, X: Any) -> Rows:
-        """New rows with the model's columns, and without its targets."""
+    def _read(self, X: Any) -> Rows:
+        """New rows with the columns that the model was given, and without its targets."""
         check_is_fitted(self)
         expected = expected_by([self.model_])
-        carried = tuple(name for name in self._header if name not in expected.columns)
+        modeled = set(expected.columns)
+        carried = tuple(name for name in self._header if name not in modeled)
         expected = replace(expected, header=self._header, carried=carried, label=None)
-        return blind(self.model_, _matched(frame_table(X, self), expected, type(self).__name__))
+        table = frame_table(X, self, ReadOptions(matrix=self.matrix, allow_absent=self.allow_absent))
+        rows = _matched(table, expected, type(self).__name__)
+        return replace(
+            rows,
+            carried={name: cells for name, cells in rows.carried.items() if name not in expected.targets},
+        )
+
+    def _rows(self, X: Any) -> Rows:
+        rows = self._read(X)
+        return blind(self.model_, prepared(self.model_, rows))
 
     def transform(self, X: Any, return_std: bool = False) -> Any:
         """Each row's position on the map, and its standard deviation if asked. Targets are not looked at."""
@@ -133,12 +150,13 @@ class _Reducer(TransformerMixin, BaseEstimator):
         by_name = not {*names, *side}.isdisjoint(table.header)
         expected = Expected(names, by_name, carried=side, side=side, header=names + side)
         prediction = decoded(self.model_, _matched(table, expected, "inverse_transform"), return_std)
+        prediction = restored(self.model_, prediction)[1]
         return self._widened(prediction.mean, prediction.std)
 
     def reconstruct(self, X: Any, return_std: bool = False, fill: bool = False) -> Any:
         """The round trip, whose error bars include each position's. ``fill`` changes only the gaps."""
-        rows = self._rows(X)
-        prediction = reconstructed(self._calibrated if fill else self.model_, rows, return_std, fill)[1]
+        rows = self._read(X)
+        prediction = table_round_trip(self._calibrated if fill else self.model_, rows, return_std, fill)[2]
         return self._widened(prediction.mean, prediction.std)
 
     def _widened(self, mean: np.ndarray, std: np.ndarray | None) -> Any:
@@ -146,7 +164,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
         record = self.model_.record
 
         def widen(values: np.ndarray) -> np.ndarray:
-            if record.columns == self.columns_:
+            if record.columns == self.columns_ or record.preparation.counts:
                 return values
             wide = np.full((len(values), len(self.columns_)), np.nan)
             numbers = as_categories(record, values)[0]
@@ -210,7 +228,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
 
@@ -226,6 +244,10 @@ class PCA(_Reducer):
     scale: bool | None = False
     clip: bool = True
     categorical: ColumnList | None = None
+    counts: bool = False
+    batch: str | None = None
+    matrix: str | None = None
+    allow_absent: bool = False
 
     def _adopt(
         self, model: Any, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
@@ -276,6 +298,10 @@ class GPLVM(_Reducer):
     scale: bool | None = None
     clip: bool = True
     categorical: ColumnList | None = None
+    counts: bool = False
+    batch: str | None = None
+    matrix: str | None = None
+    allow_absent: bool = False
 
     def _adopt(
         self, model: Any, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()

@@ -11,10 +11,20 @@ from dimred_cli.models.answers import (
     decoded,
     novelty_columns,
     placed,
-    reconstructed,
+    restored,
+    table_round_trip,
     target_probabilities,
 )
-from dimred_cli.models.base import Model, Placement, Prediction, as_categories, blind, latent_names
+from dimred_cli.models.base import (
+    Model,
+    Placement,
+    Prediction,
+    as_categories,
+    blind,
+    latent_names,
+    prepared,
+    require_finite,
+)
 from dimred_cli.models.calibrated import training_oddness
 from dimred_cli.tables.rows import Rows
 from dimred_cli.uncertainty.novelty import Oddness
@@ -41,26 +51,8 @@ class OutputChunk:
     replaced: list[str]
     rows: int
     empty: int
+    computed: tuple[str, ...]
     unlike: int = 0
-
-
-def in_order_of(model: Model, rows: Rows) -> Rows:
-    """``rows`` with the columns that ``model`` has, in its order."""
-    columns = model.record.columns
-    if columns == rows.columns:
-        return rows
-    place = {name: index for index, name in enumerate(rows.columns)}
-    return replace(rows, values=rows.values[:, [place[name] for name in columns]], columns=columns)
-
-
-def require_finite(rows: Rows, *results: np.ndarray | None) -> None:
-    """Only a row with nothing observed may come back as NaN."""
-    observed = ~np.isnan(rows.values).all(axis=1)
-    for result in results:
-        if result is not None and (bad := observed & ~np.isfinite(result).all(axis=1)).any():
-            raise DimredError(
-                f"the model gives no finite result for {rows.places(bad)}; check its values and their units"
-            )
 
 
 def _positions_table(
@@ -88,6 +80,7 @@ def _beside(carried: NamedArrays, computed: NamedArrays, suffix: str) -> NamedAr
 
 
 def embed_rows(applied: Applied, rows: Rows) -> OutputChunk:
+    rows = prepared(applied.model, rows)
     placement, found = placed(applied.model, blind(applied.model, rows), applied.std)
     require_finite(rows, placement.position, placement.std)
     return _positions_table(applied, rows.carried, placement, found, are_training=False)
@@ -108,23 +101,24 @@ def decode_rows(applied: Applied, rows: Rows) -> OutputChunk:
         raise DimredError(f"{rows.places(partial)}: only some of the coordinates are there")
     carried = {name: cells for name, cells in rows.carried.items() if not re.fullmatch(r"z\d+_std", name)}
     prediction = decoded(applied.model, rows, applied.std)
-    return _data_table(applied, replace(rows, carried=carried), rows.values, prediction)
+    require_finite(rows, prediction.mean, prediction.std)
+    return _data_table(
+        applied, replace(rows, carried=carried), rows.values, *restored(applied.model, prediction)
+    )
 
 
 def round_trip_rows(applied: Applied, rows: Rows) -> OutputChunk:
-    model = applied.model
-    placement, prediction = reconstructed(
-        model, rows if applied.fill else blind(model, rows), applied.std, applied.fill
-    )
-    return _data_table(applied, rows, placement.position, prediction)
+    columns, placement, prediction = table_round_trip(applied.model, rows, applied.std, applied.fill)
+    return _data_table(applied, rows, placement.position, columns, prediction)
 
 
-def _data_table(applied: Applied, rows: Rows, positions: np.ndarray, prediction: Prediction) -> OutputChunk:
+def _data_table(
+    applied: Applied, rows: Rows, positions: np.ndarray, columns: tuple[str, ...], prediction: Prediction
+) -> OutputChunk:
     """The carried columns, the targets, the model's columns, and then how sure it is of those."""
-    require_finite(rows, prediction.mean, prediction.std)
     model = applied.model
     numbers, classes = as_categories(model.record, prediction.mean)
-    names, targets = model.record.columns[: numbers.shape[1]], prediction.targets
+    names, targets = columns[: numbers.shape[1]], prediction.targets
     replaced = {*classes, *(targets if applied.fill else ())}
     carried = {name: cells for name, cells in rows.carried.items() if name not in replaced}
     chances = target_probabilities(model, positions, targets)
@@ -154,4 +148,6 @@ def _named(names: tuple[str, ...], values: np.ndarray | None, suffix: str = "") 
 def _output(carried: NamedArrays, computed: NamedArrays, values: np.ndarray) -> OutputChunk:
     replaced = [name for name in carried if name in computed]
     kept = {name: cells for name, cells in carried.items() if name not in computed}
-    return OutputChunk(kept | computed, replaced, len(values), int(np.isnan(values).any(axis=1).sum()))
+    return OutputChunk(
+        kept | computed, replaced, len(values), int(np.isnan(values).any(axis=1).sum()), tuple(computed)
+    )

@@ -9,10 +9,9 @@ import numpy as np
 
 from dimred_cli.errors import one_line
 from dimred_cli.evaluation import results
-from dimred_cli.evaluation.apply import in_order_of
 from dimred_cli.evaluation.scores import Scores, pooled, score, weights_of
 from dimred_cli.models import fit
-from dimred_cli.models.base import Model
+from dimred_cli.models.base import Model, prepared
 from dimred_cli.monitor import Monitor
 from dimred_cli.options.settings import Settings
 from dimred_cli.parallel import parallel_map, runs_here
@@ -101,7 +100,7 @@ def _run(experiment: Experiment, task: tuple[str, Settings, int], monitor: Monit
         starts = experiment.starts.setdefault(round_, {})
         model = fit.fit_model(experiment.training(round_), settings, monitor, starts=starts)
         rows = experiment.scored(round_)
-        scores = None if rows is None else score(model, in_order_of(model, rows), experiment.seed, monitor)
+        scores = None if rows is None else score(model, prepared(model, rows), experiment.seed, monitor)
         kept = model if experiment.keeps_models and round_ == len(experiment.held) - 1 else None
         return Outcome(results.fitted(model, name), scores, kept, notes=tuple(model.record.notes))
 
@@ -128,7 +127,9 @@ def score_saved(saved: dict[str, Model], rows: Rows, seed: int, monitor: Monitor
     monitor.report("scoring", 0)
     models = list(saved.values())
     for done, outcome in enumerate(
-        parallel_map(_score_one, (rows, seed, weights_of(models[0], rows)), list(saved.items()))
+        parallel_map(
+            _score_one, (rows, seed, weights_of(models[0], prepared(models[0], rows))), list(saved.items())
+        )
     ):
         monitor.report("scoring", (done + 1) / len(saved))
         yield outcome if outcome.error else replace(outcome, model=models[done])
@@ -138,7 +139,7 @@ def _score_one(shared: tuple[Rows, int, dict[str, float]], named: tuple[str, Mod
     (rows, seed, weights), (name, model) = shared, named
     result = results.fitted(model, name)
     return _guarded(
-        lambda: Outcome(result, score(model, in_order_of(model, rows), seed, weights=weights)), result
+        lambda: Outcome(result, score(model, prepared(model, rows), seed, weights=weights)), result
     )
 
 

@@ -9,11 +9,10 @@ from dimred_cli.columns.hiding import hidden_cells
 from dimred_cli.columns.units import column_weights
 from dimred_cli.errors import DimredError
 from dimred_cli.evaluation import metrics
-from dimred_cli.evaluation.apply import in_order_of, require_finite
 from dimred_cli.evaluation.metrics import Estimate, average
 from dimred_cli.evaluation.seen import seen_rows
 from dimred_cli.models.answers import row_densities
-from dimred_cli.models.base import Model, Prediction, blind
+from dimred_cli.models.base import Model, Prediction, blind, in_order_of, prepared, require_finite
 from dimred_cli.models.calibrated import calibrated
 from dimred_cli.monitor import Monitor
 from dimred_cli.parallel import parallel_map
@@ -49,11 +48,11 @@ def weights_of(model: Model, rows: Rows) -> dict[str, float]:
 
 def training_scores(model: Model, rows: Rows) -> Scores:
     """The scores of the fitted positions themselves, with nothing embedded."""
-    record, seed = model.record, model.record.settings.seed
+    record, seed, rows = model.record, model.record.settings.seed, prepared(model, rows)
     estimates = {"mse": Estimate(record.mse), **_purity(model, seed, leave_one_out=True)}
     estimates["relative_mse"] = None if record.relative_mse is None else Estimate(record.relative_mse)
     weights = np.array(list(weights_of(model, rows).values()))
-    estimates["trustworthiness"] = _trustworthiness(in_order_of(model, rows), weights, record.positions, seed)
+    estimates["trustworthiness"] = _trustworthiness(rows, weights, record.positions, seed)
     return Scores(int(np.isfinite(record.positions).all(axis=1).sum()), _present(estimates), True)
 
 

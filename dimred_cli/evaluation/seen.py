@@ -6,6 +6,13 @@ from dimred_cli.models.base import Model
 from dimred_cli.tables.rows import Rows
 
 
+def row_keys(rows: Rows) -> np.ndarray:
+    """Numbers that are equal just for equal rows: their values or, for sparse counts, a few mixtures of them."""
+    if isinstance(rows.values, np.ndarray):
+        return rows.values
+    return rows.values @ np.random.default_rng(0).integers(1, 2**20, (len(rows.columns), 2)).astype(float)
+
+
 def among(known: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Which of ``rows`` are in ``known``, to within rounding, by a fingerprint of each."""
     spread = np.fmax.reduce(known).astype(float) - np.fmin.reduce(known)

@@ -8,7 +8,7 @@ import numpy as np
 
 from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.models.base import Model, Placement, Prediction
+from dimred_cli.models.base import Model, Placement, Prediction, blind, require_finite
 from dimred_cli.models.calibrating import LEAST_ROWS, blend
 from dimred_cli.models.signals import labeled_positions, misfit_and_distance, mixture_of, weighed
 from dimred_cli.tables.classes import source_columns
@@ -44,8 +44,10 @@ def oddness(model: Model, rows: Rows, trip: Trip, fitted: np.ndarray | None = No
     # A row may move to where its odd cell fits and the others do not. So a cell's distance from its column's mean
     # counts in full, and what the map misses of it for at most four deviations.
     centered = np.abs(rows.values - columns.means)
+    # Beside a common unit, a column that hardly varies is taken to vary by a third of it.
+    gains = columns.gains / np.sqrt((columns.variances * columns.gains**2).clip(0.1))
     missed = np.abs(rows.values - trip[1].mean) * calibration.misfit_gains
-    blame = centered * columns.gains + 4 * missed / (missed + 6)
+    blame = centered * gains + 4 * missed / (missed + 6)
     if not columns.varies.all():
         constant = ~columns.varies
         changed = centered[:, constant] > 1e-9 * np.abs(columns.means[constant]) + 1e-12
@@ -137,6 +139,36 @@ def reconstructed(model: Model, rows: Rows, std: bool = False, fill: bool = Fals
             )
         prediction = replace(prediction, mean=mean, std=deviation if std else None)
     return placement, _keeping_observed(rows, prediction) if fill else prediction
+
+
+def restored(
+    model: Model, prediction: Prediction, moves: np.ndarray | float = 0.0
+) -> tuple[tuple[str, ...], Prediction]:
+    """
+    A prediction's columns and values as the user's table has them: with the batches' ``moves``, not as components.
+    """
+    mean, counts = prediction.mean + moves, model.record.preparation.counts
+    if counts is None:
+        return model.record.columns, replace(prediction, mean=mean)
+    mean, std = counts.restore(mean, prediction.std)
+    return counts.names, replace(prediction, mean=mean, std=std)
+
+
+def table_round_trip(
+    model: Model, rows: Rows, std: bool, fill: bool
+) -> tuple[tuple[str, ...], Placement, Prediction]:
+    """``reconstructed``, of rows as they were read, with the names of the prediction's columns."""
+    if fill and model.record.preparation.counts:
+        raise UsageError(
+            "--fill does not apply to a model of --counts, which gives every cell in other units"
+        )
+    ready, moves = model.record.preparation.apply(rows)
+    placement, prediction = reconstructed(model, ready if fill else blind(model, ready), std, fill)
+    require_finite(ready, prediction.mean, prediction.std)
+    names, prediction = restored(model, prediction, moves)
+    if fill:  # to the last digit
+        prediction = replace(prediction, mean=np.where(np.isnan(rows.values), prediction.mean, rows.values))
+    return names, placement, prediction
 
 
 def _keeping_observed(rows: Rows, prediction: Prediction) -> Prediction:

@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from dimred_cli.columns.scaling import Scaling
+from dimred_cli.errors import DimredError
 from dimred_cli.options.settings import Settings
+from dimred_cli.preparing.preparation import Preparation
 from dimred_cli.tables.classes import holds_classes, source_columns
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.roles import Expected
@@ -64,11 +66,15 @@ class Record:
     categories: Categories = field(default_factory=dict)  # whose indicators come last in ``columns``
     weights: np.ndarray | None = None  # of each column's squared error in relative scores
     relative_mse: float | None = None
+    preparation: Preparation = field(default_factory=Preparation)
+    matrix: str | None = None
     calibration: Calibration | None = None  # a model of format 1, or a fit that was interrupted, has none
 
     @property
     def table_columns(self) -> tuple[str, ...]:
         """The modeled columns as a table has them: the numbers, then each category once."""
+        if self.preparation.counts:
+            return self.preparation.counts.columns
         return tuple(dict.fromkeys(source_columns(self.columns, self.categories)))
 
     @property
@@ -131,6 +137,11 @@ class Model(ABC):
     def places_rows_alone(self) -> bool:
         """Whether rows can be placed in chunks. A time-series model needs each sequence whole."""
         return True
+
+    @property
+    def needs_whole_table(self) -> bool:
+        """Whether new rows depend on each other, as those of a sequence or of a new batch do."""
+        return not self.places_rows_alone or self.record.preparation.batches is not None
 
     @property
     def dense_rows(self) -> int:
@@ -206,6 +217,12 @@ class Model(ABC):
     def from_state(cls, record: Record, state: dict[str, Any]) -> Self: ...
 
 
+def prepared(model: Model, rows: Rows) -> Rows:
+    """Rows as they were read, in the model's columns and order, after its preparation."""
+    preparation = model.record.preparation
+    return preparation.apply(rows if preparation.counts else in_order_of(model, rows))[0]
+
+
 def blind(model: Model, rows: Rows) -> Rows:
     """``rows`` without the label and the targets, which must not decide where a new row goes."""
     visible = set(model.side_columns) - set(model.target_columns)
@@ -224,6 +241,7 @@ def expected_by(models: Sequence[Model], label: str | None = None) -> Expected:
         side=tuple(dict.fromkeys(name for model in models for name in model.side_columns)),
         header=record.header,
         categories=record.categories,
+        counts=record.preparation.counts is not None,
         targets=models[0].target_columns,
         na=tuple(dict.fromkeys(word for model in models for word in model.record.notation.na)),
         optional=tuple(b for b in models[0].optional_columns if all(b in m.optional_columns for m in models)),
@@ -236,4 +254,35 @@ def as_categories(record: Record, values: np.ndarray) -> tuple[np.ndarray, dict[
     for name, names in record.categories.items():
         shares = values[:, sources == name]
         classes[name] = np.where(np.isnan(shares[:, 0]), "", np.array(names, object)[shares.argmax(1)])
-    return values[:, : len(record.table_columns) - len(classes)], classes
+    return values[:, : values.shape[1] - sum(map(len, record.categories.values()))], classes
+
+
+def in_order_of(model: Model, rows: Rows) -> Rows:
+    """``rows`` with the columns that ``model`` has, in its order."""
+    columns = model.record.columns
+    if columns == rows.columns:
+        return rows
+    place = {name: index for index, name in enumerate(rows.columns)}
+    return replace(rows, values=rows.values[:, [place[name] for name in columns]], columns=columns)
+
+
+def require_finite(rows: Rows, *results: np.ndarray | None) -> None:
+    """Refuse results that are not finite, but for rows with nothing observed."""
+    observed = ~np.isnan(rows.values).all(axis=1)
+    for result in results:
+        if result is not None and (bad := observed & ~np.isfinite(result).all(axis=1)).any():
+            raise DimredError(
+                f"the model gives no finite result for {rows.places(bad)}; check its values and their units"
+            )
+
+
+def prepared_for_all(models: Sequence[Model], rows: Rows) -> Rows:
+    """``prepared``, for models that will be shown the same cells."""
+    ready = prepared(models[0], rows)
+    for model in models[1:]:
+        cells = in_order_of(models[0], prepared(model, rows)).values
+        if not np.allclose(cells, ready.values, equal_nan=True):
+            raise DimredError(
+                "these models prepare rows differently, by --counts or --batch; take them one at a time"
+            )
+    return ready

@@ -1,5 +1,6 @@
 """The one way in to fitting, for the commands and the estimators alike."""
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ from dimred_cli.monitor import Monitor
 from dimred_cli.options.declare import GP_METHODS, LINEAR_METHODS
 from dimred_cli.options.rules import check, check_start
 from dimred_cli.options.settings import Settings
+from dimred_cli.preparing.preparation import Preparation, batch_column, learn_counts
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
 
@@ -27,7 +29,14 @@ StartCache = dict[tuple, np.ndarray]  # the starts computed for one table, which
 def _prepared(rows: Rows, settings: Settings) -> tuple[TrainingSet, Settings]:
     """The rows to fit, and the settings with ``scale`` decided."""
     check(settings)
+    started = time.time()
+    rows, counts, notes = learn_counts(rows, settings)
     training = TrainingSet.of(rows)
+    training = replace(
+        training, notes=(*notes, *training.notes), started=started, preparation=Preparation(counts)
+    )
+    if counts and settings.scale is None:  # components share a unit
+        settings = replace(settings, scale=False)
     dims = settings.layers[-1] if settings.layers else settings.dims
     if dims is None and settings.variance is None:
         dims = 2
@@ -38,6 +47,8 @@ def _prepared(rows: Rows, settings: Settings) -> tuple[TrainingSet, Settings]:
     if settings.scale is None:
         scale, note = choose_scale(training.table, view_columns(training.table, settings.view).values())
         training, settings = replace(training, notes=(*training.notes, note)), replace(settings, scale=scale)
+    if column := batch_column(rows, settings):
+        training = training.without_batches(column, bool(settings.scale))
     if settings.method in GP_METHODS and not (settings.dynamics or settings.time or settings.sequence):
         # A GP takes equal rows for proof that there is no noise.
         side = [name for spec in settings.side_columns for name in resolve_columns(spec, rows.header)]

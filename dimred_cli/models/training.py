@@ -17,6 +17,8 @@ from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.columns.units import column_weights
 from dimred_cli.errors import DimredError
 from dimred_cli.models.base import Record
+from dimred_cli.preparing.batches import BatchShifts
+from dimred_cli.preparing.preparation import Preparation
 from dimred_cli.tables.rows import Rows
 from dimred_cli.wording import listed
 
@@ -31,6 +33,7 @@ class TrainingSet:
     sources: np.ndarray
     notes: tuple[str, ...] = ()
     started: float = field(default_factory=time.time)
+    preparation: Preparation = field(default_factory=Preparation)  # which ``table`` has been through
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -59,6 +62,19 @@ class TrainingSet:
     def with_tame_cells(self) -> Self:
         table, notes = tamed(self.table)
         return replace(self, table=table, notes=(*self.notes, *notes))
+
+    def without_batches(self, column: str, scale: bool) -> Self:
+        gains = np.sqrt(column_weights(self.table, scale))
+        batches = BatchShifts.measure(self.table, column, gains)
+        table = Preparation(batches=batches).apply(self.table)[0]
+        note = f"took the {len(batches.names)} batches of column {column!r} out of the rows"
+        notes = [note] if len(batches.names) > 1 else []
+        return replace(
+            self,
+            table=table,
+            notes=(*self.notes, *notes),
+            preparation=replace(self.preparation, batches=batches),
+        )
 
     def without_repeats(self, side: Sequence[str]) -> Self:
         """The same with one row standing for all that equal it in their cells and in these carried columns."""
@@ -93,7 +109,7 @@ class TrainingSet:
         The record of a fit that ends now. ``positions`` and ``start`` are those of the kept rows, and ``errors`` is
         each column's squared error, summed over them.
         """
-        table, weights = self.table, column_weights(self.table)
+        table, weights = self.table, column_weights(self.table, False if self.preparation.counts else None)
         cells = self.rows.values.size - sum(
             np.isnan(self.rows.values[block]).sum() for block in row_blocks(*self.rows.values.shape)
         )
@@ -110,6 +126,8 @@ class TrainingSet:
             header=table.header,
             notation=table.notation,
             categories=table.categories,
+            preparation=self.preparation,
+            matrix=table.matrix,
             weights=weights,
             mse=float(errors.sum() / cells),
             relative_mse=float(errors @ weights / cells),

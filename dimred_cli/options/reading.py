@@ -39,7 +39,12 @@ class ReadOptions:
     )
     encoding: str | None = _option("NAME", "The text encoding (default UTF-8).")
     sheet: str | None = _option("NAME", "The sheet of a workbook (default: the first).")
+    matrix: str | None = _option(
+        "NAME", "In AnnData: raw, a layer or an obsm entry (default: X, or the model's)."
+    )
+    allow_absent: bool = _option(None, "Take the model's columns that new rows lack for gaps.")
     source: str | None = MNIST_FOLDER
+    fitted_matrix: str | None = None  # the ``matrix`` of the model that the rows are for
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,10 @@ def check(settings: Settings) -> None:
     _check_values(settings)
     for name, reason in _inapplicable(settings).items():
         raise UsageError(f"{flag(name)} does not apply {reason}")
+    if settings.counts and settings.view:
+        raise UsageError(
+            "--counts and --view do not combine: the columns are modeled together, as components"
+        )
     if settings.method in LINEAR_METHODS:
         if settings.variance is not None and settings.dims is not None:
             raise UsageError("--variance and --dims both set the number of dimensions; give one")

@@ -175,6 +175,16 @@ class Settings:
         STRUCTURE, "COLS", "Observed inputs; with --dims 0, plain regression on them."
     )
 
+    counts: bool = _preparation(
+        "The cells are raw counts: correct for depth, and model the informative ones.", negatable=False
+    )
+    batch: str | None = option(
+        DATA,
+        "COL",
+        "A nuisance to take out of the map, such as the donor.",
+        methods=METHODS,
+        shapes_start=True,
+    )
     center: bool = _preparation("Subtract each column's mean (default on).", default=True)
     scale: bool | None = _preparation(
         "Divide each column by its deviation (default: unless they share a unit).", in_grid=True
@@ -186,7 +196,9 @@ class Settings:
     @property
     def side_columns(self) -> tuple[str, ...]:
         """The COLS lists of the columns that the model reads from the carried text."""
-        return tuple(spec for spec in (self.target, self.time, self.sequence, self.inputs) if spec)
+        return tuple(
+            spec for spec in (self.target, self.time, self.sequence, self.inputs, self.batch) if spec
+        )
 
     @property
     def correlates_outputs(self) -> bool:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,14 +34,24 @@ class ArraySource(Source):
         for start in range(0, count, step):
             yield ArrayBatch(self, np.arange(start, min(start + step, count)) + 1)
 
-    def fetch(self, rows: np.ndarray, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list]:
-        """The ``numeric`` and ``text`` columns of the given rows, which are in order."""
+    def part(self, rows: np.ndarray) -> Any:
+        """These rows of the matrix, which are in order, and sparse if it is."""
         with library_reading("a file"):
             part = self.matrix[rows[0] : rows[-1] + 1]
-            if is_sparse := hasattr(part, "toarray"):
+            if hasattr(part, "toarray"):
                 part.check_format()  # or a damaged index would point outside the arrays
-        part = part[rows - rows[0]].toarray() if is_sparse else part[rows - rows[0]]
+        return part if part.shape[0] == len(rows) else part[rows - rows[0]]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return hasattr(self.matrix, "format") and self.matrix.format == "csr"
+
+    def fetch(self, rows: np.ndarray, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list]:
+        """The ``numeric`` and ``text`` columns of the given rows, which are in order."""
         offset = len(self.texts)
+        needed = any(place >= offset for place in (*numeric, *text))
+        part = self.part(rows) if needed else np.empty((len(rows), 0))
+        part = part.toarray() if hasattr(part, "toarray") else part
         places = np.array(numeric, int) - offset
         if (places >= 0).all():
             values = np.asarray(part[:, places], float)
@@ -61,6 +72,15 @@ class ArrayBatch(Batch):
 
     def take(self, index: np.ndarray) -> Self:
         return replace(self, lines=self.lines[index])
+
+    def counts(self, numeric: Sequence[int]) -> Any:
+        from scipy.sparse import csr_array
+
+        places = np.array(numeric) - len(self.source.texts)
+        if not self.source.is_sparse or places.min() < 0:
+            return super().counts(numeric)
+        part = csr_array(self.source.part(self.lines - 1), dtype=np.float32)
+        return part if np.array_equal(places, np.arange(part.shape[1])) else part[:, places]
 
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
         values, texts = self.source.fetch(self.lines - 1, numeric, text)

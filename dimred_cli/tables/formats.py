@@ -19,6 +19,7 @@ from dimred_cli.tables.delimited import TextSource, first_lines
 from dimred_cli.tables.h5ad import read_h5ad
 from dimred_cli.tables.parquet import read_parquet
 from dimred_cli.tables.source import Source
+from dimred_cli.tables.tenx import folder_source
 from dimred_cli.tables.text_formats import read_arff, read_matrix_market, text_format
 from dimred_cli.tables.workbook import read_workbook
 
@@ -51,6 +52,7 @@ _APPLIES_TO = {
     "decimal": ("text", "workbook"),
     "header": ("text", "workbook"),
     "sheet": ("workbook",),
+    "matrix": ("AnnData",),
     "transpose": ("text", "workbook", "NumPy", "MatrixMarket"),
 }
 
@@ -81,6 +83,9 @@ def open_source(path: PathLike | None, options: ReadOptions, files: ExitStack) -
     """Whatever has to be closed afterwards goes into ``files``."""
     if options.decimal not in (None, ".", ","):
         raise UsageError(f"--decimal takes '.' or ',', not {options.decimal!r}")
+    if path is not None and Path(path).is_dir():
+        _check_kind("10x", options)
+        return folder_source(Path(path), options)
     stream: Any = _standard_input(files) if path is None else files.enter_context(Path(path).open("rb"))  # noqa: SIM115
     on_disk = path if path is not None and stream.seekable() else None
     if stream.peek(2).startswith(b"\x1f\x8b"):
@@ -107,7 +112,7 @@ def _check_kind(kind: str, options: ReadOptions) -> None:
     """Refuse a format that is not read, and an option that means nothing for this one."""
     if kind in _COMPRESSIONS:
         raise DimredError(f"{kind} compression is not read; unpack the file, or pipe it in unpacked")
-    if kind not in ("text", *_TEXT_READERS, *_BINARY_READERS):
+    if kind not in ("text", "10x", *_TEXT_READERS, *_BINARY_READERS):
         raise DimredError(f"the {kind} format is not read; save the table as CSV, Parquet or .npy")
     for option, kinds in _APPLIES_TO.items():
         if getattr(options, option) != getattr(ReadOptions, option) and kind not in kinds:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from dimred_cli.errors import DimredError
+from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import PathLike
 from dimred_cli.memory import require_memory
 from dimred_cli.options.reading import ReadOptions
@@ -92,10 +93,32 @@ class Table:
             self._say(
                 f"taken for identifiers: {listed([*identifiers, *counting])} (--columns can model them)"
             )
+        self._say_carried(rows)
+        return rows
+
+    def counts(self) -> Rows:
+        """Every row, to be fitted, with its numbers as a sparse array of raw counts."""
+        with self._files, reading(self.name, self._options):
+            self._begin()
+            roles = self._columns.for_fitting()
+            if self._options.categorical:
+                raise UsageError(
+                    "--categorical and --counts do not combine; --batch takes a category out of the map"
+                )
+            text = {name: place for name, place in roles.unsure.items() if place in self._columns.schema.text}
+            modeled = {name: place for name, place in roles.modeled.items() if name not in text}
+            if not modeled:
+                raise DimredError(f"no column of counts among {listed(self.header)}")
+            carried = dict(sorted((roles.carried | text).items(), key=lambda item: item[1]))
+            rows = self._gather(self._data_batches(roles), Roles(modeled, carried, roles.label), counts=True)
+            rows = self._with_guessed_classes(rows, roles, offer=False)
+        self._say_carried(rows)
+        return rows
+
+    def _say_carried(self, rows: Rows) -> None:
         if carried := [name for name in rows.carried if name not in rows.categories]:
             names = [f"{name} (the label)" if name == rows.label else name for name in carried]
             self._say(f"carried, not modeled: {listed(names, 12)}")
-        return rows
 
     def _unless_all(self, guessed: list[str], numeric: int) -> list[str]:
         """The columns ``guessed`` to be identifiers, unless they were asked for or too little would be left."""
@@ -110,7 +133,7 @@ class Table:
         guessed = [name for name, cells in columns if is_identifier(name, cells)]
         return {name: places[name] for name in self._unless_all(guessed, len(roles.modeled))}
 
-    def _with_guessed_classes(self, rows: Rows, roles: Roles) -> Rows:
+    def _with_guessed_classes(self, rows: Rows, roles: Roles, offer: bool = True) -> Rows:
         """The rows with their categories modeled, and a lone column of a few classes as the label if none is."""
         asked = self._options.categorical
         free = [name for name in rows.carried if name not in {rows.label, *roles.kept, *roles.categorical}]
@@ -127,7 +150,7 @@ class Table:
             self._say(f"took {shorten(str(rows.label))} for the label, as the one text column of classes")
         if categories:
             self._say(f"modeled as categories: {listed(categories, 12)}")
-        if text:
+        if text and offer:
             self._say(f"--categorical would model the classes in {listed(text)}")
         return with_categories(rows, categories)
 
@@ -135,21 +158,23 @@ class Table:
         """Every row, with the columns that a model expects, to be scored or drawn."""
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            return with_categories(self._gather(self._data_batches(roles), roles), expected.categories)
+            return with_categories(
+                self._gather(self._data_batches(roles), roles, expected.counts), expected.categories
+            )
 
     def chunks(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
         """
         Rows that each get a row of output, totals included. They come a million cells at a time, in bounded
         memory, unless the ``whole`` table is wanted as one chunk.
         """
-        step = max(1, min(2**16, 2**20 // max(len(expected.columns), 1)))
+        step = max(1, min(2**16, 2**20 // (100 if expected.counts else max(len(expected.columns), 1))))
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            batches = self._batches(STREAM_BATCH, keep_empty=True)
+            batches = self._batches(STREAM_BATCH * (32 if expected.counts else 1), keep_empty=True)
             at_once = whole or self._options.sample is not None
             for group in [list(batches)] if at_once else ([batch] for batch in batches):
                 last = group[-1]
-                rows = with_categories(self._gather(group, roles), expected.categories)
+                rows = with_categories(self._gather(group, roles, expected.counts), expected.categories)
                 size = len(rows) if whole else step
                 for start in range(0, len(rows), size):
                     yield rows.take(slice(start, start + size))
@@ -186,6 +211,10 @@ class Table:
         self._columns = NamedColumns(self._source.schema(expected.columns), self._options)
         self._begin()
         roles = self._columns.for_new_rows(expected)
+        if self._options.allow_absent and (absent := len(roles.modeled) - len(roles.present)):
+            self._say(
+                f"{absent:,} of the model's {len(roles.modeled):,} columns are absent, and taken for gaps"
+            )
         read_as = {self.header[place]: name for name, place in roles.present.items()}
         differing = [found for found, name in read_as.items() if found != name]
         if differing and (self.named or expected.named):
@@ -219,13 +248,22 @@ class Table:
         for note in self._source.remarks() + skipped.notes("empty row", self._unit):
             self._say(note)
 
-    def _gather(self, batches: list[Batch], roles: Roles) -> Rows:
+    def _gather(self, batches: list[Batch], roles: Roles, counts: bool = False) -> Rows:
         """Parse each batch straight into its place and let it go, so that the table is never held twice."""
         if self._options.sample is not None:
             batches[:] = self._sampled(batches, self._options.sample)
         names = list(roles.present)
         numeric = list(roles.present.values())
         lines = np.concatenate([batch.lines for batch in batches])
+        about: dict[str, Any] = {
+            "header": self.header,
+            "named": self.named,
+            "notation": self._source.notation,
+            "matrix": self._source.matrix_name,
+        }
+        if counts:
+            values, carried = self._gather_counts(batches, roles)
+            return Rows(values, tuple(names), carried, roles.label, lines=lines, **about)
         if (size := 8 * len(lines) * len(roles.modeled)) >= CHECKED_FROM:
             work = f"reading {len(lines):,} rows × {len(roles.modeled):,} columns"
             require_memory(size, work, "use --sample or --columns")
@@ -251,10 +289,26 @@ class Table:
                 values[rows, into] = numbers
             for cells, text in zip(carried.values(), texts, strict=True):
                 cells[rows] = text
-        notation = self._source.notation
-        return Rows(
-            values, tuple(roles.modeled), carried, roles.label, self.header, self.named, lines, notation
-        )
+        return Rows(values, tuple(roles.modeled), carried, roles.label, lines=lines, **about)
+
+    def _gather_counts(self, batches: list[Batch], roles: Roles) -> tuple[Any, dict[str, np.ndarray]]:
+        """The columns that are present as a sparse array, and the carried ones."""
+        from scipy.sparse import vstack
+
+        names, numeric = list(roles.present), np.array(list(roles.present.values()))
+        parts, texts = [], []
+        for batch in batches:
+            parts.append(part := batch.counts(numeric))  # type: ignore[arg-type]
+            if len(bad := np.flatnonzero(~(part.data >= 0) | np.isinf(part.data))):
+                row, column = np.searchsorted(part.indptr, bad[:1], "right") - 1, part.indices[bad[0]]
+                cell = batch.take(row).parse([], [numeric[column]])[1][0][0]
+                raise DimredError(
+                    f"{self._unit} {batch.lines[row[0]]}, column {names[column]!r}: {shorten(cell)!r} is no count; "
+                    "--counts takes raw counts, with no gaps or negative cells"
+                )
+            texts.append(batch.parse([], list(roles.carried.values()))[1] if roles.carried else [])
+        carried = zip(roles.carried, zip(*texts, strict=True), strict=True)
+        return vstack(parts, "csr"), {name: np.concatenate(cells) for name, cells in carried}
 
     def _sampled(self, batches: Sequence[Batch], size: int) -> list[Batch]:
         ends = np.cumsum([len(batch) for batch in batches])

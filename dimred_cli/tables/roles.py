@@ -43,6 +43,7 @@ class Expected:
     na: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     categories: Categories = field(default_factory=dict)
+    counts: bool = False  # the columns are raw counts, and other columns of numbers are of no use
 
 
 class WidthError(DimredError):
@@ -192,6 +193,9 @@ class NamedColumns:
             renamed = self._by_position(expected, present, carried, chosen)
         place = {new: self.position[old] for old, new in renamed.items()}
         others = {name: position for name, position in place.items() if name not in wanted}
+        if expected.counts:
+            known = {*(renamed.get(name) for name in carried), *expected.carried}
+            others = {name: place for name, place in others.items() if name in known or place in schema.text}
         labels = [renamed.get(label or ""), expected.label]
         labels = labels if self._options.label else labels[::-1]
         return Roles(
@@ -213,6 +217,8 @@ class NamedColumns:
     def _refuse_missing(self, expected: Expected, present: Sequence[str]) -> None:
         wanted = (*expected.columns, *expected.categories)
         missing = set(wanted).difference(present)
+        if missing != set(wanted) and self._options.allow_absent:
+            return
         if missing != set(wanted):  # one block at least must be there
             missing -= {name for block in expected.optional if missing >= set(block) for name in block}
         if lacking := [name for name in wanted if name in missing]:
@@ -222,6 +228,7 @@ class NamedColumns:
                 f"the table lacks {count_of(len(lacking), 'column')} of the model's: {listed(lacking)} "
                 f"(expected {listed(wanted)}; found {listed(present)})"
                 + (f"; is {near[0]!r} meant to be {lacking[0]!r}?" if near else "")
+                + ("; --allow-absent takes them for gaps" if len(lacking) < len(wanted) else "")
             )
 
     def _by_position(

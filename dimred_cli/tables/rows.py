@@ -17,6 +17,7 @@ Categories = dict[str, tuple[str, ...]]  # the classes of each column that is mo
 class Rows:
     """
     ``values`` is (rows, columns) float64 with NaN for a gap, and ``columns`` names its columns.
+    Raw counts alone are a sparse CSR array instead, until they have been prepared.
     ``carried`` holds each carried column as an object array of ``str``, exactly as it was written.
     ``header`` is every column of the source in order, which positions such as ``2-13`` refer to.
     ``named`` is false when the source had no header and the names were made up.
@@ -34,9 +35,10 @@ class Rows:
     lines: np.ndarray | None = None
     notation: Notation = field(default_factory=Notation)
     categories: Categories = field(default_factory=dict)
+    matrix: str | None = None  # the part of an AnnData object that the values are from, if not X
 
     def __len__(self) -> int:
-        return len(self.values)
+        return self.values.shape[0]
 
     @property
     def labels(self) -> np.ndarray | None:

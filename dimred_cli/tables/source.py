@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,6 +43,12 @@ class Batch(ABC):
     @abstractmethod
     def take(self, index: np.ndarray) -> Self: ...
 
+    def counts(self, numeric: Sequence[int]) -> Any:
+        """The ``numeric`` columns as a sparse array."""
+        from scipy.sparse import csr_array
+
+        return csr_array(self.parse(numeric, [])[0], dtype=np.float32)
+
     @abstractmethod
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
         """A matrix of the ``numeric`` columns (NaN: a gap; infinity: a bad cell), and the ``text`` ones."""
@@ -52,6 +58,7 @@ class Batch(ABC):
 class Source(ABC):
     notation: Notation = field(default_factory=Notation, kw_only=True)
     transposed: bool = field(default=False, kw_only=True)
+    matrix_name: str | None = field(default=None, kw_only=True)
     is_file = True  # so the options for reading one can be advised
     unit = "row"  # what ``Batch.lines`` counts
 

@@ -52,7 +52,12 @@ def test_output_names_keep_the_contract(check):
 
 
 def test_every_setting_is_a_parameter():
-    assert {*GPLVM().get_params(), *PCA().get_params()} == {*vars(Settings()), "categorical"}
+    assert {*GPLVM().get_params(), *PCA().get_params()} == {
+        *vars(Settings()),
+        "categorical",
+        "matrix",
+        "allow_absent",
+    }
 
 
 def test_importing_the_package_imports_nothing_heavy():

@@ -194,5 +194,5 @@ def test_a_terminal_is_a_usage_error(monkeypatch):
 
 def test_a_missing_file_or_a_folder_is_named(table, tmp_path):
     for path in (tmp_path / "absent.csv", tmp_path):
-        with pytest.raises(DimredError, match=f"cannot read .*{path.name}"):
+        with pytest.raises(DimredError, match=f"{path.name}: (No such|a folder)"):
             table(path)

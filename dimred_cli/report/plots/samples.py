@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.evaluation.apply import in_order_of, require_finite
-from dimred_cli.models.base import Model, blind
+from dimred_cli.models.base import Model, blind, in_order_of, require_finite
 from dimred_cli.tables.rows import Rows
 
 FEW = 60  # so few rows are taken class by class; more are a plain sample
