@@ -47,6 +47,11 @@ class Index:
 
         return KDTree(self.points, balanced_tree=False)
 
+    def _half_norms_over(self, masks: np.ndarray) -> np.ndarray:
+        """(masks, points), squaring a part of the points at a time."""
+        parts = np.array_split(self.points, self.points.size // BLOCK_CELLS + 1)
+        return np.hstack([(masks / 2) @ (part**2).T for part in parts])
+
     def nearest(self, queries: np.ndarray, count: int, observed: np.ndarray | None = None) -> np.ndarray:
         """(queries, count) row numbers, nearest first. Only each query's ``observed`` cells count."""
         count = min(count, len(self.points))
@@ -55,14 +60,13 @@ class Index:
             workers = -1 if len(queries) * count > 20_000 else 1
             return self._tree.query(queries, count, workers=workers)[1].reshape(len(queries), count)
         size = max(256, BLOCK_CELLS // len(self.points))
-        squares = self._half_norms if observed is None else self.points.T**2 / 2
         found = []
         with threads_for(len(queries) * self.points.size):
             for first in range(0, len(queries), size):
                 block = -queries[first : first + size].astype(self.points.dtype)
                 mask = None if observed is None else observed[first : first + size].astype(block.dtype)
                 scores = (block if mask is None else block * mask) @ self.points.T
-                scores += squares if mask is None else mask @ squares
+                scores += self._half_norms if mask is None else self._half_norms_over(mask)
                 found.append(smallest(scores, count))
         return np.concatenate(found)
 

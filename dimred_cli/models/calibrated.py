@@ -9,9 +9,10 @@ import numpy as np
 
 from dimred_cli.columns.repeats import for_every_row
 from dimred_cli.columns.scaling import row_blocks
+from dimred_cli.gp.threads import one_thread
 from dimred_cli.models.answers import oddness, required_calibration
 from dimred_cli.models.base import Model, Placement, blind
-from dimred_cli.models.calibrating import calibrate, fold_masks
+from dimred_cli.models.calibrating import calibrate, fold_masks, held_rows
 from dimred_cli.models.linear.fit import fit_linear
 from dimred_cli.models.training import TrainingSet
 from dimred_cli.tables.rows import Rows
@@ -36,7 +37,8 @@ def calibrated(model: Model) -> Model:
 
     started = time.time()
     gp: Any = model
-    return _with(model, calibrate(model, training_rows(gp), partial(without, gp)), started)
+    with one_thread():
+        return _with(model, calibrate(model, training_rows(gp), partial(without, gp)), started)
 
 
 def calibrated_linear(model: Model, training: TrainingSet) -> Model:
@@ -45,11 +47,12 @@ def calibrated_linear(model: Model, training: TrainingSet) -> Model:
     settings = replace(model.record.settings, variance=None)
 
     def forget(held: np.ndarray) -> Model:
-        rest = rows.take(~held)
-        if len(rows) >= TALL * model.dims or len(rest) <= model.dims or np.isnan(rest.values).all(0).any():
-            kept = model.record.carried_rows.take(np.flatnonzero(training.kept)[~held])
-            return replace(model, record=replace(model.record, positions=kept.values, carried=kept.carried))
-        return fit_linear(TrainingSet.of(rest), settings)
+        if len(rows) < TALL * model.dims:
+            rest = rows.take(~held)
+            if len(rest) > model.dims and not np.isnan(rest.values).all(0).any():
+                return fit_linear(TrainingSet.of(rest), settings)
+        kept = model.record.carried_rows.take(np.flatnonzero(training.kept)[~held])
+        return replace(model, record=replace(model.record, positions=kept.values, carried=kept.carried))
 
     model = _with(model, calibrate(model, rows, forget), started)
     if model.record.calibration is None:
@@ -75,7 +78,7 @@ def training_oddness(model: Model) -> Oddness:
         gp: Any = model
         rows, found = training_rows(gp), np.empty((len(gp.raw), 2))
         for held in fold_masks(len(rows), not model.places_rows_alone, every_row=True):
-            some = blind(model, rows.take(held))
+            some = blind(model, held_rows(rows, held))
             found[held] = np.column_stack(
                 oddness(model, some, without(gp, held).round_trip(some), np.flatnonzero(held))
             )

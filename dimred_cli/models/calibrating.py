@@ -53,8 +53,14 @@ def fold_masks(count: int, in_stretches: bool, every_row: bool = False) -> Itera
         yield np.isin(np.arange(count), np.roll(order, -first)[:size])
 
 
+def held_rows(rows: Rows, held: np.ndarray) -> Rows:
+    """The rows of a mask, in double precision, as new rows would come."""
+    some = rows.take(held)
+    return replace(some, values=some.values.astype(float, copy=False))
+
+
 def _summary(model: Model, rows: Rows) -> ColumnSummary:
-    sample = rows.take(slice(None, None, len(rows) // 5000 + 1)).values
+    sample = rows.values[:: len(rows) // 5000 + 1].astype(float, copy=False)
     scaling = model.scaling_of_columns
     seen = ~np.isnan(sample)
     means = np.where(scaling.varies, np.nansum(sample, 0) / seen.sum(0).clip(1), scaling.constant)
@@ -169,7 +175,7 @@ def calibrate(model: Model, rows: Rows, forget: Forget) -> Calibration | None:
     if len(rows) < LEAST_ROWS:
         return None
     masks = fold_masks(len(rows), in_stretches=not model.places_rows_alone)
-    folds = [Fold(forget(held), rows.take(held), np.flatnonzero(held)) for held in masks]
+    folds = [Fold(forget(held), held_rows(rows, held), np.flatnonzero(held)) for held in masks]
     trips = [fold.model.round_trip(blind(model, fold.rows), std=True) for fold in folds]
     placements, predictions = [trip[0] for trip in trips], [trip[1] for trip in trips]
     columns = _summary(model, rows)

@@ -21,12 +21,13 @@ class Neighborhoods:
     units: np.ndarray
     by_position: Index
     by_reconstruction: Index
+    reconstructed: np.ndarray  # the rows in that index: a sample of a large table
 
     def sets(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Each row's neighbors: half beside its position, and half wherever the map explains its cells best."""
         half = int(np.clip(min(self.cells.shape[1], len(self.cells) // 8), 40, 100)) // 2
         anywhere = self.by_reconstruction.nearest(np.nan_to_num(cells) * self.weights, half, ~np.isnan(cells))
-        return np.hstack([self.by_position.nearest(points / self.units, half), anywhere])
+        return np.hstack([self.by_position.nearest(points / self.units, half), self.reconstructed[anywhere]])
 
 
 def regress(

@@ -44,7 +44,7 @@ class Mixture:
         """Each row's log density, and the share that each component has in it."""
         terms = self._log_terms(values, factors)
         top = terms.max(1, keepdims=True)
-        shares = np.exp(terms - top)
+        shares = np.exp((terms - top).clip(-100))  # products of subnormal numbers are slow
         return top[:, 0] + np.log(shares.mean(1)), shares / shares.sum(1, keepdims=True)
 
     def expected_errors(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:

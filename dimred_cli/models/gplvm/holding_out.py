@@ -20,9 +20,9 @@ FAR = 50  # lengthscales, at which no kernel that decays reaches
 
 
 def training_rows(model: GPModel) -> Rows:
-    """The distinct rows that the model was fitted to."""
+    """The distinct rows that the model was fitted to, in the precision that it holds them in."""
     record, width = model.record, len(model.record.columns)
-    values = model.raw[:, :width].astype(float, copy=False)
+    values = model.raw[:, :width]
     carried = record.carried_rows.take(model.fitted)
     return replace(
         carried, values=values, columns=record.columns, header=record.header, categories=record.categories
@@ -61,10 +61,13 @@ def without(model: GPModel, held: np.ndarray) -> GPModel:
         carried=model.record.carried_rows.take(np.flatnonzero(model.fitted)[rest]).carried,
     )
     index = model.index and model.index.of_rows(rest)
+    # Only correlated outputs look their training rows up again. The others are spared a copy of a large table.
+    shape = len(rest), model.raw.shape[1]
+    raw = np.broadcast_to(np.nan, shape) if posterior.fit.structure.fills_gaps else model.raw[rest]
     return replace(
         model,
         record=record,
-        raw=model.raw[rest],
+        raw=raw,
         sources=np.arange(len(rest)),
         posterior=posterior,
         index=index,

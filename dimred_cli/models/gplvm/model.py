@@ -140,9 +140,16 @@ class GPModel(Model):
     @cached_property
     def _neighborhoods(self) -> Neighborhoods:
         points, units, search = self.posterior.positions.mean, self.posterior.units, self._search
-        mean = self._decoder.means(np.hstack([points, self._training_inputs]), search.cells.dtype)
+        some = self._sample(REFERENCE_CELLS * 2 // self.raw.shape[1])
+        mean = self._decoder.means(np.hstack([points, self._training_inputs])[some], search.cells.dtype)
         by_reconstruction = Index(mean * search.weights.astype(mean.dtype))
-        return Neighborhoods(search.cells, search.weights, units, Index(points / units), by_reconstruction)
+        return Neighborhoods(
+            search.cells, search.weights, units, Index(points / units), by_reconstruction, some
+        )
+
+    def _sample(self, count: int) -> np.ndarray:
+        """The numbers of so many training rows, and of a thousand at least, in order."""
+        return np.sort(np.random.default_rng(0).permutation(len(self.raw))[: max(count, 1000)])
 
     def _standardized(self, rows: Rows) -> np.ndarray:
         scaling = self.layout.scaling
@@ -250,8 +257,7 @@ class GPModel(Model):
 
     def distances(self, rows: Rows, gains: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray:
         width, scaling = len(gains), self.layout.scaling
-        count = int(np.clip(REFERENCE_CELLS / width, 1000, MOST_REFERENCES))
-        chosen = np.sort(np.random.default_rng(0).permutation(len(self.raw))[:count])
+        chosen = self._sample(min(REFERENCE_CELLS // width, MOST_REFERENCES))
         known = np.nan_to_num((self.raw[chosen, :width] - scaling.offset[:width]) * gains)
         new = (rows.values - scaling.offset[:width]) * gains
         if self.layout.inputs:  # a row is odd if its cells are, for its inputs
