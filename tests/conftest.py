@@ -93,3 +93,12 @@ def write_csv():
                 )
 
     return write
+
+
+@pytest.fixture(autouse=True)
+def same_draws_in_any_order(request):
+    """Each test finds its module's ``RANDOM`` as the import left it, whichever tests its worker ran before."""
+    generator = getattr(request.module, "RANDOM", np.random.default_rng(0)).bit_generator
+    state = generator.state
+    yield
+    generator.state = state

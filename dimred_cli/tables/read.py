@@ -295,10 +295,10 @@ class Table:
         """The columns that are present as a sparse array, and the carried ones."""
         from scipy.sparse import vstack
 
-        names, numeric = list(roles.present), np.array(list(roles.present.values()))
+        names, numeric = list(roles.present), list(roles.present.values())
         parts, texts = [], []
         for batch in batches:
-            parts.append(part := batch.counts(numeric))  # type: ignore[arg-type]
+            parts.append(part := batch.counts(numeric))
             if len(bad := np.flatnonzero(~(part.data >= 0) | np.isinf(part.data))):
                 row, column = np.searchsorted(part.indptr, bad[:1], "right") - 1, part.indices[bad[0]]
                 cell = batch.take(row).parse([], [numeric[column]])[1][0][0]

@@ -88,6 +88,9 @@ def test_every_source_of_counts_gives_the_same_map(dimred):
     data = cells("p")
     expected = PCA(counts=True).fit(data).embedding_
     np.testing.assert_allclose(PCA(counts=True).fit_transform(sparse.coo_array(data.X)), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        PCA(counts=True).fit_transform(data.to_df().assign(note="text")), expected, atol=1e-5
+    )
     Path("tenx").mkdir()
     with gzip.open("tenx/matrix.mtx.gz", "wb") as file:
         mmwrite(file, sparse.vstack([data.X.T, np.full((1, 120), 999)]).astype(int))
