@@ -21,9 +21,7 @@ MOST_CLUSTERS, CLUSTER_ROWS = 50, 30
 SOFTNESS = 0.1  # of the total variance: the squared distance that makes a cluster e times less likely
 MIXING = 2.0  # the power of the pull toward clusters in which a row's batch is short
 SHRINKAGE = 2.0  # rows' worth of belief that a cluster's shift is the batch's overall one
-LOCAL_SHIFT = (
-    3.0  # softnesses: the most that a new batch's shift in one cluster may differ from its overall one
-)
+LOCAL_SHIFT = 3.0  # softnesses: the most that a shift in one cluster may differ from the overall one
 ROUNDS, PARTS = 12, 8
 LEAST_CENTERED = 30  # rows, below which a new batch's mean says nothing of its shift
 
@@ -55,7 +53,7 @@ def _balance(
 
 
 def _shifts(
-    values: np.ndarray, members: np.ndarray, shares: np.ndarray, means: np.ndarray | None
+    values: np.ndarray, members: np.ndarray, shares: np.ndarray, axes: np.ndarray, means: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """
     Each batch's shift in each cluster, (batches, clusters, columns), and the clusters' ``means``, found if not
@@ -75,7 +73,10 @@ def _shifts(
             means = (counts * (found - overall)).sum(0) / counts.sum(0)
             overall = (counts * (found - means)).sum(1, keepdims=True) / counts.sum(1, keepdims=True)
     assert means is not None
-    return overall + (found - means - overall) * counts / (counts + SHRINKAGE), means
+    local = found - means - overall
+    # Rows so far from the others of a cluster are another population, which the pull has dragged in.
+    local *= ((local @ axes) ** 2).sum(-1, keepdims=True) <= LOCAL_SHIFT
+    return overall + local * counts / (counts + SHRINKAGE), means
 
 
 def _moves(members: np.ndarray, shares: np.ndarray, shifts: np.ndarray) -> np.ndarray:
@@ -122,7 +123,7 @@ class BatchShifts:
             for _ in range(2):
                 means = shares.T @ clean / (shares.sum(0)[:, None] + 1e-9)
                 pulls = _balance(clean @ axes, members, means @ axes, shares, None)
-            shifts, means = _shifts(values, members, shares, None)
+            shifts, means = _shifts(values, members, shares, axes, None)
             clean = values - _moves(members, shares, shifts)
         reach = float(np.quantile(_nearest_squares(clean @ axes, means @ axes), 0.95)) + LOCAL_SHIFT
         return cls(column, names, gains, projection, axes, means, shares.mean(0), shifts, pulls, reach)
@@ -138,7 +139,7 @@ class BatchShifts:
             points, members = (values - moves)[known] @ self.axes, np.ones((known.sum(), 1))
             shares = _memberships(points, centers, np.zeros(1))
             _balance(points, members, centers, shares, self.sizes)
-            found = _moves(members, shares, _shifts(values[known], members, shares, self.means)[0])
+            found = _moves(members, shares, _shifts(values[known], members, shares, self.axes, self.means)[0])
             moves[:] = overall = found.mean(0)
             moves[known] = found
         # The right clusters take in most rows with about one small shift, and wrong ones need a patchwork.
