@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dimred_cli.gp import batched
 from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks
 from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.nearest import Index
@@ -30,7 +31,7 @@ class StoredRows(NamedTuple):
 
 
 def _factor(kernel: Kernel, params: Params, nearby: Array) -> Array:
-    return jax.lax.linalg.cholesky(noisy_covariance(kernel, params, nearby), symmetrize_input=False)
+    return batched.cholesky(noisy_covariance(kernel, params, nearby))
 
 
 def _variance(params: Params, deviation: Array, whitened: Array) -> Array:
@@ -45,8 +46,8 @@ def _local_moments(
     nearby = inputs[sets]
     factor = _factor(kernel, params, nearby)
     cross = covariance(kernel, params["kernel"], nearby, points[:, None])
-    whitened = jax.scipy.linalg.solve_triangular(factor, cross, lower=True)
-    weights = jax.scipy.linalg.solve_triangular(factor, whitened, lower=True, trans=1)
+    whitened = batched.solve_lower(factor, cross)
+    weights = batched.solve_lower(factor, whitened, transposed=True)
     weights = weights.astype(training.gain.dtype)
     # Written as a sum, this is one pass; as a product, XLA would first copy out every set's rows.
     mean = sum(weights[:, i] * training.take(sets[:, i]) for i in range(sets.shape[1]))
@@ -109,7 +110,7 @@ def _local_scorer(
     nearby = inputs[sets]
     factor = _factor(kernel, params, nearby)
     identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
-    whitener = jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+    whitener = batched.solve_lower(factor, identity)
     found = jax.lax.map(products, (sets, values.astype(training.gain.dtype)), batch_size=batch_size(8))
     gram, overlap, length = (array.astype(float) for array in found)
     count = (~jnp.isnan(values)).sum(1)

@@ -37,14 +37,6 @@ def with_observed(inputs: Inputs, observed: Array | None) -> Inputs:
     return Inputs(xp.concatenate([inputs.mean, observed], -1), variance)
 
 
-def after(earlier: Array, inputs: Inputs) -> Inputs:
-    """
-    The same inputs, but not ready until ``earlier`` is. On a CPU, a batched LAPACK call waits for XLA's thread
-    pool from inside it, so as many at once as there are cores deadlock; terms must take turns.
-    """
-    return inputs._replace(mean=inputs.mean + 0 * jax.lax.stop_gradient(earlier))
-
-
 @dataclass(frozen=True)
 class Structure:
     """The parts, with no arrays. Parameters are ``{"latent": …, "views": […], "priors": […]}``, part by part."""
@@ -89,10 +81,10 @@ class Structure:
         positions = self.positions(params, arrays["side"])
         likelihood = arrays["gap_entropy"] + self.latent.bound(params["latent"], arrays["latent"])
         for view, part, given in zip(self.views, params["views"], arrays["views"], strict=True):
-            likelihood += view.log_likelihood(part, after(likelihood, inputs), given)
+            likelihood += view.log_likelihood(part, inputs, given)
         objective = likelihood
         for prior, part, given in zip(self.priors, params["priors"], arrays["priors"], strict=True):
-            term = prior.log_density(part, after(objective, positions), given)
+            term = prior.log_density(part, positions, given)
             objective += term
             likelihood += term if self.is_variational and prior.is_density else 0
         return objective, likelihood

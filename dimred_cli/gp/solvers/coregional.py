@@ -11,9 +11,10 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import solve_triangular
 
 from dimred_cli.errors import DimredError
+from dimred_cli.gp import batched
 from dimred_cli.gp.arrays import Array, Params, jitted, map_chunks
 from dimred_cli.gp.covariance import covariance, describe_kernel, diagonal, latent_units, start_params
 from dimred_cli.gp.gaussian import LOG_2PI, log_density
@@ -119,7 +120,8 @@ class Correlated:
     def _conditioned(self, points: Array, given: Array) -> tuple[Array, Array]:
         mean, matrix = self.joint(points)
         observed = ~jnp.isnan(given)
-        gain = cho_solve((_observed_factor(matrix, observed), True), matrix * observed[:, :, None])
+        factor = batched.cholesky(_observed_part(matrix, observed))
+        gain = batched.solve_factored(factor, matrix * observed[:, :, None])
         shift = (jnp.where(observed, given - mean, 0)[:, None] @ gain)[:, 0]
         variance = jnp.diagonal(matrix, axis1=1, axis2=2) - ~observed * (gain * matrix).sum(1)
         return mean + ~observed * shift, jnp.maximum(variance, self.params["noise"])
@@ -132,9 +134,9 @@ class Correlated:
         return JointScorer(self, np.nan_to_num(values), ~np.isnan(values))
 
 
-def _observed_factor(matrix: Array, observed: Array) -> Array:
+def _observed_part(matrix: Array, observed: Array) -> Array:
     both = observed[..., :, None] & observed[..., None, :]
-    return jnp.linalg.cholesky(jnp.where(both, matrix, jnp.eye(observed.shape[-1])))
+    return jnp.where(both, matrix, jnp.eye(observed.shape[-1]))
 
 
 @jax.tree_util.register_dataclass
@@ -147,13 +149,13 @@ class JointScorer:
     def score(self, points: Array) -> tuple[Array, Array]:
         def log_density(row: tuple[Array, Array, Array]) -> Array:
             matrix, error, observed = row
-            factor = _observed_factor(matrix, observed)
+            factor = jnp.linalg.cholesky(_observed_part(matrix, observed))
             whitened = solve_triangular(factor, error, lower=True)
             return -(observed * LOG_2PI + 2 * jnp.log(factor.diagonal()) + whitened**2).sum() / 2
 
         mean, matrix = self.predictor.joint(points)
         error = self.observed * (self.values - mean)
-        # One by one, since the derivative would run several batched solves at once (see `objective.after`).
+        # One by one, since JAX's derivative of a batch has solves too large for `gp.batched` to bound.
         density = jax.lax.map(log_density, (matrix, error, self.observed))
         return density, (error**2 / self.predictor.params["noise"]).sum(-1)
 

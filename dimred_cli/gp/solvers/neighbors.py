@@ -9,9 +9,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.sparse import csr_array
 
+from dimred_cli.gp import batched
 from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks, stack_chunks
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.local import LOCAL_ROWS, Local
@@ -33,9 +33,9 @@ def _set_covariance(kernel: Kernel, params: Params, points: Array, sets: Array) 
 
 def _innovation(matrix: Array, group: int) -> tuple[Array, Array]:
     """L, and U, the last ``group`` columns of L⁻ᵀ: Uᵀy is the group's prediction errors, whitened."""
-    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    factor = batched.cholesky(matrix)
     last = jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)[..., -group:]
-    return factor, solve_triangular(factor, last, lower=True, trans=1)
+    return factor, batched.solve_lower(factor, last, transposed=True)
 
 
 def _conditionals(matrix: Array, gram: Array, columns: int, group: int) -> tuple[Array, Array, Array]:
@@ -47,7 +47,7 @@ def _conditionals(matrix: Array, gram: Array, columns: int, group: int) -> tuple
     factor, u = _innovation(matrix, group)
     gram_u = gram @ u
     q = u.mT @ gram_u
-    w = cho_solve((factor, True), gram_u) - (u @ q + columns * u) / 2
+    w = batched.solve_factored(factor, gram_u) - (u @ q + columns * u) / 2
     terms = (
         columns * jnp.log(jnp.diagonal(u[:, -group:], axis1=1, axis2=2))
         - jnp.diagonal(q, axis1=1, axis2=2) / 2
