@@ -85,7 +85,7 @@ def covariance(kernel: Kernel, params: list[Params], first: Array, second: Array
     def evaluate(node: Kernel, remaining: Iterator[Params]) -> Array:
         if isinstance(node, Leaf):
             values = {name: jnp.asarray(value, first.dtype) for name, value in next(remaining).items()}
-            return node.type.formula(values, pairs)
+            return node.type.formula(values | node.constants, pairs)
         combine = operator.add if node.operator == "+" else operator.mul
         return reduce(combine, [evaluate(part, remaining) for part in node.parts])
 
@@ -149,7 +149,7 @@ def describe_kernel(kernel: Kernel, params: list[Params], factor: float) -> dict
     names = [leaf.name for leaf in kernel.leaves]
     entries: dict[str, Any] = {}
     for i, values in enumerate(rescale(kernel, params, factor)):
-        name = names[i]
+        name, values = names[i], values | kernel.leaves[i].constants
         if names.count(name) > 1:
             name += f"_{names[: i + 1].count(name)}"
         entries |= {f"{name}.{key}": np.squeeze(value).tolist() for key, value in values.items()}

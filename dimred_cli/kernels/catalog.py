@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from dimred_cli.kernels.matern import matern
+
 Values = dict[str, Any]  # one kernel's parameters, by name
 
 
@@ -25,11 +27,11 @@ class KernelType(NamedTuple):
     unit: Callable[[Values], Any] | None = None  # the distance over which it changes; None if it does not
     decays: bool = False  # to zero with distance, so that a row's neighbors tell what the other rows would
     is_linear: bool = False
+    constants: tuple[Parameter, ...] = ()  # plain numbers that the formula also reads, and no fit changes
 
 
 VARIANCE = Parameter("variance", is_amplitude=True)
 LENGTHSCALE = Parameter("lengthscale", per_dimension=True)
-ROOT3, ROOT5 = math.sqrt(3), math.sqrt(5)
 
 
 def _decaying(shape: Callable[[Values, Any], Any], *more: Parameter) -> KernelType:
@@ -39,9 +41,10 @@ def _decaying(shape: Callable[[Values, Any], Any], *more: Parameter) -> KernelTy
     return KernelType((VARIANCE, LENGTHSCALE, *more), formula, lambda p: p["lengthscale"], decays=True)
 
 
-def _radial(value: Callable[[Any, Any], Any], slope: Callable[[Any, Any], Any]) -> KernelType:
-    """A kernel of the distance r. Its ``slope`` in r² is given too, since √ has no derivative at 0."""
-    return _decaying(lambda p, pairs: pairs.radial(value, slope, p["lengthscale"]))
+def _matern(nu: float | None = None) -> KernelType:
+    """The Matérn kernel of this smoothness, or else of the one that the expression gives."""
+    kernel = _decaying(lambda p, pairs: pairs.radial(*matern(nu or p["nu"]), p["lengthscale"]))
+    return kernel if nu else kernel._replace(constants=(Parameter("nu", start=1.5),))
 
 
 def _periodic(p: Values, pairs: Any) -> Any:
@@ -65,16 +68,10 @@ def _mlp(p: Values, pairs: Any) -> Any:
 
 KERNELS = {
     "rbf": _decaying(lambda p, pairs: pairs.xp.exp(-pairs.squared(p["lengthscale"]) / 2)),
-    "matern32": _radial(
-        lambda r, xp: (1 + ROOT3 * r) * xp.exp(-ROOT3 * r), lambda r, xp: -1.5 * xp.exp(-ROOT3 * r)
-    ),
-    "matern52": _radial(
-        lambda r, xp: (1 + ROOT5 * r + 5 / 3 * r**2) * xp.exp(-ROOT5 * r),
-        lambda r, xp: -5 / 6 * (1 + ROOT5 * r) * xp.exp(-ROOT5 * r),
-    ),
-    "exponential": _radial(
-        lambda r, xp: xp.exp(-r), lambda r, xp: xp.where(r > 1e-14, -xp.exp(-r) / (2 * r), 0)
-    ),
+    "matern32": _matern(1.5),
+    "matern52": _matern(2.5),
+    "exponential": _matern(0.5),
+    "matern": _matern(),
     "periodic": KernelType(
         (VARIANCE, LENGTHSCALE, Parameter("period", per_dimension=True, start=4 * math.pi)),
         _periodic,

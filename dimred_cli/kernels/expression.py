@@ -26,6 +26,10 @@ class Leaf:
         return KERNELS[self.name]
 
     @property
+    def constants(self) -> dict[str, float]:
+        return {one.name: dict(self.starts).get(one.name, one.start) for one in self.type.constants}
+
+    @property
     def is_static(self) -> bool:
         """Whether it is the same wherever the points are."""
         return self.type.unit is None
@@ -102,7 +106,7 @@ def _parts(kernel: Kernel, operator: str) -> tuple[Kernel, ...]:
 def _leaf(name: str, keywords: list[ast.keyword]) -> Leaf:
     if name not in KERNELS:
         raise UsageError(f"unknown kernel {name!r}; {suggest(name, KERNELS)}")
-    known = [parameter.name for parameter in KERNELS[name].parameters]
+    known = [parameter.name for parameter in (*KERNELS[name].parameters, *KERNELS[name].constants)]
     starts: dict[str, float] = {}
     for keyword in keywords:
         key = f"{keyword.arg}s" if f"{keyword.arg}s" in known else str(keyword.arg)  # GPy has a few plurals

@@ -35,6 +35,7 @@ def _leaf(name, p, a, b, same):
         "exponential": lambda: np.exp(-r),
         "matern32": lambda: (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r),
         "matern52": lambda: (1 + 5**0.5 * r + 5 * r**2 / 3) * np.exp(-(5**0.5) * r),
+        "matern": lambda: shapes["matern32"](),  # its default smoothness
         "ratquad": lambda: (1 + r**2 / 2) ** -p["power"],
         "periodic": lambda: np.exp(-(angles() ** 2).sum(-1) / 2),
         "linear": lambda: a * p["variances"] @ b.T,

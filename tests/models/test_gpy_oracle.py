@@ -18,7 +18,7 @@ from dimred_cli.kernels.expression import parse_kernel
 
 ROWS, COLUMNS, DIMS, INDUCING = 30, 4, 2, 8
 SINGLE = [name for name in KERNELS if name not in ("bias", "white")]
-COMBINED = ["rbf*periodic+bias+white", "(matern32+linear)*mlp*exponential+ratquad*matern52"]
+COMBINED = ["rbf*periodic+bias+white", "(matern32+linear)*mlp*exponential+ratquad*matern52", "matern(nu=0.8)"]
 CASES = [("exact", kernel, True) for kernel in [*SINGLE, *COMBINED]]
 CASES += [("exact", "rbf*periodic+linear+mlp", False)]
 CASES += [("sparse", kernel, True) for kernel in ["mlp", *COMBINED]]

@@ -10,12 +10,29 @@ from dimred_cli.errors import DimredError
 from dimred_cli.gp.arrays import Params
 from dimred_cli.kernels.catalog import KERNELS
 from dimred_cli.kernels.expression import Combination, Kernel, Leaf, parse_kernel
+from dimred_cli.kernels.matern import matern
+
+
+class Matern(kern.src.stationary.Stationary):
+    """The Matérn kernel of a fixed smoothness ``nu``, which GPy has for three values only."""
+
+    def __init__(self, input_dim: int, nu: float, variance: Any, lengthscale: Any, ARD: bool) -> None:
+        super().__init__(input_dim, variance, lengthscale, ARD, None, "matern")
+        self.nu = nu
+
+    def K_of_r(self, r: np.ndarray) -> np.ndarray:
+        return self.variance.values * matern(self.nu).value(r, np)
+
+    def dK_dr(self, r: np.ndarray) -> np.ndarray:
+        return self.variance.values * 2 * r * matern(self.nu).slope(r + 1e-30, np)
+
 
 CLASSES = {
     "rbf": kern.RBF,
     "matern32": kern.Matern32,
     "matern52": kern.Matern52,
     "exponential": kern.Exponential,
+    "matern": Matern,
     "periodic": kern.StdPeriodic,
     "ratquad": kern.RatQuad,
     "linear": kern.Linear,
@@ -37,7 +54,7 @@ def kernel_to_gpy(kernel: Kernel, params: list[Params], dims: int) -> Any:
             values |= {"ARD1": ard["period"], "ARD2": ard["lengthscale"]}
         elif ard:
             values["ARD"] = any(ard.values())
-        return CLASSES[node.name](dims, **values)
+        return CLASSES[node.name](dims, **values, **node.constants)
 
     built = build(kernel, iter(params))
     # GPy's sparse models leave out an argument that its MLP kernel requires; a sum passes it on.
@@ -53,7 +70,8 @@ def kernel_from_gpy(kernel: Any, dims: int) -> Kernel:
             raise DimredError(f"GPy's {type(node).__name__} kernel has no equivalent here; these do: {known}")
         if not Leaf(NAMES[type(node)]).is_static and list(node.active_dims) != list(range(dims)):
             raise DimredError(f"the {node.name} kernel must act on all {dims} dimensions, in order")
-        return NAMES[type(node)]
+        name = NAMES[type(node)]
+        return str(Leaf(name, tuple((one.name, getattr(node, one.name)) for one in KERNELS[name].constants)))
 
     return parse_kernel(spell(kernel))
 
