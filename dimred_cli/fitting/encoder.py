@@ -1,78 +1,83 @@
-"""The fixed part of a back constraint: from a row's principal components to the features that its weights act on."""
+"""
+The fixed part of a back constraint: from a row's principal components to the features that its weights act on.
+
+Both kinds place a row at a weighted mean of the positions of some centers, plus a linear term. A map of clusters is
+mostly empty, and a plain regression onto it puts new rows in the gaps; a mean of near centers stays with the rows.
+"""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from dimred_cli.fitting.optimizers import Coordinates, maximize
+from dimred_cli.fitting.recipe import ENCODER_CENTERS
 from dimred_cli.gp.arrays import Params
-from dimred_cli.gp.latents import Encoded
-from dimred_cli.gp.nearest import squared_distances
+from dimred_cli.gp.latents import Encoded, softmax
+from dimred_cli.gp.nearest import Index, squared_distances
 
-CENTERS = 500
-HIDDEN = 64
-START_STEPS = 300
+WIDTH_ROWS = 1000
+
+
+def _width(components: np.ndarray, chosen: np.ndarray, blend: float, rng: np.random.Generator) -> float:
+    """The squared distance over which a center's weight falls by e, at which a typical row mixes ``blend`` centers."""
+    rows = rng.permutation(len(components))[:WIDTH_ROWS]
+    squared = squared_distances(components[rows], components[chosen])
+    squared[rows[:, None] == chosen] = np.inf if len(chosen) > 1 else 0  # a new row is no center
+    width = components.var(0).sum() + 1e-12
+    for step in 4 * 0.5 ** np.arange(10):  # bisection
+        mixed = np.median(1 / (softmax(-squared / width) ** 2).sum(1))
+        width *= np.exp(-step if mixed > blend else step)
+    return float(width)
 
 
 @dataclass(frozen=True)
 class Encoder:
     """
-    Features are a constant and the components; the kernel kind adds Gaussian bumps at ``centers``. They are then
-    whitened, so that each weight moves the map about as much as any other.
+    Features are a constant and the components; the kernel kind adds a Gaussian bump at each of the ``centers``. The
+    ``whitener`` mixes or scales them, so that each weight moves the map about as much as any other.
     """
 
     centers: np.ndarray
     width: float
     whitener: np.ndarray
+    normalized: bool = False  # whether a row's bumps sum to 1, as in all but the models of format 1
 
     @classmethod
-    def fit(cls, kind: str, components: np.ndarray, rng: np.random.Generator) -> Self:
-        centers = components[rng.permutation(len(components))[: CENTERS if kind == "kernel" else 0]]
-        if kind == "mlp":
-            gains = np.full(components.shape[1], 2 * components.var(0).sum() ** -0.5)
-            return cls(centers, 1.0, np.diag([1, *gains]))
-        # A bump reaches about a tenth of the rows.
-        width = max(np.quantile(squared_distances(centers, centers), 0.1), 1e-3 * components.var(0).sum())
-        raw = cls(centers, float(width), np.empty(0))._raw(components)
-        variances, axes = np.linalg.eigh(raw.T @ raw / len(raw))
-        return cls(centers, float(width), axes / np.sqrt(variances.clip(0) + 1e-5))
+    def fit(cls, kind: str, components: np.ndarray, blend: float, rng: np.random.Generator) -> Self:
+        chosen = rng.permutation(len(components))[:ENCODER_CENTERS]
+        width = _width(components, chosen, blend, rng)
+        centers = components[chosen]
+        linear = np.full(components.shape[1], (width / (components.var(0).sum() + 1e-12)) ** 0.5)
+        bumps = np.full(len(centers) if kind == "kernel" else 0, len(centers) ** 0.5)
+        return cls(centers, width, np.diag([1, *linear, *bumps]), normalized=True)
+
+    @property
+    def _has_bumps(self) -> bool:
+        return len(self.whitener) > 1 + self.centers.shape[1]
 
     def _raw(self, components: np.ndarray) -> np.ndarray:
-        squared = squared_distances(components, self.centers)
-        return np.hstack(
-            [np.ones_like(components[:, :1]), components / self.width**0.5, np.exp(-squared / self.width)]
-        )
+        columns = [np.ones_like(components[:, :1]), components / self.width**0.5]
+        if self._has_bumps:
+            logs = -squared_distances(components, self.centers) / self.width
+            columns.append(softmax(logs) if self.normalized else np.exp(logs))
+        return np.hstack(columns)
 
     def features(self, components: np.ndarray) -> np.ndarray:
         return self._raw(components) @ self.whitener
 
     def positions(self, components: np.ndarray, params: Params) -> np.ndarray:
         """The rows' positions. The whitener is folded into the weights, which are far narrower than the features."""
-        folded = {
-            name: self.whitener @ params[name] for name in ("weights", "hidden_weights") if name in params
-        }
+        first_layer = ("weights", "center_weights", "hidden_weights")
+        folded = {name: self.whitener @ params[name] for name in first_layer if name in params}
         return Encoded().positions(params | folded, self._raw(components)).mean
 
-
-def start_weights(kind: str, features: np.ndarray, start: np.ndarray, rng: np.random.Generator) -> Params:
-    """Weights under which the encoder gives ``start``, as nearly as it can."""
-    ridge = 1e-3 * len(features) * np.eye(features.shape[1])
-    weights = np.linalg.solve(features.T @ features + ridge, features.T @ start)
-    if kind == "kernel":
-        return {"weights": weights}
-
-    def fit(p: Params) -> tuple[float, Params]:
-        hidden = np.tanh(features @ p["hidden_weights"])
-        error = start - features @ p["weights"] - hidden @ p["output_weights"]
-        back = features.T @ (error @ p["output_weights"].T * (1 - hidden**2))
-        gradient = {"weights": features.T @ error, "hidden_weights": back, "output_weights": hidden.T @ error}
-        return -(error**2).sum() / 2, gradient
-
-    hidden = rng.standard_normal((features.shape[1], HIDDEN)) / 2
-    params = {
-        "weights": weights,
-        "hidden_weights": hidden,
-        "output_weights": np.zeros((HIDDEN, start.shape[1])),
-    }
-    return maximize(fit, Coordinates(params, lambda path: 1.0), "lbfgsb", START_STEPS).params
+    def start_weights(self, components: np.ndarray, start: np.ndarray) -> Params:
+        """Weights that put each center where ``start`` has its nearest row, with no linear term."""
+        gains, linear = self.whitener.diagonal()[:, None], np.zeros((1 + components.shape[1], start.shape[1]))
+        positions = start[Index(components).nearest(self.centers, 1)[:, 0]]
+        if self._has_bumps:
+            return {"weights": np.vstack([linear, positions]) / gains}
+        # Under a softmax, −|y − c|² is as good as 2y·c − |c|², which is linear in y.
+        scaled = self.centers / self.width**0.5
+        logits = np.vstack([-(scaled**2).sum(1), 2 * scaled.T])
+        return {"weights": linear, "center_weights": logits / gains, "center_positions": positions}

@@ -48,6 +48,7 @@ def _by_minibatch(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) ->
 
         batch = refine(subset(fit, rows), run, rng, stage)
         fit = replace(fit, params=_per_row(put, fit.params, batch.params))
+    run.ending = stage.ending  # that a batch converged says nothing of the whole
     return fit
 
 

@@ -14,6 +14,7 @@ from jax.scipy.linalg import solve_triangular
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from dimred_cli.fitting.preconditioner import coordinates_of
+from dimred_cli.fitting.recipe import Stage
 from dimred_cli.fitting.run import Run
 from dimred_cli.gp.arrays import Array, Params
 from dimred_cli.gp.covariance import covariance
@@ -21,7 +22,6 @@ from dimred_cli.gp.posterior import Fit
 from dimred_cli.gp.predictors import noisy_covariance
 from dimred_cli.kernels.expression import Kernel
 
-MOST_STEPS = 400
 MOST_DAMPING = 1e12
 WINDOW = 20
 
@@ -76,17 +76,23 @@ def _damped_step(
     return None
 
 
-def polish(fit: Fit, run: Run, rng: np.random.Generator, tolerance: float) -> Fit:
+def polish(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
+    """The fit after Newton steps, until the last few gained less than the tolerance or none climbs."""
     arrays = fit.structure.prepare(fit.params, fit.data, rng)
     (value, _), gradient = fit.structure.value_and_gradient(fit.params, arrays)
     damping = 1.0
     history: list[float] = []
-    while len(history) < MOST_STEPS and not run.stopped and run.step(float(value) / fit.cells):
+    run.ending = "converged"
+    while len(history) < stage.newton_steps and not run.stopped and run.step(float(value) / fit.cells):
         history.append(float(value))
-        if len(history) > WINDOW and history[-1] - history[-1 - WINDOW] < WINDOW * tolerance * fit.cells:
+        run.newton_steps += 1
+        if (
+            len(history) > WINDOW
+            and history[-1] - history[-1 - WINDOW] < WINDOW * stage.tolerance * fit.cells
+        ):
             return fit
         if (step := _damped_step(fit, arrays, value, gradient, damping)) is None:
             return fit
         fit, value, gradient, damping = step
-    run.reason = run.reason or "max-iters"
+    run.ending = stage.ending
     return fit

@@ -44,19 +44,21 @@ def coordinates_of(fit: Fit, held: Sequence[tuple] = (), least_noise: Sequence[f
     first = FIRST_MOVE * np.sqrt(fit.cells)
     views = zip(structure.views, params["views"], strict=True)
     by_view = [_information(solver, view, dims) for solver, view in views]
-    # Layers from the top down; each is informed by the one below it, the last by the views.
-    layers = params["latent"].get("layers", [])
-    widths = [part["mean"].shape[1] for part in (params["latent"], *layers) if "mean" in part]
-    hidden = enumerate(structure.latent.layers)
-    by_layer = [_information(solver, layers[i]["map"], widths[i]) for i, solver in hidden]
     latent_dims = dims if fit.data.side.inputs is None else dims - fit.data.side.inputs.shape[1]
-    by_layer.append(np.sum(by_view, 0)[:latent_dims])
+    # Layers from the top down. The views inform the last, and each passes that on to the one above.
+    layers = params["latent"].get("layers", [])
+    by_layer = [np.sum(by_view, 0)[:latent_dims]]
+    for solver, layer in zip(structure.latent.layers[::-1], layers[::-1], strict=True):
+        width = layer["map"]["inducing"].shape[1]
+        by_layer.insert(0, by_layer[0].sum() / solver.units(layer["map"], width) ** 2)
     from_above = [float(bool(structure.priors))] + [1 / layer["map"]["noise"] for layer in layers]
 
     def step_size(path: tuple) -> np.ndarray | float:
         name = path[-1]
         if any(path[: len(prefix)] == prefix for prefix in held):
             return 0.0
+        if path[-2:] == ("map", "noise") and "mean" in layers[path[2]]:
+            return 0.0  # free hidden means, as in format 1, would rather ignore the layer above
         if owner := _owner(fit, path):
             return owner[0].step_size(name, owner[1], rows, first)
         if path[0] == "priors":
@@ -64,8 +66,13 @@ def coordinates_of(fit: Fit, held: Sequence[tuple] = (), least_noise: Sequence[f
         if name == "mean":
             depth = path[2] + 1 if "layers" in path else 0
             return first / np.sqrt(by_layer[depth] + from_above[depth] + 1e-6)
+        if name == "outputs":
+            return first / np.sqrt(rows / len(layers[path[2]][name]) * by_layer[path[2] + 1] + 1)
         if name == "position_variance":
             return first * np.sqrt(2)
+        if name in ("center_positions", "center_weights"):  # each center is informed by the rows around it
+            information = by_layer[0] if name == "center_positions" else by_layer[0].mean()
+            return first / np.sqrt(rows / len(params["latent"]["center_positions"]) * (information + 1e-6))
         if name == "hidden_weights":
             return first / np.sqrt(rows * by_layer[0].mean())
         return first / np.sqrt(rows * (by_layer[0] + 1e-6))  # an encoder's other weights

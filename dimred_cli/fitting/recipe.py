@@ -11,6 +11,7 @@ from dimred_cli.fitting.starts.compute import Start
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.posterior import Fit
+from dimred_cli.gp.solvers.base import Block
 from dimred_cli.kernels.expression import parse_kernel
 from dimred_cli.options.settings import STARTS, Settings
 
@@ -29,28 +30,38 @@ MOST_TSNE_DIMS = 3  # with room for every direction, t-SNE gains nothing on PCA
 NOISE_SHARE = 0.7
 NARROW = 10  # columns to a dimension: with more, a position can absorb too little of a row's misfit to matter
 
+# An encoder shares a row among this many centers, in effect. Between two on either side of a tear, it lands on neither.
+ENCODER_CENTERS = 500
+SHARP_BLEND = 1.1  # where every training row is a center, so that nothing keeps the map from tearing
+TRAINED_BLEND = 2.0  # where most are not, and hold their centers together
+SURFACE_BLEND = 8.0  # a surface has no tears, and gains from interpolation
+
 # Budgets, in evaluations of the objective
 MOST_STEPS = 2500
 NOISY_STEPS = 300  # past this, free positions on noisy data gain likelihood by fitting the noise
 GPY_STEPS = 1000  # GPy's default
 KERNEL_STEPS = 40  # enough for a handful of parameters
-LAYER_STEPS = 500  # hidden layers take that long to form
+EARLY_SHARE = 0.6  # the most of --max-iters that a sample may take, so that the other rows get some
 RELAXING_STEPS = 72  # for rows to close up around some that were taken out
 
 # Convergence, in nats per cell and step
 TOLERANCE = 5e-5  # for free positions, which would go on to fit the noise
 CLOSE_TOLERANCE = 5e-6  # for models that cannot
+WINDOW = 3  # rounds over which the gain is read, where each draws its own sets or samples
+FINISH_WINDOW = 12  # steps that were asked for are not given up on one unlucky draw
 CHEAP_EXPONENTIALS, CHEAP_PRODUCTS = 1e6, 2e7  # a step on inducing points that takes more must gain more
 
 # Rounds, between which gaps are refilled, neighbors redrawn and rows relocated
 SHORT_ROUND = 12  # in longer ones, positions learn to exploit fixed neighbors
 LONG_ROUND = 200  # where nothing goes stale; each new round only updates the step sizes
 RELOCATIONS = 14  # each less bold than the last
+STRAY = 3.0  # deviations of its position, past which a deep model's row is moved to where `embed` puts it
 SETTLED = 0.01  # the share of rows moving at which relocation ends
 
 # Newton steps, for likelihoods so ill-conditioned that L-BFGS would take tens of thousands
 NEWTON_NOISE = 1e-3  # of the variance: above it, L-BFGS does well enough
 NEWTON_AFTER = 100  # steps, in which L-BFGS gets near enough
+NEWTON_STEPS = 400  # unless --max-iters says otherwise
 NEWTON_WORK = 1e10  # multiplications in a step: about a second
 
 # Large tables are fitted on a sample first
@@ -58,6 +69,7 @@ LARGE = 15_000  # rows, from which that saves time
 SAMPLE = 10_000  # rows: enough to settle the kernel and the map's shape
 DEEP_SAMPLE = 2000  # smaller, since layers take a thousand dear steps
 SAMPLE_STEPS, INDUCING_SAMPLE_STEPS = 72, 300  # the map need only take shape
+DEEP_SAMPLE_STEPS = 800  # hidden layers take that long to form
 GROWTH_STEPS = 48  # new rows start beside their likes, so they settle quickly
 MINIBATCH_STEPS = 15
 
@@ -72,10 +84,14 @@ class Stage:
     tolerance: float
     round_steps: int
     held: tuple[tuple, ...] = ()  # the paths of the parameters that stay as they are
-    is_planned_length: bool = True  # false where running out of steps leaves the fit unfinished
+    ending: str = "completed"  # on running out of steps: "max-iters" where that leaves the fit unfinished
     least_noise: tuple[float, ...] = ()  # for each view, as a share of its variance
+    window: int = WINDOW
     relocations: int = 0
-    newton: bool = False
+    reseats: bool = (
+        False  # whether Gaussian positions jump, between all rounds, to where they are reconstructed best
+    )
+    newton_steps: float = 0
     by_minibatch: bool = False  # `rows` at a time, in one pass over the table
 
 
@@ -86,9 +102,9 @@ class Recipe:
     starts: tuple[Start, ...]
     stretch: tuple[float, float] | None  # the least and most first lengthscales across the start's deviation
     kernel: Stage | None
-    layers: Stage | None
     main: tuple[Stage, ...]  # one for each start
     growth: Stage | None  # brings in the rows outside the sample
+    finish: Stage | None  # then spends the rest of --max-iters on every row
     indexed: bool  # whether new rows will start from an index of reconstructions
 
     @property
@@ -98,12 +114,15 @@ class Recipe:
     def describe(self, chosen: int) -> dict[str, Any]:
         """The starts and stages in words, as they ran from the ``chosen`` start."""
         stages = {}
-        for stage in filter(None, (self.kernel, self.layers, self.main[chosen], self.growth)):
+        for stage in filter(None, (self.kernel, self.main[chosen], self.growth, self.finish)):
             words = [
                 f"{stage.rows:,} rows",
                 f"up to {stage.steps:,} steps" if stage.steps < math.inf else "no limit",
             ]
-            extras = {"relocating rows": stage.relocations, "Newton steps if the noise is low": stage.newton}
+            extras = {
+                "relocating rows": stage.relocations or stage.reseats,
+                "Newton steps if the noise is low": stage.newton_steps,
+            }
             stages[stage.name] = ", ".join(words + [word for word, used in extras.items() if used])
         return {"starts": [str(start) for start in self.starts if start.name], **stages}
 
@@ -118,7 +137,7 @@ def choose_recipe(
         for block in data.blocks
     ]
     low_noise = dims > 0 and all(_is_surface(view) and view.nearest_variance <= LOW_NOISE for view in views)
-    free = dims > 0 and not sparse and not settings.back_constraint
+    free = dims > 0 and not sparse
     floored = free and structure.fills_gaps and settings.engine == "jax"
     least_noise = (
         tuple(
@@ -129,37 +148,63 @@ def choose_recipe(
     )
     sample = rows if resuming else _sample_rows(settings, rows)
     starts = (Start(""),) if resuming or not dims else _starts(settings, rows, low_noise)
-    stage = partial(_stage, settings, structure, data, held=held, least_noise=least_noise)
+    # Layers fold the map over, which leaves rows on the wrong fold. Classes may hold a row there on purpose.
+    reseats = bool(structure.latent.layers) and not settings.discriminative
+    stage = partial(_stage, settings, structure, data, held=held, least_noise=least_noise, reseats=reseats)
 
-    steps: float = NOISY_STEPS if free and not low_noise else MOST_STEPS
-    if settings.engine == "gpy":
-        steps = math.inf if settings.time_limit else GPY_STEPS
-    main = stage("main", sample, steps if settings.max_iters is None else settings.max_iters)
-    main = replace(main, is_planned_length=False, newton=_suits_newton(settings, structure, data))
-    on_sample = replace(main, steps=INDUCING_SAMPLE_STEPS if sparse else SAMPLE_STEPS, is_planned_length=True)
+    budget = math.inf if settings.max_iters is None else settings.max_iters
+    planned = free and not low_noise and settings.engine == "jax"
+    main = stage("main", sample, NOISY_STEPS if planned else _most_steps(settings))
+    if not planned:
+        main = replace(main, ending="max-iters")
+    if _suits_newton(settings, structure, data):
+        main = replace(main, newton_steps=NEWTON_STEPS if budget == math.inf else budget)
+    to_the_limit = replace(main, rows=rows, steps=budget, ending="max-iters") if budget < math.inf else None
 
     def main_stage(start: Start) -> Stage:
         # t-SNE has already put each row beside its neighbors, and relocation then only blurs the map.
         untangles = start.name not in ("tsne", "")
-        chosen = on_sample if sample < rows and (sparse or not untangles) else main
+        chosen = to_the_limit or main
+        if sample < rows:
+            steps = INDUCING_SAMPLE_STEPS if sparse else SAMPLE_STEPS if untangles else main.steps
+            steps = DEEP_SAMPLE_STEPS if structure.latent.layers else steps
+            chosen = replace(main, steps=_early(steps, budget))
         relocates = untangles and settings.engine == "jax" and can_relocate(structure, data)
         return replace(chosen, relocations=RELOCATIONS if relocates else 0)
 
-    growth = None
+    growth = finish = None
     if sample < rows:
         minibatches = replace(stage("minibatches", min(SAMPLE, rows), MINIBATCH_STEPS), by_minibatch=True)
         growth = minibatches if sparse else stage("growth", rows, GROWTH_STEPS)
+        finish = to_the_limit and replace(to_the_limit, name="finish", window=FINISH_WINDOW)
     stretch = None if resuming else _stretch(settings, data, sample)
-    fits_kernel = stretch and low_noise and settings.engine == "jax"
+    fits_kernel = stretch and low_noise
     return Recipe(
         starts=starts,
         stretch=stretch,
         kernel=stage("kernel", sample, KERNEL_STEPS, held=(*held, ("latent",))) if fits_kernel else None,
-        layers=stage("layers", sample, LAYER_STEPS) if structure.latent.layers and not resuming else None,
         main=tuple(map(main_stage, starts)),
         growth=growth,
+        finish=finish,
         indexed=rows > LARGE and len(data.blocks) == 1 and not (settings.inputs or settings.back_constraint),
     )
+
+
+def encoder_blend(blocks: tuple[Block, ...], dims: int) -> float:
+    if all(_is_surface(roughness(block, dims)) for block in blocks):
+        return SURFACE_BLEND
+    return TRAINED_BLEND + (SHARP_BLEND - TRAINED_BLEND) * min(1, ENCODER_CENTERS / blocks[0].shape[0])
+
+
+def _most_steps(settings: Settings) -> float:
+    if settings.engine == "gpy":
+        return math.inf if settings.time_limit else GPY_STEPS
+    return MOST_STEPS
+
+
+def _early(steps: float, budget: float) -> float:
+    """The steps of a stage that must leave some of the ``budget`` to those after it."""
+    return steps if budget == math.inf else min(steps, int(EARLY_SHARE * budget))
 
 
 def relaxing_stage(settings: Settings, fit: Fit) -> Stage:
@@ -198,7 +243,7 @@ def _starts(settings: Settings, rows: int, low_noise: bool) -> tuple[Start, ...]
         )
         suits_tsne = curved and rows >= LEAST_TSNE_ROWS and int(settings.dims or 0) <= MOST_TSNE_DIMS
         first = Start("tsne" if suits_tsne and not settings.dynamics else "pca")  # it cuts a time series up
-    if settings.engine == "gpy" or not low_noise:
+    if not low_noise:
         return (first,)
     sheets = (Start("isomap"), Start("isomap", cuts_loops=True))
     if automatic and settings.dynamics:
@@ -245,6 +290,7 @@ def _suits_newton(settings: Settings, structure: Structure, data: Data) -> bool:
         and complete
         and settings.solver_entry.is_cubic
         and settings.engine == "jax"
+        and settings.optimizer == "lbfgsb"  # any other was asked for by name
         and work <= NEWTON_WORK
     )
 
@@ -258,6 +304,7 @@ def _stage(
     steps: float,
     held: tuple[tuple, ...],
     least_noise: tuple[float, ...] = (),
+    reseats: bool = False,
 ) -> Stage:
     tolerance = TOLERANCE if settings.dims else CLOSE_TOLERANCE
     if settings.inducing:
@@ -269,4 +316,4 @@ def _stage(
         round_steps = SHORT_ROUND * (3 if structure.is_variational else 1)
     elif structure.fills_gaps and any(block.gaps is not None for block in data.blocks):
         round_steps = 2 * SHORT_ROUND
-    return Stage(name, rows, steps, tolerance, round_steps, held, least_noise=least_noise)
+    return Stage(name, rows, steps, tolerance, round_steps, held, least_noise=least_noise, reseats=reseats)

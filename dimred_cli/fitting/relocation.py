@@ -12,13 +12,16 @@ import numpy as np
 from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.local import LOCAL_ROWS, Local
+from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import Data, Structure
+from dimred_cli.gp.posterior import Fit, Posterior
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.kernels.expression import is_local
 
 CHUNK = 1000
 MOST_CANDIDATES = 5000
 LEAST_GAIN = 1.0  # nats
+LEAST_SEAT_GAIN = 0.3  # nats: less may come of the prior's pull alone
 ALLOWANCE = 0.1  # nats per column
 
 
@@ -135,3 +138,22 @@ def relocate(
     landing = candidates[choice] + 0.3 * np.median(spacing, 0) * rng.standard_normal(positions.shape)
     moved = np.where(moving[:, None], landing, positions)
     return params | {"latent": params["latent"] | {"mean": moved}}, int(moving.sum())
+
+
+def reseat(fit: Fit, rng: np.random.Generator) -> Fit:
+    """
+    The fit with each row's Gaussian replaced by that of another row, where the map reconstructs it better there, as
+    it would a new row. A few inducing points hardly depend on any one row, so none has to be left out.
+    """
+    posterior = Posterior(fit)
+    mean, variance = posterior.positions
+    gains = [float(view["noise"]) ** -0.5 for view in fit.params["views"]]
+    views = list(zip(gains, posterior.predictors, fit.data.blocks, strict=True))
+    shown = np.hstack([gain * predictor.predict(mean)[0] for gain, predictor, _ in views])
+    cells = np.hstack([gain * block.values for gain, _, block in views])
+    seen = np.hstack([np.ones(b.shape, bool) if b.gaps is None else ~b.gaps for b in fit.data.blocks])
+    candidates = rng.permutation(len(mean))[:MOST_CANDIDATES]
+    best = candidates[Index(shown[candidates]).nearest(cells, 1, seen)[:, 0]]
+    gain = (seen * ((cells - shown) ** 2 - (cells - shown[best]) ** 2)).sum(1) / 2
+    seats = np.where(gain > LEAST_SEAT_GAIN, best, np.arange(len(mean)))
+    return fit.with_latent(mean=mean[seats], position_variance=variance[seats])

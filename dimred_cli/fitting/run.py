@@ -17,7 +17,9 @@ class Run:
     started: float = field(default_factory=time.time)
     time_limit: float = math.inf
     trace: list[tuple[float, float]] = field(default_factory=list)  # seconds, objective per cell
-    reason: str | None = None
+    reason: str | None = None  # why no stage may go on
+    ending: str = "converged"  # how the latest stage ended by itself
+    newton_steps: int = 0
 
     @property
     def stopped(self) -> str | None:

@@ -12,15 +12,13 @@ from dimred_cli.fitting.gaps import refill
 from dimred_cli.fitting.optimizers import Optimum, maximize
 from dimred_cli.fitting.preconditioner import coordinates_of
 from dimred_cli.fitting.recipe import NEWTON_AFTER, NEWTON_NOISE, RELOCATIONS, SETTLED, SHORT_ROUND, Stage
-from dimred_cli.fitting.relocation import relocate
+from dimred_cli.fitting.relocation import relocate, reseat
 from dimred_cli.fitting.run import Run
 from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.posterior import Fit, Posterior
 from dimred_cli.gp.solvers.exact import Exact
-
-LOOSE_NOISE, TIGHT_NOISE = 1e-2, 3e-4  # of a hidden layer, whose variance is 1
 
 
 def evaluate(fit: Fit, rng: np.random.Generator) -> tuple[float, float]:
@@ -89,30 +87,15 @@ def settle_kernels(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -
     return settled if _noise(settled) < _noise(fit) else fit
 
 
-def _with_hidden_noise(fit: Fit, noise: float) -> Fit:
-    layers = fit.params["latent"]["layers"]
-    return fit.with_latent(
-        layers=[layer | {"map": layer["map"] | {"noise": np.array(noise)}} for layer in layers]
-    )
-
-
 def _recover(fit: Fit) -> Fit:
     """The fit with ten times the noise, the one change that always makes a covariance factor."""
     views = [view | {"noise": 10 * view["noise"]} for view in fit.params["views"]]
     if np.max(views[0]["noise"]) > 1e6:
         raise DimredError("the likelihood is not finite at these kernel parameters; try other start values")
     if layers := fit.params["latent"].get("layers"):
-        fit = _with_hidden_noise(fit, min(10 * float(layers[0]["map"]["noise"]), 1.0))
+        noisier = [layer["map"] | {"noise": np.minimum(10 * layer["map"]["noise"], 1.0)} for layer in layers]
+        fit = fit.with_latent(layers=[old | {"map": new} for old, new in zip(layers, noisier, strict=True)])
     return replace(fit, params=fit.params | {"views": views})
-
-
-def form_layers(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
-    """
-    A deep fit after its layers have taken shape under a high hidden noise, which is then set low, so that the top
-    layer alone describes a row. That noise is held, since the bound prefers a layer that ignores the one above.
-    """
-    fit = refine(_with_hidden_noise(fit, LOOSE_NOISE), run, rng, stage)
-    return fit if run.stopped else _with_hidden_noise(fit, TIGHT_NOISE)
 
 
 def refine(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
@@ -121,7 +104,7 @@ def refine(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
     of each round, on freshly drawn sets, since within a round the positions also learn to exploit the old ones.
     """
     first, relocations = len(run.trace), stage.relocations
-    window = 3 if any(view.is_random for view in fit.structure.views) else 1
+    window = stage.window if any(view.is_random for view in fit.structure.views) else 1
     history: list[tuple[int, float]] = []
     while not run.stopped and (used := len(run.trace) - first) < stage.steps:
         if relocations and history:
@@ -131,6 +114,8 @@ def refine(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
             )
             fit = replace(fit, params=params)
             relocations = relocations - 1 if moved > SETTLED * len(fit.data) else 0
+        if stage.reseats and history:
+            fit = reseat(fit, rng)
         steps = min(
             stage.round_steps, 2 * SHORT_ROUND if relocations else max(30, used // 2), stage.steps - used
         )
@@ -145,14 +130,12 @@ def refine(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
         )
         if relocations:
             continue
-        if stage.newton and (slow or used >= NEWTON_AFTER) and _noise(fit) < NEWTON_NOISE:
-            return newton.polish(fit, run, rng, stage.tolerance)
+        if stage.newton_steps and (slow or used >= NEWTON_AFTER) and _noise(fit) < NEWTON_NOISE:
+            return newton.polish(fit, run, rng, stage)
         if slow:
-            if optimum.failures > steps // 4:  # it is rounding that ended the climb, not the top
-                run.reason = "max-iters"
+            run.ending = "stalled" if optimum.failures > steps // 4 else "converged"
             return fit
-    if not stage.is_planned_length:
-        run.reason = run.reason or "max-iters"
+    run.ending = stage.ending
     return fit
 
 

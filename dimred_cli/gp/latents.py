@@ -1,13 +1,14 @@
 """What stands for the rows' positions: free points, Gaussians, an encoder's output, or layers of Gaussians."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.gp.arrays import Array, Params
 from dimred_cli.gp.gaussian import LOG_2PI
-from dimred_cli.gp.solvers.base import Inputs
+from dimred_cli.gp.predictors import Basis
+from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.inducing import Inducing
 
 
@@ -17,9 +18,9 @@ class Points:
 
     layers: tuple[Inducing, ...] = ()  # only Gaussians have any
 
-    def stack(self, params: Params) -> list[Inputs]:
-        """Every layer's positions, from the top down."""
-        return [self.positions(params, None)]
+    def predictors(self, params: Params) -> list[Basis]:
+        """For each hidden layer, from the top down, its prediction from the layer above."""
+        return []
 
     def positions(self, params: Params, features: Array | None) -> Inputs:
         """The map, on which the priors act."""
@@ -37,13 +38,21 @@ class Points:
         return 0.0
 
 
+def softmax(logits: Array) -> Array:
+    xp = np if isinstance(logits, np.ndarray) else jnp
+    weights = xp.exp(logits - logits.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
 @dataclass(frozen=True)
 class Encoded(Points):
-    """A back constraint: ``features @ weights``, plus one hidden layer where there are ``hidden_weights``."""
+    """A back constraint: ``features @ weights``, plus one hidden layer where there are weights for it."""
 
     def positions(self, params: Params, features: Array | None) -> Inputs:
         mean = features @ params["weights"]
-        if "hidden_weights" in params:
+        if "center_weights" in params:
+            mean = mean + softmax(features @ params["center_weights"]) @ params["center_positions"]
+        if "hidden_weights" in params:  # in models of format 1
             tanh = np.tanh if isinstance(mean, np.ndarray) else jnp.tanh
             mean = mean + tanh(features @ params["hidden_weights"]) @ params["output_weights"]
         return Inputs(mean)
@@ -54,20 +63,35 @@ class Gaussians(Points):
     """
     q(X), with parameters ``mean`` and ``position_variance``, both (rows, dims).
 
-    A deep model has ``layers`` below it, from the top down. Each is a q(H) of its own that a sparse GP of the
-    layer above explains (Damianou and Lawrence 2013): its parameters are q(H)'s and, under ``map``, that GP's.
+    A deep model has ``layers`` below it, from the top down. Each is a q(H) that a sparse GP of the layer above
+    explains (Damianou and Lawrence 2013), whose parameters are under ``map``. The means of q(H) interpolate the
+    layer's ``outputs`` at that GP's inducing points. Were they free, as ``mean`` is in models of format 1, they
+    would carry to the data what the map does not show.
     """
 
     def stack(self, params: Params) -> list[Inputs]:
         """Every layer's positions. Hidden ones are standardized, or they could shrink into their noise."""
-        hidden = [
-            (layer["mean"] - layer["mean"].mean(0), layer["position_variance"]) for layer in params["layers"]
-        ]
-        scaled = [Inputs(mean / (mean.var(0) + 1e-12) ** 0.5, variance) for mean, variance in hidden]
-        return [Inputs(params["mean"], params["position_variance"]), *scaled]
+        stack = [self.positions(params, None)]
+        for solver, layer in zip(self.layers, params["layers"], strict=True):
+            if "outputs" in layer:
+                mean = solver.interpolant(layer["map"], layer["outputs"], stack[-1].mean)[0]
+                mean = np.asarray(mean) if isinstance(params["mean"], np.ndarray) else mean
+            else:
+                mean = (layer["mean"] - layer["mean"].mean(0)) / (layer["mean"].var(0) + 1e-12) ** 0.5
+            stack.append(Inputs(mean, layer["position_variance"]))
+        return stack
+
+    def predictors(self, params: Params) -> list[Basis]:
+        found, stack = [], self.stack(params)
+        for solver, layer, above, below in zip(self.layers, params["layers"], stack, stack[1:], strict=False):
+            found.append(solver.predictor(layer["map"], above, Block(below.mean)))
+            if "outputs" in layer:  # the very function that the layers below were fitted to
+                weights = solver.interpolant(layer["map"], layer["outputs"], above.mean)[1]
+                found[-1] = replace(found[-1], weights=weights)
+        return found
 
     def positions(self, params: Params, features: Array | None) -> Inputs:
-        return self.stack(params)[0]
+        return Inputs(params["mean"], params["position_variance"])
 
     def inputs(self, params: Params, features: Array | None) -> Inputs:
         return self.stack(params)[-1]

@@ -76,15 +76,11 @@ class Posterior:
     @cached_property
     def _maps(self) -> list[Any]:
         """A predictor for each hidden layer, from the top down, and then for each view."""
-        maps: list[tuple] = []  # each one's solver, parameters, inputs and outputs
-        for depth, (solver, params) in enumerate(self.layers):
-            above, below = self.fit.structure.latent.stack(self.fit.params["latent"])[depth : depth + 2]
-            maps.append((solver, params, above, Block(below.mean)))
-        maps += [(solver, params, self.inputs, block) for solver, params, block in self.views]
         if self.saved:
-            pairs = zip(maps, self.saved, strict=True)
-            return [solver.restored_predictor(params, state) for (solver, params, *_), state in pairs]
-        return [solver.predictor(*arguments) for solver, *arguments in maps]
+            parts = zip([*self.layers, *(view[:2] for view in self.views)], self.saved, strict=True)
+            return [solver.restored_predictor(params, state) for (solver, params), state in parts]
+        views = [solver.predictor(params, self.inputs, block) for solver, params, block in self.views]
+        return [*self.fit.structure.latent.predictors(self.fit.params["latent"]), *views]
 
     @cached_property
     def predictors(self) -> list[Predictor]:

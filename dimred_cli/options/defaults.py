@@ -55,7 +55,7 @@ def resolve(settings: Settings, rows: int, columns: int) -> Settings:
     settings = replace(
         settings, kernel=str(parse_kernel(str(settings.kernel))), solver=choose_solver(settings, rows)
     )
-    if settings.init in GRAPH_STARTS:
+    if settings.init in GRAPH_STARTS and not settings.radius:
         settings = replace(settings, neighbors=settings.neighbors or min(GRAPH_NEIGHBORS, rows - 1))
     if settings.solver_entry.has_inducing_points:
         settings = replace(settings, inducing=settings.inducing or min(INDUCING, max(10, rows // 4), rows))

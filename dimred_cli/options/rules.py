@@ -44,6 +44,7 @@ CLASHES: dict[frozenset[str], str] = {
         ("--outputs", _solvers_without("correlated_source"), "correlated outputs need --solver exact"),
         ("--method bgplvm", _solvers_without("has_inducing_points"), "its bound needs --solver inducing"),
         ("--method deep", _solvers_without("has_inducing_points"), "its bound needs --solver inducing"),
+        ("--radius", ["--neighbors"], "the graph is built by one or the other"),
         ("--prior none", ["--method bgplvm", "--method deep"], "its bound needs a prior; leave --prior out"),
         ("--prior normal", ["--dynamics"], "the dynamics are the prior; leave --prior out"),
         ("--engine gpy", _solvers_without("in_gpy"), "GPy has the exact and inducing solvers"),

@@ -65,7 +65,7 @@ _count = partial(_axis, least=1)
 _preparation = partial(option, DATA, None, negatable=True, methods=METHODS, shapes_start=True)
 _KERNEL_HELP = (
     f"{', '.join(KERNELS)} (default matern52), with +, *, brackets and start values: "
-    "'rbf(lengthscale=2)*periodic+bias'."
+    "'rbf(lengthscale=2)*periodic+bias'. matern(nu=N) has the fixed smoothness N."
 )
 
 
@@ -105,6 +105,14 @@ class Settings:
     )
     neighbors: int | None = _count(
         START, "K", "Neighbors in the start's graph.", needs=("init", GRAPH_STARTS), shapes_start=True
+    )
+    radius: float | None = _axis(
+        START,
+        "EPS",
+        "Link the start's graph by distance instead, in the data's units after any scaling.",
+        positive=True,
+        needs=("init", GRAPH_STARTS),
+        shapes_start=True,
     )
     restarts: int | None = _count(START, "N", "Fit from N starts and keep the best.", on_resume="forgotten")
     seed: int = SEED

@@ -1,19 +1,26 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 from sklearn.manifold import Isomap, trustworthiness
 
+from dimred_cli.errors import DimredError
+from dimred_cli.fitting.starts import graphs
 from dimred_cli.fitting.starts.compute import Start, compute_start, jittered
+from dimred_cli.fitting.starts.graphs import links_within, nearest_links
 from dimred_cli.gp.device import scope
 from dimred_cli.pca.projection import Projection
 
 
-def start(name, points, dims=2, neighbors=8, cuts_loops=False):
+def placed(name, points, links, dims=2, cuts_loops=False):
     with scope("cpu"):
-        return compute_start(Start(name, cuts_loops), points, dims, neighbors, np.random.default_rng(0))
+        return compute_start(Start(name, cuts_loops), points, dims, lambda: links, np.random.default_rng(0))
+
+
+def start(name, points, dims=2, neighbors=8, cuts_loops=False):
+    return placed(name, points, nearest_links(points, neighbors), dims, cuts_loops).positions
 
 
 def roll(count):
@@ -25,6 +32,27 @@ def test_isomap_equals_that_of_scikit_learn():
     points = roll(200)[0]
     expected = Isomap(n_neighbors=8, eigen_solver="dense").fit_transform(points)
     assert_allclose(np.abs(start("isomap", points)), np.abs(expected), atol=1e-6)
+
+
+def test_isomap_by_radius_and_its_residual_variance_follow_scikit_learn(monkeypatch):
+    monkeypatch.setattr(graphs, "BLOCK_CELLS", 7000)
+    points = roll(200)[0]
+    peer = Isomap(n_neighbors=None, radius=3.0, n_components=4, eigen_solver="dense").fit(points)
+    found = placed("isomap", points, links_within(points, 3.0))
+    assert_allclose(np.abs(found.positions), np.abs(peer.embedding_[:, :2]), atol=1e-6)
+    paths = squareform(peer.dist_matrix_, checks=False)
+    expected = [1 - np.corrcoef(paths, pdist(peer.embedding_[:, :dims]))[0, 1] ** 2 for dims in (1, 2, 3, 4)]
+    assert_allclose(found.residual_variance[:4], expected, atol=1e-8)
+
+
+def test_a_radius_that_links_too_few_or_too_many_is_refused(monkeypatch):
+    points = 0.1 * np.arange(30.0)[:, None]
+    assert len(links_within(points, 0.1)[0]) == 2 * 29
+    with pytest.raises(DimredError, match=r"typically 0\.1 away"):
+        links_within(points, 0.09)
+    monkeypatch.setattr(graphs, "MOST_LINKS", 500)
+    with pytest.raises(DimredError, match="lower it"):
+        links_within(points, 5.0)
 
 
 @pytest.mark.parametrize("name", ["isomap", "spectral"])

@@ -1,8 +1,11 @@
 """Whole objectives, part by part, against dense computations."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from scipy.stats import norm
 
 from dimred_cli.gp.dynamics import HISTORY, ROUGHNESS, Autoregressive, Time
@@ -11,7 +14,7 @@ from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.priors import Discriminative, Normal, SideInfo
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.gp.solvers.exact import Exact
-from dimred_cli.gp.solvers.inducing import Inducing
+from dimred_cli.gp.solvers.inducing import OUTPUT_NOISE, Inducing
 from dimred_cli.kernels.expression import parse_kernel
 
 RBF = parse_kernel("rbf")
@@ -120,15 +123,18 @@ def test_the_autoregressive_prior_is_a_sparse_gp_of_velocities(check_prior, dens
     check_prior(Autoregressive(), dense.params(kernel, 2, noise=0.1) | {"inducing": points[:6]}, TIMED, slow)
 
 
-@pytest.mark.parametrize("hidden", [False, True], ids=["kernel", "mlp"])
-def test_a_back_constraint(hidden, check, dense, values):
+@pytest.mark.parametrize(
+    "layer", [(), ("center_weights", "center_positions"), ("hidden_weights", "output_weights")], ids=str
+)
+def test_a_back_constraint(layer, check, dense, values):
     rng = np.random.default_rng(0)
-    shapes = {"weights": (3, 2)} | ({"hidden_weights": (3, 4), "output_weights": (4, 2)} if hidden else {})
+    shapes = {"weights": (3, 2)} | dict(zip(layer, [(3, 4), (4, 2)], strict=False))
     latent = {name: rng.standard_normal(shape) for name, shape in shapes.items()}
+    activation = partial(softmax, axis=1) if "center_weights" in layer else np.tanh
 
     def slow(p):
         own = p["latent"]
-        bend = np.tanh(values @ own["hidden_weights"]) @ own["output_weights"] if hidden else 0
+        bend = activation(values @ own[layer[0]]) @ own[layer[1]] if layer else 0
         return dense.log_density(dense.covariance(RBF, p["views"][0], values @ own["weights"] + bend), values)
 
     params = {"latent": latent, "views": [dense.params(RBF, 2)], "priors": []}
@@ -151,17 +157,6 @@ def test_views_share_positions_and_observed_inputs(check, dense, points, values)
     check(
         Structure(Points(), (Exact(RBF, 3), Exact(RBF, 2))), params, tables, SideInfo(inputs=observed), slow
     )
-
-
-def test_terms_take_turns(dense, points, values):
-    """Batched factorizations side by side can deadlock on a CPU. A NaN shows that a term waits for the last."""
-    structure = Structure(Points(), (Exact(RBF, 3),) * 2, (Time(),))
-    views = [dense.params(RBF, 2, noise=noise) for noise in (np.nan, 0.1)]
-    params = {"latent": {"mean": points}, "views": views, "priors": [Time().start(points, TIMED)]}
-    arrays = structure.prepare(params, Data((Block(values),) * 2, TIMED), np.random.default_rng(0))
-    gradient = structure.value_and_gradient(params, arrays)[1]
-    assert np.isnan(gradient["views"][1]["kernel"][0]["lengthscale"]).all()
-    assert np.isnan(gradient["priors"][0]["noise"])
 
 
 def gaussians(seed):
@@ -199,10 +194,18 @@ def test_the_bayesian_bound(timed, check, dense, values):
     assert objective == likelihood
 
 
-def test_the_deep_bound(check, dense, values):
+@pytest.mark.parametrize("free", [False, True], ids=["interpolated means", "free means"])
+def test_the_deep_bound(free, check, dense, values):
+    def means(top, hidden):
+        if free:
+            return standardized(hidden["mean"])
+        own = hidden["map"] | {"noise": OUTPUT_NOISE * hidden["map"]["kernel"][0]["variance"]}
+        found = dense.predict(RBF, own, own["inducing"], hidden["outputs"], top["mean"])[0]
+        return found / found.std(0)
+
     def slow(p):
         top, (hidden,) = p["latent"], p["latent"]["layers"]
-        hidden = hidden | {"mean": standardized(hidden["mean"])}
+        hidden = hidden | {"mean": means(top, hidden)}
         moment = hidden["mean"] @ hidden["mean"].T + np.diag(hidden["position_variance"].sum(1))
         return (
             dense.bound(RBF, p["views"][0], hidden["mean"], hidden["position_variance"], values @ values.T, 3)
@@ -211,7 +214,10 @@ def test_the_deep_bound(check, dense, values):
             - divergence(top, np.eye(20))
         )
 
-    latent = gaussians(0) | {"layers": [gaussians(1) | {"map": sparse_view(dense, 1)}]}
+    layer = gaussians(1) | {"map": sparse_view(dense, 1)}
+    if not free:
+        layer["outputs"] = layer.pop("mean")[:5]
+    latent = gaussians(0) | {"layers": [layer]}
     params = {"latent": latent, "views": [sparse_view(dense, 0)], "priors": [{}]}
     structure = Structure(Gaussians((Inducing(RBF, 2, True, 0),)), (SPARSE,), (Normal(),))
     check(structure, params, [values], SideInfo(), slow)

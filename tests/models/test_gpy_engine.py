@@ -118,6 +118,13 @@ def test_a_linear_kernel_reaches_dual_ppca(engine):
     assert record.log_likelihood == pytest.approx(best, rel=1e-4)
 
 
+def test_a_smoothness_of_its_own_goes_to_gpy_and_back():
+    ours = GPLVM(**gpy(kernel="matern(nu=2)")).fit(VALUES)
+    back = GPLVM.from_gpy(ours.to_gpy(), offset=ours.mean_)
+    assert back.kernel == "matern(nu=2.0)"
+    assert back.log_likelihood_ == pytest.approx(ours.log_likelihood_, rel=1e-6)
+
+
 def test_the_bayesian_model_fills_gaps():
     filled = GPLVM(**gpy(method="bgplvm", inducing=10)).fit(GAPPY).reconstruct(GAPPY, fill=True)
     assert np.mean((filled - VALUES)[np.isnan(GAPPY)] ** 2) < 0.4 * VALUES.var(axis=0).mean()
@@ -182,5 +189,5 @@ def test_a_run_of_failed_steps_keeps_the_best_so_far(failure, monkeypatch):
 
     monkeypatch.setattr(GPy.models.GPLVM, "objective_function", failing)
     record = fit_model(ROWS, Settings(**gpy())).record
-    assert record.stopped != "converged"
+    assert record.stopped == "stalled"
     assert record.log_likelihood == pytest.approx(record.trace[:, 1].max(), rel=1e-5)

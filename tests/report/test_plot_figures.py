@@ -9,6 +9,8 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_hex
 
 from dimred_cli.errors import DimredError
+from dimred_cli.models.fit import fit_model
+from dimred_cli.options.settings import Settings
 from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, choose_coloring
 from dimred_cli.report.plots.draw import draw
 from dimred_cli.report.plots.images import GAP_COLOR, image_shape, mosaic
@@ -233,6 +235,15 @@ def test_scree_adds_up_to_everything(pca_of):
     frame, variances = drawn("scree", model)[0], model.record.carried_rows.values.var(axis=0)
     np.testing.assert_allclose([bar.get_height() for bar in frame.patches], variances / variances.sum())
     assert frame.lines[0].get_ydata()[-1] == pytest.approx(1)
+
+
+def test_scree_draws_the_residual_variance_of_an_isomap_start(image_rows):
+    model = fit_model(image_rows, Settings(init="isomap", max_iters=0))
+    curve, mark = drawn("scree", model)[0].lines
+    np.testing.assert_array_equal(
+        curve.get_xydata().T, [range(1, 11), model.record.recipe["residual_variance"]]
+    )
+    np.testing.assert_array_equal(mark.get_xydata(), curve.get_xydata()[[1]])
 
 
 def test_trace_and_init_show_what_the_fit_recorded(image_gp):

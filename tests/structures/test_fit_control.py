@@ -5,10 +5,16 @@ from itertools import count
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import pdist, squareform
+from sklearn.manifold import Isomap
 
 from dimred_cli.errors import DimredError
+from dimred_cli.fitting import recipe
 from dimred_cli.gp.objective import Structure
 from dimred_cli.monitor import Monitor
+
+GOOD_ENDS = ("converged", "completed")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +34,7 @@ def at_report(number, action):
 
 
 def test_the_trace_rises_to_the_reported_likelihood(finished):
-    assert finished.stopped == "converged" and finished.log_likelihood_kind == "exact"
+    assert finished.stopped in GOOD_ENDS and finished.log_likelihood_kind == "exact"
     assert finished.trace[0, 1] < finished.trace[-1, 1] == pytest.approx(finished.log_likelihood, abs=0.5)
 
 
@@ -46,7 +52,7 @@ def test_a_stopped_fit_says_why_and_can_be_resumed(reason, fit, rows, finished):
     }
     model = fit(rows, **stop[reason])
     early, resumed = model.record, fit(rows, resume=model).record
-    assert (early.stopped, resumed.stopped) == (reason, "converged") and len(early.trace) <= 8
+    assert early.stopped == reason and resumed.stopped in GOOD_ENDS and len(early.trace) <= 8
     assert_array_equal(resumed.trace[: len(early.trace)], early.trace)
     assert_allclose(resumed.trace[len(early.trace), 1], early.log_likelihood, atol=0.01)
     assert resumed.log_likelihood > early.log_likelihood and resumed.mse < 2 * finished.mse
@@ -94,8 +100,7 @@ def test_failed_steps_are_never_taken_for_convergence(lasting, fit, rows, finish
 
     monkeypatch.setattr(Structure, "value_and_gradient", fragile)
     record = fit(rows, max_iters=600).record
-    warned = any(note.startswith("warning") for note in record.notes)
-    assert record.stopped != "converged" or warned if lasting else record.mse < 2 * finished.mse
+    assert record.stopped == "stalled" if lasting else record.mse < 2 * finished.mse
 
 
 @pytest.mark.parametrize("method", ["gplvm", "bgplvm"])
@@ -108,3 +113,36 @@ def test_pure_noise_is_not_passed_off_as_a_map(method, fit, table, finished):
 def test_the_recipe_says_what_the_fit_did(finished):
     assert finished.recipe["starts"] == ["pca"]
     assert finished.recipe["main"].startswith("60 rows, up to 300 steps") and len(finished.trace) <= 300
+
+
+def test_a_planned_end_is_told_from_a_budget_that_ran_out(fit, rows, monkeypatch):
+    monkeypatch.setattr(recipe, "NOISY_STEPS", 20)
+    planned, cut = fit(rows).record, fit(rows, max_iters=20).record
+    assert (planned.stopped, cut.stopped) == ("completed", "max-iters")
+    assert len(planned.trace) == len(cut.trace) == 20
+
+
+@pytest.mark.parametrize("solver", ["neighbors", "inducing"])
+def test_a_large_table_uses_its_budget_and_says_how_it_ended(solver, fit, rows, monkeypatch):
+    for name, value in {"LARGE": 50, "SAMPLE": 30, "SAMPLE_STEPS": 12, "INDUCING_SAMPLE_STEPS": 12}.items():
+        monkeypatch.setattr(recipe, name, value)
+    monkeypatch.setattr(recipe, "GROWTH_STEPS", 12)
+    planned, short, longer, ample = (
+        fit(rows, solver=solver, max_iters=n).record for n in (None, 10, 60, 10**5)
+    )
+    assert [one.stopped for one in (planned, longer, ample)] == ["completed", "max-iters", "converged"]
+    assert len(planned.trace) < len(longer.trace) == 60 and longer.log_likelihood > planned.log_likelihood
+    assert len(short.trace) == 10 and short.recipe["main"].startswith("30 rows, up to 6 steps")
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_radius_is_in_the_units_of_the_data_as_modeled(scale, fit, table, sheet):
+    values = sheet[0][:60] * [10, 20, 30, 40, 50, 60]
+    modeled = values / values.std(0) if scale else values
+    radius = 1.01 * minimum_spanning_tree(squareform(pdist(modeled))).max()
+    record = fit(table(values), init="isomap", radius=radius, scale=scale, max_iters=0).record
+    expected = Isomap(n_neighbors=None, radius=radius).fit_transform(modeled)
+    assert np.corrcoef(pdist(record.start), pdist(expected))[0, 1] > 0.9999
+    assert record.settings.neighbors is None and any("residual variance" in note for note in record.notes)
+    with pytest.raises(DimredError, match="do not combine"):
+        fit(table(values), init="isomap", radius=radius, neighbors=5)

@@ -95,6 +95,14 @@ def test_newton_steps_climb_further_on_the_same_budget(fit, table, sheet, monkey
     assert polished.log_likelihood > fit(rows, kernel="rbf", max_iters=220).record.log_likelihood + 50
 
 
+def test_an_optimizer_is_used_throughout_or_the_fit_says_otherwise(fit, table, sheet):
+    rows = table(waves(np.random.default_rng(0), sheet[1][:60], 6))
+    usual, other = (
+        fit(rows, kernel="rbf", max_iters=220, optimizer=name).record for name in ("lbfgsb", "scg")
+    )
+    assert "Newton steps" in usual.notes[-1] and "Newton" not in str([other.notes, other.recipe])
+
+
 def test_a_deep_model_beats_one_layer_on_stacked_maps(fit, table):
     rng = np.random.default_rng(0)
     values = rng.uniform(-1.5, 1.5, (1100, 2))

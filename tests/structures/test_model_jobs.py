@@ -61,8 +61,9 @@ def test_a_deep_model_of_one_layer_is_the_bayesian_model(fit, table, sheet):
 def test_dims_auto_finds_a_noisy_surface(fit, table):
     rng = np.random.default_rng(0)
     values = np.sin(rng.uniform(-1, 1, (100, 2)) @ rng.standard_normal((2, 20)) + rng.uniform(0, 6, 20))
-    model = fit(table(values + rng.normal(0, 0.05, values.shape)), dims="auto", init=None)
+    model = fit(table(values + rng.normal(0, 0.05, values.shape)), dims="auto", kernel="matern32", init=None)
     assert model.dims == model.record.settings.dims == 2
+    assert any("bgplvm with an rbf kernel" in note for note in model.record.notes)
 
 
 @pytest.mark.parametrize("kind", ["kernel", "mlp"])
@@ -84,7 +85,7 @@ def test_the_discriminative_prior_finds_a_faint_class_and_none_in_noise(fit, tab
         return neighbor_accuracy(fit(train, max_iters=150, **options), rows.take(slice(60, None)))
 
     separated = {"discriminative": 10.0, "back_constraint": "kernel"}
-    assert accuracy(faint, **separated) > accuracy(faint, back_constraint="kernel") + 0.15
+    assert 1 - accuracy(faint, **separated) < (1 - accuracy(faint, back_constraint="kernel")) / 2
     assert 0.38 < accuracy(noise, discriminative=10.0) < 0.62
 
 

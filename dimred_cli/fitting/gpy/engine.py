@@ -51,8 +51,7 @@ def _climb(model: Any, run: Run, cells: int) -> Watcher:
         except FAILED_STEP:
             blocked = True
         if not before - watcher.lowest > STALLED * cells:
-            if blocked:  # it is rounding that ended the climb, not the top
-                run.reason = "max-iters"
+            run.ending = "stalled" if blocked else "converged"
             break
     return watcher
 

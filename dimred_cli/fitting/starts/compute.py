@@ -1,10 +1,11 @@
 """The starts by name. Each is computed from the rows' principal components."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from dimred_cli.fitting.starts.graphs import cut_loops, isomap, neighbor_graph, spectral
+from dimred_cli.fitting.starts.graphs import Links, cut_loops, isomap, linked_graph, spectral
 from dimred_cli.fitting.starts.tsne import tsne
 
 JITTER, SHAKE = 3e-3, 0.1
@@ -22,26 +23,35 @@ class Start(NamedTuple):
         return self.cuts_loops or self.name in ("tsne", "random")
 
 
-def _widen(points: np.ndarray, dims: int) -> np.ndarray:
+class Placed(NamedTuple):
+    positions: np.ndarray
+    residual_variance: list[float] | None = None  # Isomap's, in 1, 2, … dimensions
+
+
+def leading(points: np.ndarray, dims: int) -> np.ndarray:
+    """The first ``dims`` columns, with zeros for any that are lacking."""
     return np.pad(points[:, :dims], [(0, 0), (0, max(0, dims - points.shape[1]))])
 
 
 def compute_start(
-    start: Start, points: np.ndarray, dims: int, neighbors: int, rng: np.random.Generator
-) -> np.ndarray:
-    """The start's positions, (rows, dims), at any scale."""
+    start: Start, points: np.ndarray, dims: int, links: Callable[[], Links], rng: np.random.Generator
+) -> Placed:
+    """The start's positions, (rows, dims), at any scale. ``links`` gives the graph, to a start that needs one."""
     name = start.name
     if name == "random":
-        return rng.standard_normal((len(points), dims))
+        return Placed(rng.standard_normal((len(points), dims)))
     if name == "pca":
-        return _widen(points, dims)
+        return Placed(leading(points, dims))
     if name == "tsne":
-        return tsne(points, jittered(_widen(points, dims), rng), rng)
-    graph = neighbor_graph(points, neighbors)
+        return Placed(tsne(points, jittered(leading(points, dims), rng), rng))
+    graph = linked_graph(points, links())
     count = min(dims, len(points) - 1)
     if start.cuts_loops and dims < points.shape[1]:
         graph = cut_loops(graph, points[:, : dims + 8], dims, rng)
-    return _widen((spectral if name == "spectral" else isomap)(graph, count, rng), dims)
+    if name == "spectral":
+        return Placed(leading(spectral(graph, count, rng), dims))
+    positions, residual_variance = isomap(graph, count, rng)
+    return Placed(leading(positions, dims), residual_variance.tolist())
 
 
 def jittered(start: np.ndarray, rng: np.random.Generator, shaken: bool = False) -> np.ndarray:

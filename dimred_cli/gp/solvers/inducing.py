@@ -8,7 +8,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 
 from dimred_cli.gp import expectations
 from dimred_cli.gp.arrays import Array, Params, to_host
@@ -21,6 +21,7 @@ from dimred_cli.options.declare import BAYESIAN_METHODS
 from dimred_cli.options.settings import Settings
 
 JITTER = 1e-8
+OUTPUT_NOISE = 1e-3  # of the kernel's variance: with less, close inducing points make an interpolant swing
 DRAWS = 8
 CHUNK_CELLS = 2**20
 
@@ -62,9 +63,11 @@ class Inducing(Solver):
         return super().start(settings, block, inputs, unit, rng) | {"inducing": inducing}
 
     def step_size(self, name: str, params: Params, rows: int, first: float) -> np.ndarray | float:
-        if name != "inducing":
-            return super().step_size(name, params, rows, first)
         count, dims = params["inducing"].shape
+        if (
+            name != "inducing"
+        ):  # the kernel is informed by the values at those points, however many rows there are
+            return super().step_size(name, params, rows if name == "noise" else count, first)
         return first * self.units(params, dims).clip(max=10) / np.sqrt(self.columns * rows / count)
 
     def likelihood_kind(self, has_gaps: bool) -> str:
@@ -160,6 +163,20 @@ class Inducing(Solver):
             + unexplained / noise
         )
         return -(self.columns * volume + (total - explained / noise) / noise) / 2
+
+    @partial(jax.jit, static_argnums=0)
+    def interpolant(self, params: Params, outputs: Array, points: Array) -> tuple[Array, Array]:
+        """
+        The GP's mean at ``points``, given nearly exact ``outputs``, (M, any), at the inducing points, and its weights
+        on those. It is scaled to a deviation of 1 in each column.
+        """
+        prior = covariance(self.kernel, params["kernel"], params["inducing"])
+        factor = jnp.linalg.cholesky(prior * (1 + OUTPUT_NOISE * jnp.eye(len(prior))))
+        cross = covariance(self.kernel, params["kernel"], points, params["inducing"])
+        weights = cho_solve((factor, True), outputs)
+        mean = cross @ weights
+        deviation = (mean.var(0) + 1e-12) ** 0.5
+        return mean / deviation, weights / deviation
 
     @partial(jax.jit, static_argnums=0)
     def _posterior(self, params: Params, inputs: Inputs, draws: Array) -> tuple[Array, Array, Array]:

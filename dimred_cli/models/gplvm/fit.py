@@ -10,11 +10,10 @@ from dimred_cli.columns.layout import Layout
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.fitting import growth, schedule
 from dimred_cli.fitting.gaps import refill
-from dimred_cli.fitting.recipe import Stage
+from dimred_cli.fitting.recipe import STRAY, Stage
 from dimred_cli.fitting.run import Run
-from dimred_cli.fitting.starts.compute import Start, compute_start, jittered
+from dimred_cli.fitting.starts.compute import Placed, jittered, leading
 from dimred_cli.gp.device import scope
-from dimred_cli.gp.objective import Data
 from dimred_cli.gp.posterior import Fit
 from dimred_cli.kernels.expression import parse_kernel
 from dimred_cli.models.base import Model, Record
@@ -32,12 +31,12 @@ from dimred_cli.wording import flag
 
 
 class Attempt(NamedTuple):
-    """One restart. It went on from the recipe's start number ``chosen``, whose positions were ``start``."""
+    """One restart. It went on from the recipe's start number ``chosen``, which was ``start``."""
 
     fit: Fit
     run: Run
     chosen: int
-    start: np.ndarray | None
+    start: Placed | None
     objective: float
     log_likelihood: float
 
@@ -46,11 +45,10 @@ def _first_fit(problem: Problem, start: np.ndarray, run: Run, rng: np.random.Gen
     settings, recipe, structure = problem.settings, problem.recipe, problem.structure
     data = problem.data.take(problem.sample) if recipe.growth else problem.data
     components = problem.components[problem.sample]
-    hidden = [
-        jittered(compute_start(Start("pca"), components, size, 0, rng), rng)
-        for size in hidden_widths(settings)
-    ]
+    hidden = [jittered(leading(components, size), rng) for size in hidden_widths(settings)]
     params = first_params(settings, problem.preprocessing.layout, structure, data, [start, *hidden], rng)
+    if encoder := problem.preprocessing.encoder:
+        params["latent"] = encoder.start_weights(components, start)
     fit = Fit(structure, params, data)
     if recipe.stretch:
         fit = schedule.choose_lengthscale(fit, recipe.stretch, rng)
@@ -59,20 +57,21 @@ def _first_fit(problem: Problem, start: np.ndarray, run: Run, rng: np.random.Gen
 
 def _follow_recipe(
     problem: Problem, restart: int, run: Run, rng: np.random.Generator
-) -> tuple[Fit, int, np.ndarray]:
-    """The fit, the number of the start that it went on from, and that start's positions."""
+) -> tuple[Fit, int, Placed]:
+    """The fit, the number of the start that it went on from, and that start."""
     recipe = problem.recipe
-    starts = [problem.start_positions(start, restart) for start in recipe.starts]
-    fits = [_first_fit(problem, start, run, rng) for start in starts]
+    starts = [problem.placed(start, restart) for start in recipe.starts]
+    fits = [_first_fit(problem, start.positions, run, rng) for start in starts]
     chosen = 0
     if len(fits) > 1:
         chosen = int(np.nan_to_num([schedule.evaluate(fit, rng)[0] for fit in fits], nan=-np.inf).argmax())
-    fit = schedule.form_layers(fits[chosen], run, rng, recipe.layers) if recipe.layers else fits[chosen]
-    fit = _optimize(problem, fit, run, rng, recipe.main[chosen])
+    fit = _optimize(problem, fits[chosen], run, rng, recipe.main[chosen])
     if not recipe.growth:
         return fit, chosen, starts[chosen]
     fit, nearest = growth.grow(fit, problem.data, problem.sample, problem.components, run, rng, recipe.growth)
-    return fit, chosen, starts[chosen][nearest]
+    if recipe.finish:
+        fit = schedule.refine(fit, run, rng, recipe.finish)
+    return fit, chosen, starts[chosen]._replace(positions=starts[chosen].positions[nearest])
 
 
 def _optimize(problem: Problem, fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
@@ -81,6 +80,13 @@ def _optimize(problem: Problem, fit: Fit, run: Run, rng: np.random.Generator, st
 
         return optimize(fit, run, stage)
     return schedule.refine(fit, run, rng, stage)
+
+
+def _earlier_start(model: GPModel) -> Placed | None:
+    record = model.record
+    if record.start is None:
+        return None
+    return Placed(record.start[model.fitted], (record.recipe or {}).get("residual_variance"))
 
 
 def _attempt(shared: tuple[Problem, Run, GPModel | None], restart: int) -> Attempt | None:
@@ -92,7 +98,7 @@ def _attempt(shared: tuple[Problem, Run, GPModel | None], restart: int) -> Attem
     with scope(problem.settings.device):
         if resumed:
             fit, chosen = _optimize(problem, resumed.posterior.fit, run, rng, problem.recipe.main[0]), 0
-            start = None if resumed.record.start is None else resumed.record.start[resumed.fitted]
+            start = _earlier_start(resumed)
         else:
             fit, chosen, start = _follow_recipe(problem, restart, run, rng)
         same = np.random.default_rng(problem.settings.seed)
@@ -117,7 +123,7 @@ def _resumable(model: Model, given: Settings, rows: Rows) -> GPModel:
     return model
 
 
-def _notes(given: Settings, settings: Settings, data: Data) -> list[str]:
+def _notes(given: Settings, settings: Settings, best: Attempt) -> list[str]:
     """What was chosen for the user."""
     chosen = ["dims"] if given.dims == "auto" else []
     chosen += [
@@ -130,7 +136,14 @@ def _notes(given: Settings, settings: Settings, data: Data) -> list[str]:
     notes = (
         ["chose " + ", ".join(f"{flag(name)} {getattr(settings, name)}" for name in chosen)] if chosen else []
     )
-    if gaps := sum(int(block.gaps.sum()) for block in data.blocks if block.gaps is not None):
+    if best.start and (residual := best.start.residual_variance):
+        left = residual[: int(settings.dims or 0)][-1]
+        notes.append(f"the Isomap start has a residual variance of {left:.2g}; see `dimred plot scree`")
+    if given.dims == "auto":
+        notes.append("--dims auto counted the dimensions that a separate bgplvm with an rbf kernel uses")
+    if given.optimizer and best.run.newton_steps:
+        notes.append(f"the last {best.run.newton_steps} steps were Newton steps, which suit so little noise")
+    if gaps := sum(int(block.gaps.sum()) for block in best.fit.data.blocks if block.gaps is not None):
         notes.append(f"modeled {gaps:,} gaps as unknowns; `dimred reconstruct --fill` predicts them")
     return notes
 
@@ -145,6 +158,16 @@ def _trace(best: Attempt, layout: Layout, earlier: Record | None) -> np.ndarray:
     return np.vstack([earlier.trace, trace + np.array([earlier.fit_seconds, 0])])
 
 
+def _without_strays(model: GPModel, rows: Rows) -> tuple[Fit, float]:
+    """The fit with the rows that ``embed`` finds elsewhere moved there, and its log-likelihood."""
+    mean, variance = model.posterior.positions
+    found = model.embed(rows).position * model.posterior.units
+    strays = ((found - mean) ** 2 > STRAY**2 * variance).any(1, keepdims=True)
+    fit = model.posterior.fit.with_latent(mean=np.where(strays, found, mean))
+    with scope(model.device):
+        return fit, schedule.evaluate(fit, np.random.default_rng(model.record.settings.seed))[1]
+
+
 def fit_gp(
     training: TrainingSet,
     given: Settings,
@@ -157,6 +180,11 @@ def fit_gp(
     settings = replace(given, dims=chosen_dims or given.dims)
     resumed = None if resume is None else _resumable(resume, settings, training.rows)
     problem = pose(training, settings, starts, resumed=resumed.preprocessing if resumed else None)
+    if resumed and any("mean" in layer for layer in resumed.posterior.fit.params["latent"].get("layers", ())):
+        main = replace(
+            problem.recipe.main[0], reseats=False
+        )  # free hidden means would not follow a row's jump
+        problem = replace(problem, recipe=replace(problem.recipe, main=(main,)))
     settings = problem.settings
     if settings.engine == "gpy":
         from dimred_cli.fitting.gpy.models import check_supported
@@ -183,15 +211,26 @@ def fit_gp(
     monitor.report("scoring")
     init = problem.recipe.starts[best.chosen].name or settings.init
     settings = resolve(replace(settings, init=init), *training.rows.values.shape)
-    return assemble(
-        problem,
-        best.fit,
-        best.log_likelihood,
-        settings,
-        _notes(given, settings, best.fit.data),
-        start=best.start,
-        stopped="interrupted" if monitor.interrupted else best.run.reason or "converged",
-        trace=_trace(best, problem.preprocessing.layout, resumed.record if resumed else None),
-        earlier_seconds=resumed.record.fit_seconds if resumed else 0,
-        recipe=problem.recipe.describe(best.chosen),
-    )
+    recipe = problem.recipe.describe(best.chosen)
+    if best.start and best.start.residual_variance:
+        recipe["residual_variance"] = best.start.residual_variance
+    stopped = "interrupted" if monitor.interrupted else best.run.reason or best.run.ending
+
+    def model_of(fit: Fit, log_likelihood: float) -> GPModel:
+        return assemble(
+            problem,
+            fit,
+            log_likelihood,
+            settings,
+            _notes(given, settings, best),
+            start=best.start and best.start.positions,
+            stopped=stopped,
+            trace=_trace(best, problem.preprocessing.layout, resumed.record if resumed else None),
+            earlier_seconds=resumed.record.fit_seconds if resumed else 0,
+            recipe=recipe,
+        )
+
+    model = model_of(best.fit, best.log_likelihood)
+    if problem.recipe.main[best.chosen].reseats and stopped not in ("interrupted", "time-limit"):
+        model = model_of(*_without_strays(model.on(settings.device), training.rows))
+    return model

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dimred_cli.columns.layout import TARGETS, Layout
-from dimred_cli.fitting.encoder import Encoder, start_weights
+from dimred_cli.fitting.encoder import Encoder
 from dimred_cli.gp.arrays import Params, aligned_empty
 from dimred_cli.gp.dynamics import Autoregressive, Time
 from dimred_cli.gp.latents import Encoded, Gaussians, Points
+from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import Data, Structure, with_observed
 from dimred_cli.gp.priors import Discriminative, Normal, Prior, SideInfo
 from dimred_cli.gp.solvers.base import Block, Inputs
@@ -70,6 +71,19 @@ def build_structure(settings: Settings, blocks: tuple[Block, ...], jitter: float
     )
 
 
+def _first_layer(
+    settings: Settings, solver: Inducing, above: np.ndarray, positions: np.ndarray, rng: np.random.Generator
+) -> Params:
+    """A hidden layer whose output at each inducing point is the mean of the ``positions`` of the rows around it."""
+    params = solver.start(settings, Block(positions), above, 1.0, rng) | {"noise": np.array(START_VARIANCE)}
+    near = Index(above).nearest(params["inducing"], 2 * len(above) // len(params["inducing"]))
+    return {
+        "outputs": (positions / (positions.std(0) + 1e-12))[near].mean(1),
+        "position_variance": np.full(positions.shape, START_VARIANCE),
+        "map": params,
+    }
+
+
 def first_params(
     settings: Settings,
     layout: Layout,
@@ -81,15 +95,9 @@ def first_params(
     """The parameters to start from. ``starts`` have unit spread: the map's, then a deep model's other layers'."""
     start, *hidden = starts
     latent: Params = {"mean": start}
-    if settings.back_constraint:
-        latent = start_weights(settings.back_constraint, data.side.features, start, rng)
-    elif isinstance(structure.latent, Gaussians):
+    if isinstance(structure.latent, Gaussians):
         layers = [
-            {
-                "mean": positions,
-                "position_variance": np.full(positions.shape, START_VARIANCE),
-                "map": solver.start(settings, Block(positions), above, 1.0, rng),
-            }
+            _first_layer(settings, solver, above, positions, rng)
             for solver, above, positions in zip(structure.latent.layers, starts, hidden, strict=False)
         ]
         latent |= {"position_variance": np.full(start.shape, START_VARIANCE), "layers": layers}
@@ -106,12 +114,9 @@ def first_params(
     }
 
 
-def held_params(layout: Layout, structure: Structure) -> tuple[tuple, ...]:
-    """The paths of the parameters that keep the values they are given: the noise of classes and of hidden layers."""
-    held: list[tuple] = [("latent", "layers", i, "map", "noise") for i in range(len(structure.latent.layers))]
-    if any(layout.targets.values()):  # the targets are the last view
-        held.append(("views", len(layout.views) - 1, "noise"))
-    return tuple(held)
+def held_params(layout: Layout) -> tuple[tuple, ...]:
+    """The paths of the parameters that keep the values they are given: the noise of classes, in the last view."""
+    return (("views", len(layout.views) - 1, "noise"),) if any(layout.targets.values()) else ()
 
 
 def side_info(layout: Layout, rows: Rows) -> SideInfo:

@@ -8,8 +8,9 @@ import numpy as np
 from dimred_cli.columns.layout import TARGETS, Layout
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.fitting.encoder import Encoder
-from dimred_cli.fitting.recipe import Recipe, choose_recipe
-from dimred_cli.fitting.starts.compute import Start, compute_start, jittered
+from dimred_cli.fitting.recipe import Recipe, choose_recipe, encoder_blend
+from dimred_cli.fitting.starts.compute import Placed, Start, compute_start, jittered
+from dimred_cli.fitting.starts.graphs import Links, links_within, nearest_links
 from dimred_cli.gp.device import choose_device, scope
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.models.gplvm.limits import check_size
@@ -43,7 +44,7 @@ class Problem:
     components: np.ndarray  # the rows' principal components
     start_components: np.ndarray  # the same, with the targets counted and the gaps drawn
     recipe: Recipe
-    starts: dict[tuple, np.ndarray]  # a cache, which other fits of these rows may share
+    starts: dict[tuple, Placed]  # a cache, which other fits of these rows may share
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -54,25 +55,34 @@ class Problem:
     def compute_starts(self) -> None:
         with scope(self.settings.device):
             for start in self.recipe.starts:
-                self.start_positions(start, 0)
+                self.placed(start, 0)
 
-    def start_positions(self, start: Start, restart: int) -> np.ndarray:
+    def placed(self, start: Start, restart: int) -> Placed:
         """The sample's start, with unit spread. One with no randomness of its own is shaken for a restart."""
         if not start.name:
-            return np.empty((len(self.sample), 0))
+            return Placed(np.empty((len(self.sample), 0)))
         shaping = (getattr(self.settings, name) for name, option in SETTINGS.items() if option.shapes_start)
         key = (start, restart, len(self.sample), *shaping)
         if key not in self.starts:
             rng = np.random.default_rng([self.settings.seed, restart])
-            self.starts[key] = jittered(self._lay_out(start, rng), rng, restart > 0 and not start.is_random)
+            found = self._lay_out(start, rng)
+            shaken = restart > 0 and not start.is_random
+            self.starts[key] = found._replace(positions=jittered(found.positions, rng, shaken))
         return self.starts[key]
 
-    def _lay_out(self, start: Start, rng: np.random.Generator) -> np.ndarray:
+    def _lay_out(self, start: Start, rng: np.random.Generator) -> Placed:
         dims = int(self.settings.dims or 0)
         if start.name not in STARTS:
-            return _start_from_file(start.name, self.training.kept, dims)
+            return Placed(_start_from_file(start.name, self.training.kept, dims))
+        return compute_start(start, self.start_components[self.sample], dims, self._links, rng)
+
+    def _links(self) -> Links:
+        if radius := self.settings.radius:
+            views = zip(self.preprocessing.layout.views, self.data.blocks, strict=True)
+            cells = [view.unit * block.values[self.sample] for view, block in views if view.name != TARGETS]
+            return links_within(np.hstack(cells), radius)
         neighbors = self.settings.neighbors or min(GRAPH_NEIGHBORS, len(self.sample) - 1)
-        return compute_start(start, self.start_components[self.sample], dims, neighbors, rng)
+        return nearest_links(self.start_components[self.sample], neighbors)
 
 
 def _resolved(given: Settings, rows: Rows) -> Settings:
@@ -109,7 +119,10 @@ def pose(
         start_components = whole.apply(cells, np.random.default_rng(settings.seed))
     encoder = resumed.encoder if resumed else None
     if settings.back_constraint and not resumed:
-        encoder = Encoder.fit(settings.back_constraint, components, np.random.default_rng(settings.seed))
+        blend = encoder_blend(blocks, int(settings.dims or 0))
+        encoder = Encoder.fit(
+            settings.back_constraint, components, blend, np.random.default_rng(settings.seed)
+        )
 
     side = side_info(layout, rows)._replace(
         features=encoder and encoder.features(components),
@@ -120,7 +133,7 @@ def pose(
     data = Data(blocks, side)
     structure = build_structure(settings, data.blocks)
     with scope(settings.device):
-        recipe = choose_recipe(settings, structure, data, held_params(layout, structure), bool(resumed))
+        recipe = choose_recipe(settings, structure, data, held_params(layout), bool(resumed))
     preprocessing = Preprocessing(layout, projection, encoder)
     return Problem(
         training,

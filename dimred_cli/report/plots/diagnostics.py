@@ -113,23 +113,47 @@ def _shared_and_private(frame: Axes, views: list[str], shares: np.ndarray) -> No
     frame.legend([*bars, threshold], [*views, "threshold of use"], loc="upper left", bbox_to_anchor=(1, 1))
 
 
+def residual_variance(model: Model) -> list[float] | None:
+    """That of an Isomap start in 1, 2, … dimensions, if the fit had one."""
+    return (model.record.recipe or {}).get("residual_variance")
+
+
 def scree(models: Named, data: None, options: PlotOptions) -> Figure:
     figure, frames = panels(len(models), (7, 4.6), across=2)
     for frame, (name, model) in zip(frames, models, strict=True):
         shares = model.explained_variance_ratio()
-        assert shares is not None
-        components = np.arange(1, len(shares) + 1)
-        total = np.cumsum(shares)
-        bars = frame.bar(components, shares, 0.7, color=PALETTE[0])
-        marker = "o" if len(shares) <= 40 else ""
-        (line,) = frame.plot(components, total, marker=marker, markersize=5, color=PALETTE[3])
-        _label_bars(frame, bars, "{:.1%}")
-        _number_axis(frame, len(shares), "{x:.0f}")
-        frame.yaxis.set_major_formatter(PercentFormatter(1))
-        frame.set(xlabel="component", ylabel="share of the variance", ylim=(0, 1.06))
-        frame.legend([bars, line], ["per component", "cumulative"])
-        set_heading(frame, name, f"{describe(model)} · {total[-1]:.1%} of the variance in all")
+        detail = _residuals(frame, model) if shares is None else _shares(frame, shares)
+        set_heading(frame, name, f"{describe(model)} · {detail}")
     return figure
+
+
+def _shares(frame: Axes, shares: np.ndarray) -> str:
+    components = np.arange(1, len(shares) + 1)
+    total = np.cumsum(shares)
+    bars = frame.bar(components, shares, 0.7, color=PALETTE[0])
+    marker = "o" if len(shares) <= 40 else ""
+    (line,) = frame.plot(components, total, marker=marker, markersize=5, color=PALETTE[3])
+    _label_bars(frame, bars, "{:.1%}")
+    _number_axis(frame, len(shares), "{x:.0f}")
+    frame.yaxis.set_major_formatter(PercentFormatter(1))
+    frame.set(xlabel="component", ylabel="share of the variance", ylim=(0, 1.06))
+    frame.legend([bars, line], ["per component", "cumulative"])
+    return f"{total[-1]:.1%} of the variance in all"
+
+
+def _residuals(frame: Axes, model: Model) -> str:
+    residual = residual_variance(model)
+    assert residual is not None
+    used = min(model.dims, len(residual))
+    frame.plot(range(1, len(residual) + 1), residual, marker="o", markersize=5, color=PALETTE[0])
+    frame.plot(
+        used, residual[used - 1], "o", markersize=12, fillstyle="none", color=PALETTE[3], label="this map"
+    )
+    _number_axis(frame, len(residual), "{x:.0f}")
+    frame.set(xlabel="dimensions", ylabel="residual variance of the Isomap start")
+    frame.set_ylim(bottom=-0.04 * max(residual))
+    frame.legend()
+    return f"residual variance {residual[used - 1]:.2g}"
 
 
 def _number_axis(frame: Axes, count: int, pattern: str) -> None:

@@ -42,8 +42,12 @@ def _obstacle(kind: str, model: Model, options: PlotOptions) -> str | None:
         )
     if kind == "kernel" and linear:
         return f"{method} has no kernel"
-    if kind == "scree" and model.explained_variance_ratio() is None:
-        return f"{method} has no principal components"
+    if (
+        kind == "scree"
+        and model.explained_variance_ratio() is None
+        and not diagnostics.residual_variance(model)
+    ):
+        return f"{method} has no principal components, and this fit did not start from --init isomap"
     if kind == "trace" and (record.trace is None or not len(record.trace)):
         return "it records no optimizer steps"
     if kind == "init" and record.start is None:
