@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-ON_A_CPU = ("main_job", "everyday", "shell", "family", "structured", "scale", "survey")
+ON_A_CPU = ("main_job", "everyday", "shell", "family", "structured", "held_out", "scale", "survey")
 MODULES = (*ON_A_CPU, "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)

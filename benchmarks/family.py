@@ -54,7 +54,7 @@ def _against_gpy(bench, rows, method, dims, inducing):
 
 
 def inducing_oil(bench):
-    for method, dims in (("gplvm", 2), ("bgplvm", 10)):
+    for method, dims in (("gplvm", 2), ("gplvm", 10), ("bgplvm", 10)):
         _against_gpy(bench, bench.table("oil"), method, dims, 50)
 
 

@@ -93,6 +93,15 @@ def cylinder(bench):
     bench.show("Least rank correlation of a ring with its angle", min(orders), "≥", 0.99)
 
 
+def engine_gpy(bench):
+    cylinder, helix = bench.made("cylinder.csv", "cylinder"), bench.made("helix.csv", "helix")
+    for scaling in ([], ["--no-scale"]):
+        options = ["--kernel", "rbf", "--init", "isomap", "--neighbors", 20, "--engine", "gpy", *scaling]
+        seconds = bench.dimred("fit", cylinder, *options, "-o", "g.joblib").seconds
+        error = bench.dimred("evaluate", "g.joblib", helix, "--json").json["mse"]
+        bench.show(f"Helix MSE, `{' '.join(options[6:])}`", error, "≤", 4.04e-5, f"fit {seconds:.0f} s")
+
+
 def gpy_cylinder(bench):
     values = read(bench.made("cylinder.csv", "cylinder")).values
     start = Isomap(n_neighbors=20).fit_transform(values)
@@ -102,4 +111,4 @@ def gpy_cylinder(bench):
     bench.ratio("Fit, over GPy's time to converge", _cylinder(bench).seconds, seconds, 0.05)
 
 
-CASES = [mnist_isomap, mnist_default, oil, exact_step, cylinder, gpy_cylinder]
+CASES = [mnist_isomap, mnist_default, oil, exact_step, cylinder, engine_gpy, gpy_cylinder]
