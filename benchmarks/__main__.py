@@ -16,6 +16,7 @@ ON_A_CPU = (
     "shell",
     "family",
     "structured",
+    "held_out",
     "scale",
     "survey",
 )
