@@ -63,7 +63,7 @@ def plot(
       manifold        a grid of images decoded from across the map
       kernel          the covariance function
       relevance       how much each dimension matters, and to which view
-      scree           the variance that each principal component explains
+      scree           each principal component's variance, or Isomap's residual variance
       trace           the objective over the time of the fit
       init            the start beside the result
     """

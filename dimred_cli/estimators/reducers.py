@@ -273,6 +273,7 @@ class GPLVM(_Reducer):
     prior: str | None = None
     init: str | os.PathLike[str] | None = None
     neighbors: int | None = None
+    radius: float | None = None
     restarts: int | None = None
     seed: int = 0
     engine: str | None = None

@@ -117,8 +117,8 @@ def _merged(rounds: list[Outcome]) -> Outcome:
     for key in ("log_likelihood", "fit_seconds"):
         values = [outcome.result[key] for outcome in scored]
         result[key] = None if None in values else fmean(values)
-    cut_short = [outcome.result["stopped"] for outcome in scored if outcome.result["stopped"] != "converged"]
-    result["stopped"] = cut_short[0] if cut_short else "converged"
+    ends = [outcome.result["stopped"] for outcome in scored]
+    result["stopped"] = max(ends, key=lambda end: {"converged": 0, "completed": 1}.get(end, 2))
     scores = pooled([outcome.scores for outcome in scored if outcome.scores])
     return Outcome(result, scores, rounds[-1].model, notes=rounds[-1].notes)
 

@@ -42,7 +42,7 @@ NOISY_STEPS = 300  # past this, free positions on noisy data gain likelihood by 
 GPY_STEPS = 1000  # GPy's default
 KERNEL_STEPS = 40  # enough for a handful of parameters
 EARLY_SHARE = 0.6  # the most of --max-iters that a sample may take, so that the other rows get some
-RELAXING_STEPS = 72  # for rows to close up around some that were taken out
+RELAXING_STEPS = 36  # for rows to close up around some that were taken out
 
 # Convergence, in nats per cell and step
 TOLERANCE = 5e-5  # for free positions, which would go on to fit the noise

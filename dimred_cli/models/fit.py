@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-
-import numpy as np
+from typing import Any
 
 from dimred_cli.columns.layout import view_columns
 from dimred_cli.columns.units import choose_scale
@@ -23,7 +22,7 @@ from dimred_cli.preparing.preparation import Preparation, batch_column, learn_co
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
 
-StartCache = dict[tuple, np.ndarray]  # the starts computed for one table, which fits of it can share
+StartCache = dict[tuple, Any]  # the starts computed for one table, which fits of it can share
 
 
 def _prepared(rows: Rows, settings: Settings) -> tuple[TrainingSet, Settings]:

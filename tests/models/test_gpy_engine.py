@@ -62,7 +62,8 @@ def test_round_trip_through_gpy(fitted, tmp_path):
     np.testing.assert_allclose(theirs.Y, VALUES - VALUES.mean(axis=0), atol=1e-10)
     assert likelihood(theirs) == pytest.approx(ours.log_likelihood_, rel=1e-6)
     mean, variance = theirs.predict(np.array(theirs.X.mean if ours.method == "bgplvm" else theirs.X))
-    expected, std = ours.inverse_transform(ours.embedding_, return_std=True)
+    own = ours.model_.reconstruct(Rows(ours.embedding_, ()), std=True)  # before the calibration
+    expected, std = own.mean, own.std
     np.testing.assert_allclose(mean + ours.mean_, expected, rtol=1e-6)
     np.testing.assert_allclose(np.broadcast_to(variance, std.shape), std**2, rtol=1e-5)
 

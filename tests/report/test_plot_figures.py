@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_hex
 
 from dimred_cli.errors import DimredError
+from dimred_cli.models.answers import decoded
 from dimred_cli.models.fit import fit_model
 from dimred_cli.options.settings import Settings
 from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, choose_coloring
@@ -61,7 +62,7 @@ def test_shading_is_the_models_deviation_at_each_place(image_gp):
         left + (right - left) * (column + 0.5) / shade.shape[1],
         bottom + (top - bottom) * (row + 0.5) / len(shade),
     ]
-    std = image_gp.reconstruct(Rows(np.array([spot]), ("z1", "z2")), std=True).std
+    std = decoded(image_gp, Rows(np.array([spot]), ("z1", "z2")), std=True).std
     assert image.origin == "lower"
     assert shade[row, column] == pytest.approx(np.sqrt(np.mean(std**2)), rel=1e-5)
     assert not drawn("latent", image_gp, shading=False)[0].images

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from dimred_cli.errors import UsageError
+from dimred_cli.models.answers import row_densities
 from dimred_cli.options.rules import check
 from dimred_cli.options.settings import Settings
 
@@ -92,5 +93,5 @@ def test_working_pairs_fit_save_embed_and_reconstruct_with_gaps(parts, fit, tabl
     model = fit(rows.take(~new), max_iters=12, **options(parts))
     assert np.isfinite(model.record.log_likelihood) and model.record.trace[-1, 1] > model.record.trace[0, 1]
     placement, prediction = model.round_trip(rows.take(new))
-    assert np.isfinite(placement.log_density).all()
+    assert np.isfinite(placement.position).all() and np.isfinite(row_densities(model, rows.take(new))).all()
     assert np.mean((prediction.mean - values[new]) ** 2) < 0.5 * values.var(0).mean()

@@ -99,6 +99,7 @@ def test_failed_steps_are_never_taken_for_convergence(lasting, fit, rows, finish
         return (np.nan if failing else value, likelihood), gradient
 
     monkeypatch.setattr(Structure, "value_and_gradient", fragile)
+    monkeypatch.setattr("dimred_cli.models.fit.calibrated", lambda model: model)  # that climbs from elsewhere
     record = fit(rows, max_iters=600).record
     assert record.stopped == "stalled" if lasting else record.mse < 2 * finished.mse
 

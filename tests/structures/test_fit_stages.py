@@ -149,8 +149,6 @@ def test_correlated_outputs_do_not_count_a_training_row_twice(fit, table):
     values[20:40, 1] = np.nan
     model = fit(rows := table(values, x=x), dims=0, inputs="x", outputs="icm", kernel="rbf", max_iters=60)
     posterior = model.reconstruct(Rows(np.empty((60, 0)), (), rows.carried), std=True)
-    again, fresh = (
-        reconstructed(model, own, std=True, fill=True)[1] for own in (rows, table(values + 1e-6, x=x))
-    )
+    again, fresh = (model.round_trip(own, std=True)[1] for own in (rows, table(values + 1e-6, x=x)))
     assert_allclose([again.mean, again.std], [posterior.mean, posterior.std], atol=1e-9)
     assert (fresh.std < posterior.std)[20:40, 1].all()

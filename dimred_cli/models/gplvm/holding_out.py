@@ -14,7 +14,6 @@ from dimred_cli.gp.posterior import Fit, Posterior
 from dimred_cli.models.gplvm.model import GPModel
 from dimred_cli.tables.rows import Rows
 
-RELAXING_STEPS = 36
 WIDE = 100  # columns to a dimension, from which the positions can hold little of another row
 FAR = 50  # lengthscales, at which no kernel that decays reaches
 
@@ -39,7 +38,7 @@ def _relaxed(model: GPModel, rest: np.ndarray) -> Fit:
         or model.raw.shape[1] > WIDE * model.dims
     ):
         return subset(fit, rest)  # there a row leaves too little trace to matter
-    stage = replace(relaxing_stage(settings, fit), steps=RELAXING_STEPS)
+    stage = relaxing_stage(settings, fit)
     if fit.structure.priors or not can_relocate(fit.structure, fit.data):
         return refine(subset(fit, rest), Run(), rng, stage)
     # Moving the others far away removes them as well, and the objective is already compiled for this many rows.
