@@ -11,6 +11,7 @@ from benchmarks import gpy_peers
 from benchmarks.harness import (
     as_rows,
     evaluation_seconds,
+    filled,
     fit,
     hidden,
     neighbor_errors,
@@ -72,7 +73,7 @@ def frey(bench):
     model = fit(train, method="bgplvm", dims=30)
     errors = [
         abs(found.mean - test.values)[mask].mean()
-        for found in (model.fill(hidden(test, mask)), model.round_trip(hidden(test, mask))[1])
+        for found in (filled(model, hidden(test, mask)), model.round_trip(hidden(test, mask))[1])
     ]
     bench.show(
         "Mean absolute error: `--fill`, and the GP's mean alone",
@@ -93,7 +94,7 @@ def imputation(bench):
                 imputer.fit_transform(gappy.values)
                 for imputer in (KNNImputer(), IterativeImputer(random_state=0))
             ]
-        found = fit(gappy).fill(gappy, std=True)
+        found = filled(fit(gappy), gappy)
         ours, knn, iterative = (((guess - rows.values)[mask] ** 2).mean() for guess in (found.mean, *peers))
         bench.show(
             f"{name}: MSE of the hidden cells",

@@ -15,6 +15,7 @@ import numpy as np
 from dimred_cli.fitting.preconditioner import coordinates_of
 from dimred_cli.gp.device import scope
 from dimred_cli.gp.nearest import Index
+from dimred_cli.models.answers import reconstructed
 from dimred_cli.models.fit import fit_model
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.options.settings import Settings
@@ -188,3 +189,8 @@ def seconds_to_reach(model, objective):
     """From the start of the fit; infinite if it never did."""
     trace = model.record.trace
     return trace[trace[:, 1] >= objective, 0].min(initial=np.inf)
+
+
+def filled(model, rows):
+    """The prediction of `reconstruct --fill --std`."""
+    return reconstructed(model, rows, std=True, fill=True)[1]

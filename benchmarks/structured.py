@@ -8,9 +8,8 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import RidgeCV
 
 from benchmarks import gpy_peers
-from benchmarks.harness import as_rows, fit, hidden, read, seconds_to_reach, split, timed, warm_fit
+from benchmarks.harness import as_rows, filled, fit, hidden, read, seconds_to_reach, split, timed, warm_fit
 from dimred_cli.gp.nearest import Index
-from dimred_cli.models.answers import reconstructed
 
 
 def _took(*models):
@@ -75,7 +74,7 @@ def views(bench):
     ]
     guesses += [
         found.mean[:, ~given]
-        for found in (model.fill(hidden(test, ~given)), model.round_trip(hidden(test, ~given))[1])
+        for found in (filled(model, hidden(test, ~given)), model.round_trip(hidden(test, ~given))[1])
     ]
     ridge, *pls, ours, alone = (((guess - test.values[:, ~given]) ** 2).mean() for guess in guesses)
     note = f"ridge {ridge:.3g}, best PLS {min(pls):.3g}, the GP's mean alone {alone:.3g}"
@@ -119,7 +118,7 @@ def dynamics(bench):
         test.values[:, used] / deviation[used], 1
     )
     static = [
-        error(fit(train, dims=6, scale=True, solver=s).fill(hidden(test, leg)).mean)
+        error(filled(fit(train, dims=6, scale=True, solver=s), hidden(test, leg)).mean)
         for s in (None, "inducing")
     ]
     peers = [error(train.values[nearest[:, 0]]), *static]
@@ -132,7 +131,7 @@ def dynamics(bench):
         model = fit(train, dims=6, scale=True, time="frame", sequence="sequence", **options)
         bench.show(
             f"With `{next(iter(options.values()))}`",
-            error(model.fill(hidden(test, leg)).mean),
+            error(filled(model, hidden(test, leg)).mean),
             "<",
             min(peers),
             _took(model),
@@ -176,7 +175,7 @@ def outputs(bench):
     scaled = (rows.values - np.nanmean(rows.values, 0)).T / deviations[:, None]
     for kind, target in (("independent", None), ("icm", 0.461), ("slfm", None), ("lmc", 0.446)):
         model = warm_fit(rows, dims=0, inputs="Xloc,Yloc", outputs=kind, kernel="rbf", scale=True)
-        error = abs(reconstructed(model, rows, fill=True)[1].mean[len(train) :, 0] - test.values[:, 0]).mean()
+        error = abs(filled(model, rows).mean[len(train) :, 0] - test.values[:, 0]).mean()
         bench.show(
             f"Jura cadmium MAE, `{kind}`", f"{error:.4f}" if target is None else error, target and "≤", target
         )
@@ -199,7 +198,7 @@ def outputs(bench):
     model = fit(gappy, dims=0, inputs="day", outputs="icm")
     ours, flat = (
         (np.where(mask, guess - rates.values, 0) ** 2).sum(0)[mask.any(0)]
-        for guess in (reconstructed(model, gappy, fill=True)[1].mean, np.nanmean(gappy.values, 0))
+        for guess in (filled(model, gappy).mean, np.nanmean(gappy.values, 0))
     )
     bench.show("FX2007 standardized MSE, `icm`", (ours / flat).mean(), "≤", 0.393, _took(model))
 

@@ -15,6 +15,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Below this ratio of noise to signal variance, float32 no longer resolves a conditional variance.
 FLOAT32_NOISE = 2e-3
 
+# With JAX 0.10's new CPU emitters, a kernel of distances makes a step 1.6 times as slow. JAX 0.11 has no such option.
+VECTOR_LOOPS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
+
 
 def jitted(method: Function) -> Function:
     """``jax.jit`` for a method of a tree of arrays, keeping the signature that a type checker sees."""

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.arrays import VECTOR_LOOPS, Array, Params
 from dimred_cli.gp.latents import Gaussians, Points
 from dimred_cli.gp.priors import Prior, SideInfo
 from dimred_cli.gp.solvers.base import Block, Inputs, Solver
@@ -89,7 +89,7 @@ class Structure:
             likelihood += term if self.is_variational and prior.is_density else 0
         return objective, likelihood
 
-    @partial(jax.jit, static_argnums=0)
+    @partial(jax.jit, static_argnums=0, compiler_options=VECTOR_LOOPS)
     def _differentiated(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
         return jax.value_and_grad(self.terms, has_aux=True)(params, arrays)
 
