@@ -46,7 +46,7 @@ def test_file_names_are_safe_and_distinct():
     ("options", "words"),
     [
         ("train.csv --method pca --method ppca --kernel rbf", "--kernel"),
-        ("train.csv --kernel rbf --kernel matern", "matern"),
+        ("train.csv --kernel rbf --kernel maturn", "matern"),
         ("train.csv --method pca --method gplmv", "'gplvm'"),
         ("train.csv --rank-by msee", "'mse'"),
         ("train.csv --rank-by log_likelihood", "kind"),

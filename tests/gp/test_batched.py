@@ -50,7 +50,7 @@ def test_no_call_waits_for_the_thread_pool(job, dense):
     if job == "objective":
         params = {"latent": {"mean": points}, "views": [view] * 2, "priors": [Time().start(points, side)]}
         arrays = structure.prepare(params, Data((block,) * 2, side), rng)
-        traced = jax.make_jaxpr(structure._differentiated)(params, arrays)
+        traced = jax.make_jaxpr(jax.grad(structure.terms, has_aux=True))(params, arrays)
     else:
         predictor = structure.views[0].predictor(view, Inputs(points), block)
         given = (*predictor._model, points, predictor.nearby(points))

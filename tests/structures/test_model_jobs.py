@@ -152,7 +152,7 @@ def test_times_matter_within_a_sequence_and_not_across_them(fit, table):
     def objective(times):
         return fit(table(WALKS, t=times, s=NAMES), max_iters=1, **TIMED).record.trace[0, 1]
 
-    assert_allclose(objective(TIMES + 1000 * (NAMES == "b")), objective(TIMES))
+    assert_allclose(objective(TIMES + 1000 * (NAMES == "b")), objective(TIMES), rtol=1e-6)  # float32
     assert objective(np.random.default_rng(0).permutation(TIMES)) < objective(TIMES) - 50
 
 
