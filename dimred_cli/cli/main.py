@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from dimred_cli.cli import compare, data, embed, evaluate, fit, info, plot, reconstruct
+from dimred_cli.cli import compare, data, embed, evaluate, explore, fit, info, plot, reconstruct, sample
 from dimred_cli.cli.streams import abandon, is_closed_pipe, tell
 from dimred_cli.cli.watchdog import start_watchdog
 from dimred_cli.errors import DimredError, UsageError, one_line
@@ -83,9 +83,11 @@ for subcommand in (
     fit.fit,
     embed.embed,
     reconstruct.reconstruct,
+    sample.sample,
     evaluate.evaluate,
     compare.compare,
     plot.plot,
+    explore.explore,
     info.info,
     data.data,
 ):

@@ -1,0 +1,6 @@
+"""``dimred explore``."""
+
+
+def explore() -> None:
+    """Not built yet."""
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+"""``dimred sample``."""
+
+
+def sample() -> None:
+    """Not built yet."""
+    raise NotImplementedError
