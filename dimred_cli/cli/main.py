@@ -135,6 +135,7 @@ def main() -> None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
     # Jupyter exports a backend of its own, which matplotlib refuses on import where it is not installed.
     os.environ["MPLBACKEND"] = "agg"
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of a GPU's memory
     # Without a writable home folder matplotlib makes do with a temporary one, and says so at length.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     # A name that the console cannot encode should not cost the result.

@@ -16,6 +16,7 @@ from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import Data
 from dimred_cli.gp.posterior import Fit
 
+WIDENING = 1
 SHAKE = 0.45  # of the spacing between rows, so that those with one nearest do not coincide
 PER_ROW = ("mean", "position_variance")
 
@@ -75,7 +76,7 @@ def grow(
         # More rows support a shorter lengthscale: the map widens, though not enough to keep its density.
         params = stretched(
             grown.with_latent(mean=positions[nearest] + shake).params,
-            (len(data) / len(sample)) ** (0.6 / positions.shape[1]),
+            (len(data) / len(sample)) ** (WIDENING / positions.shape[1]),
         )
         grown = replace(grown, params=params)
     return refine(grown, run, rng, stage), nearest

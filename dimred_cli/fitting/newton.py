@@ -5,7 +5,6 @@ of thousands. The curvature is the average information, ½ Σ_d (∂ᵢK α_d)�
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +16,7 @@ from dimred_cli.fitting.preconditioner import coordinates_of
 from dimred_cli.fitting.recipe import Stage
 from dimred_cli.fitting.run import Run
 from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.posterior import Fit
 from dimred_cli.gp.predictors import noisy_covariance
@@ -26,7 +26,7 @@ MOST_DAMPING = 1e12
 WINDOW = 20
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _information(kernel: Kernel, points: Array, view: Params, values: Array) -> Array:
     """The average information matrix, over the positions and then the view's parameters, as they flatten."""
     rows, dims = points.shape

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from dimred_cli.gp.arrays import Params
+from dimred_cli.gp.arrays import Params, shaped_like
 
 LOG_LIMIT = 30.0
 
@@ -29,13 +29,11 @@ class Coordinates:
         step: Callable[[tuple], float | np.ndarray],
         lower: Callable[[tuple], float | None] = lambda path: None,
     ) -> None:
-        entries, self._tree = jax.tree.flatten_with_path(params)
+        self._params, entries = params, jax.tree.leaves_with_path(params)
         paths = [tuple(getattr(key, "key", getattr(key, "idx", None)) for key in path) for path, _ in entries]
         bounds = np.array([lower(path) for path in paths], float)
         leaves = [np.asarray(leaf) for _, leaf in entries]
-        self._shapes = [leaf.shape for leaf in leaves]
         sizes = [leaf.size for leaf in leaves]
-        self._ends = np.cumsum(sizes)[:-1]
         self._positive = np.repeat(~np.isnan(bounds), sizes)
         self._floor = np.repeat(bounds, sizes)[self._positive]
         self.steps = self.flatten(
@@ -60,10 +58,7 @@ class Coordinates:
         grown = np.exp(logs.clip(-LOG_LIMIT, LOG_LIMIT))
         flat[self._positive] = grown + self._floor
         slope[self._positive] *= grown * (logs < LOG_LIMIT)
-        leaves = [
-            part.reshape(shape) for part, shape in zip(np.split(flat, self._ends), self._shapes, strict=True)
-        ]
-        return jax.tree.unflatten(self._tree, leaves), slope
+        return shaped_like(self._params, flat), slope
 
 
 def _run(optimizer: str, function: Loss, start: np.ndarray) -> None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from dimred_cli.fitting.relocation import can_relocate
 from dimred_cli.fitting.roughness import Roughness, roughness
@@ -23,6 +23,9 @@ FLAT = (
     0.05  # of a neighborhood's variance: a sparse sheet leaves less off the surface, and more dimensions more
 )
 LEAST_TSNE_ROWS = 30  # fewer have no neighborhoods to keep
+BEYOND = (
+    2  # a fit of t-SNE's map ends at about half the lengthscale that suits it at first, and gets there slowly
+)
 MOST_TSNE_DIMS = 3  # with room for every direction, t-SNE gains nothing on PCA
 
 # Free positions can pass any misfit off as signal by tearing the map, which then suits no new row. So the noise keeps
@@ -39,6 +42,7 @@ SURFACE_BLEND = 8.0  # a surface has no tears, and gains from interpolation
 # Budgets, in evaluations of the objective
 MOST_STEPS = 2500
 NOISY_STEPS = 300  # past this, free positions on noisy data gain likelihood by fitting the noise
+TSNE_STEPS = 96  # from t-SNE, rows are beside their neighbors already, and more steps do new rows no good
 GPY_STEPS = 1000  # GPy's default
 KERNEL_STEPS = 40  # enough for a handful of parameters
 EARLY_SHARE = 0.6  # the most of --max-iters that a sample may take, so that the other rows get some
@@ -95,12 +99,20 @@ class Stage:
     by_minibatch: bool = False  # `rows` at a time, in one pass over the table
 
 
+class Stretch(NamedTuple):
+    """How many first lengthscales may span the start's deviation, and how far to go ``beyond`` the likeliest."""
+
+    least: float
+    most: float
+    beyond: float
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Every start gets first lengthscales and the ``kernel`` stage. The likeliest goes on through the rest."""
 
     starts: tuple[Start, ...]
-    stretch: tuple[float, float] | None  # the least and most first lengthscales across the start's deviation
+    stretch: Stretch | None
     kernel: Stage | None
     main: tuple[Stage, ...]  # one for each start
     growth: Stage | None  # brings in the rows outside the sample
@@ -154,7 +166,10 @@ def choose_recipe(
 
     budget = math.inf if settings.max_iters is None else settings.max_iters
     planned = free and not low_noise and settings.engine == "jax"
-    main = stage("main", sample, NOISY_STEPS if planned else _most_steps(settings))
+    laid_out = planned and starts[0].name == "tsne"
+    main = stage(
+        "main", sample, TSNE_STEPS if laid_out else NOISY_STEPS if planned else _most_steps(settings)
+    )
     if not planned:
         main = replace(main, ending="max-iters")
     if _suits_newton(settings, structure, data):
@@ -177,7 +192,7 @@ def choose_recipe(
         minibatches = replace(stage("minibatches", min(SAMPLE, rows), MINIBATCH_STEPS), by_minibatch=True)
         growth = minibatches if sparse else stage("growth", rows, GROWTH_STEPS)
         finish = to_the_limit and replace(to_the_limit, name="finish", window=FINISH_WINDOW)
-    stretch = None if resuming else _stretch(settings, data, sample)
+    stretch = None if resuming else _stretch(settings, data, sample, laid_out)
     fits_kernel = stretch and low_noise
     return Recipe(
         starts=starts,
@@ -262,7 +277,7 @@ def _sample_rows(settings: Settings, rows: int) -> int:
     return SAMPLE if rows > LARGE else rows
 
 
-def _stretch(settings: Settings, data: Data, rows: int) -> tuple[float, float] | None:
+def _stretch(settings: Settings, data: Data, rows: int, laid_out: bool) -> Stretch | None:
     """The bounds on the first lengthscales, or ``None`` where the user gave the kernel its scale."""
     if {"lengthscale", "period"} & {
         name for leaf in parse_kernel(str(settings.kernel)).leaves for name, _ in leaf.starts
@@ -272,7 +287,9 @@ def _stretch(settings: Settings, data: Data, rows: int) -> tuple[float, float] |
     dims += 0 if data.side.inputs is None else data.side.inputs.shape[1]
     # A few inducing points do best when they start nearly linear and bend as the fit goes on. Past the upper end,
     # rows are so far apart that the kernel passes for noise, which suits a poor start too well.
-    return 0.3 if settings.solver_entry.has_inducing_points else 1.0, max(2, rows ** (1 / min(2, dims)) / 6)
+    least = 0.3 if settings.solver_entry.has_inducing_points else 1.0
+    most = max(2, rows ** (1 / min(2, dims)) / 6)
+    return Stretch(least, most * BEYOND, BEYOND) if laid_out else Stretch(least, most, 1)
 
 
 def _suits_newton(settings: Settings, structure: Structure, data: Data) -> bool:

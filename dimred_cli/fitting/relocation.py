@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.local import LOCAL_ROWS, Local
 from dimred_cli.gp.nearest import Index
@@ -61,7 +62,7 @@ class _Scores:
         return map_chunks(chunk, batch_size(CHUNK), np.arange(len(self.features[0])), *self.features)
 
 
-@jax.jit
+@compiled()
 def _best(features: Array, weights: Array, barred: Array) -> Array:
     # An index past the end is dropped, but a negative one would wrap.
     voters = jnp.where(barred < 0, len(features), barred)

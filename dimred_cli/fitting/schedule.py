@@ -11,7 +11,15 @@ from dimred_cli.fitting import newton
 from dimred_cli.fitting.gaps import refill
 from dimred_cli.fitting.optimizers import Optimum, maximize
 from dimred_cli.fitting.preconditioner import coordinates_of
-from dimred_cli.fitting.recipe import NEWTON_AFTER, NEWTON_NOISE, RELOCATIONS, SETTLED, SHORT_ROUND, Stage
+from dimred_cli.fitting.recipe import (
+    NEWTON_AFTER,
+    NEWTON_NOISE,
+    RELOCATIONS,
+    SETTLED,
+    SHORT_ROUND,
+    Stage,
+    Stretch,
+)
 from dimred_cli.fitting.relocation import relocate, reseat
 from dimred_cli.fitting.run import Run
 from dimred_cli.gp.arrays import Params
@@ -46,16 +54,16 @@ def stretched(params: Params, factor: float) -> Params:
     return params | {"views": jax.tree.map(shrink, params["views"], is_leaf=is_kernel)}
 
 
-def choose_lengthscale(fit: Fit, stretch: tuple[float, float], rng: np.random.Generator) -> Fit:
+def choose_lengthscale(fit: Fit, stretch: Stretch, rng: np.random.Generator) -> Fit:
     """The fit with its lengthscales halved for as long as that helps, within the bounds of ``stretch``."""
     arrays = fit.structure.prepare(fit.params, fit.data, rng)
-    best, factor = -np.inf, stretch[0] / 2
-    while 2 * factor <= stretch[1]:
+    best, factor = -np.inf, stretch.least / 2
+    while 2 * factor <= stretch.most:
         value = float(fit.structure.value_and_gradient(stretched(fit.params, 2 * factor), arrays)[0][0])
         if value <= best:
             break
         best, factor = max(best, value), 2 * factor
-    return replace(fit, params=stretched(fit.params, factor))
+    return replace(fit, params=stretched(fit.params, min(factor * stretch.beyond, stretch.most)))
 
 
 def _round(fit: Fit, run: Run, rng: np.random.Generator, steps: float, stage: Stage) -> tuple[Fit, Optimum]:

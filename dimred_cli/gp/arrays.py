@@ -2,31 +2,25 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dimred_cli.gp.device import current_device, spread
+
 Array = Any  # a NumPy or JAX array, a tracer, or None where one is optional
 Params = dict[str, Any]  # a tree of arrays, by name
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Below this ratio of noise to signal variance, float32 no longer resolves a conditional variance.
 FLOAT32_NOISE = 2e-3
 
-# With JAX 0.10's new CPU emitters, a kernel of distances makes a step 1.6 times as slow. JAX 0.11 has no such option.
-VECTOR_LOOPS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
-
-
-def jitted(method: Function) -> Function:
-    """``jax.jit`` for a method of a tree of arrays, keeping the signature that a type checker sees."""
-    return cast(Function, jax.jit(method))
+BUCKET = 128  # rows are padded to a multiple of this, so that tables of about one length share compiled code
 
 
 def on_cpu() -> bool:
-    device = jax.config.values["jax_default_device"]
-    return (jax.default_backend() if device is None else device.platform) == "cpu"
+    return current_device().platform == "cpu"
 
 
 def batch_size(size: int) -> int:
@@ -57,12 +51,20 @@ def stack_chunks(array: np.ndarray, size: int, fill: float | None = None) -> np.
 def map_chunks(function: Callable[..., Any], size: int, *arrays: np.ndarray) -> Any:
     """Apply a row-wise ``function`` to padded chunks of ``size`` rows, and join the tree that it returns."""
     rows = len(arrays[0])
-    pieces = [
-        function(*(pad(array[first : first + size], size) for array in arrays))
-        for first in range(0, rows, size)
-    ]
+
+    def chunk(first: int) -> Any:
+        return to_host(function(*(pad(array[first : first + size], size) for array in arrays)))
+
+    pieces = spread(chunk, range(0, rows, size), [current_device()])
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:rows], *pieces)
 
 
 def to_host(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
+
+
+def shaped_like(tree: Any, flat: np.ndarray) -> Any:
+    """The entries of ``flat`` in the shapes of a tree's leaves, in order."""
+    leaves, structure = jax.tree.flatten(tree)
+    parts = np.split(flat, np.cumsum([np.size(leaf) for leaf in leaves])[:-1])
+    return jax.tree.unflatten(structure, map(np.reshape, parts, map(np.shape, leaves)))

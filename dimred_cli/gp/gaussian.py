@@ -7,21 +7,23 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from dimred_cli.gp.arrays import Array, on_cpu
+from dimred_cli.gp.arrays import Array, aligned_empty, on_cpu
+from dimred_cli.gp.compiling import compiled
+from dimred_cli.gp.threads import threads_for
 
 LOG_2PI = math.log(2 * math.pi)
 LEAST_SPLIT = 2000  # rows
 
 
-def _with_lapack(
-    matrix: Array, values: Array, cell_variance: Array, columns: int
-) -> tuple[Array, Array, Array]:
-    """The log density and its slopes. potri inverts in a third of the work of two triangular solves."""
+def _with_lapack(matrix: Array, values: Array, cell_variance: Array, columns: int) -> tuple[Array, Array]:
+    """potri inverts in a third of the work of two triangular solves."""
+    rows, padded = len(values), aligned_empty(matrix.shape, matrix.dtype)
+    padded[rows:] = padded[:, rows:] = 0
     potrf, potri = lapack.get_lapack_funcs(("potrf", "potri"), (matrix,))
     symm, syrk = blas.get_blas_funcs(("symm", "syrk"), (matrix,))
-    factor, failed = potrf(matrix.T, lower=True)
+    factor, failed = potrf(matrix[:rows, :rows].T, lower=True)
     if failed:
-        return np.full((), np.nan), np.zeros_like(matrix), np.zeros_like(values)
+        return np.nan, np.zeros_like(matrix)
     value = -columns * np.log(factor.diagonal(), dtype=float).sum()
     inverse, _ = potri(factor, lower=True, overwrite_c=True)
     weights = symm(1.0, inverse, values.T, side=1, lower=True).T
@@ -37,31 +39,8 @@ def _with_lapack(
     # The derivative is symmetric, and so is every change to the matrix: one triangle, doubled, serves.
     slope = syrk(1.0, wide.T, beta=-columns, c=inverse, trans=1, lower=True, overwrite_c=True)
     slope[np.diag_indices_from(slope)] /= 2
-    return np.asarray(value, float), slope.T, weights
-
-
-def _through_host(
-    matrix: Array, values: Array, cell_variance: Array, columns: int
-) -> tuple[Array, Array, Array]:
-    """A callback runs on a thread outside the float64 scope, where JAX would round it, so raw bits cross."""
-    dtype = matrix.dtype
-
-    def bits(array: Array) -> Array:
-        return jax.lax.bitcast_convert_type(array, jnp.uint32)
-
-    def host(*arrays: Array) -> list[np.ndarray]:
-        given = (np.asarray(a).view(dtype).reshape(b.shape) for a, b in zip(arrays, arguments, strict=True))
-        found = _with_lapack(next(given), next(given), next(given), columns)
-        return [np.ravel(a).view(np.uint32).reshape(b.shape) for a, b in zip(found, shapes, strict=True)]
-
-    arguments = [jax.ShapeDtypeStruct(array.shape, dtype) for array in (matrix, values, cell_variance)]
-    results = [jax.ShapeDtypeStruct((), jnp.float64), *arguments[:2]]
-    shapes = [jax.eval_shape(bits, result) for result in results]
-    found = jax.pure_callback(host, shapes, bits(matrix), bits(values), bits(cell_variance))
-    value, slope, weights = (
-        jax.lax.bitcast_convert_type(a, b.dtype) for a, b in zip(found, results, strict=True)
-    )
-    return value, slope, weights
+    padded[:rows, :rows] = slope.T
+    return value, padded
 
 
 def lower_inverse(factor: Array, splits: int = 2) -> tuple[Array, Array]:
@@ -80,8 +59,10 @@ def lower_inverse(factor: Array, splits: int = 2) -> tuple[Array, Array]:
     return root, jnp.block([[a_squared + b.T @ b, corner.T], [corner, c_squared]])
 
 
-def _with_jax(matrix: Array, values: Array, cell_variance: Array, columns: int) -> tuple[Array, Array, Array]:
-    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+@compiled()
+def _with_jax(matrix: Array, values: Array, cell_variance: Array, columns: int) -> tuple[Array, Array]:
+    rows = len(values)
+    factor = jax.lax.linalg.cholesky(matrix[:rows, :rows], symmetrize_input=False)
     inverse = lower_inverse(factor)[1]
     weights = inverse @ values
     value = -columns * jnp.log(factor.diagonal()).sum(dtype=float)
@@ -89,27 +70,24 @@ def _with_jax(matrix: Array, values: Array, cell_variance: Array, columns: int) 
     gaps = jax.lax.cond(
         cell_variance.any(), lambda: (inverse * cell_variance) @ inverse, lambda: jnp.zeros_like(inverse)
     )
-    return value, (weights @ weights.T + gaps - columns * inverse) / 2, weights
+    return value, jnp.pad((weights @ weights.T + gaps - columns * inverse) / 2, (0, len(matrix) - rows))
 
 
-def log_density(matrix: Array, values: Array, cell_variance: Array, columns: int) -> Array:
+def density_and_slope(
+    matrix: Array, values: np.ndarray, cell_variance: np.ndarray, columns: int
+) -> tuple[float, Array]:
     """
-    E log N(Y; 0, K) over ``columns`` columns, where E[YYᵀ] = values valuesᵀ + diag(cell_variance).
+    E log N(Y; 0, K) over ``columns`` columns, where E[YYᵀ] = values valuesᵀ + diag(cell_variance), and its slope in K.
+    K is the first rows and columns of ``matrix``, and the slope is 0 in any others.
 
-    With α = K⁻¹ values, the derivatives are ½(ααᵀ + K⁻¹ diag(cell_variance) K⁻¹ − columns K⁻¹) in K and −α in
-    ``values``. ``cell_variance`` is held constant. A matrix that is not positive definite gives NaN.
+    With α = K⁻¹ values, that slope is ½(ααᵀ + K⁻¹ diag(cell_variance) K⁻¹ − columns K⁻¹). A matrix that is not
+    positive definite gives NaN.
     """
-
-    def forward(matrix: Array, values: Array, cell_variance: Array) -> tuple[Array, tuple[Array, Array]]:
-        value, slope, weights = (_through_host if on_cpu() else _with_jax)(
-            matrix, values, cell_variance, columns
-        )
-        return value - len(matrix) * columns * LOG_2PI / 2, (slope, weights)
-
-    def backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array, None]:
-        cotangent = cotangent.astype(saved[0].dtype)
-        return cotangent * saved[0], -cotangent * saved[1], None
-
-    density = jax.custom_vjp(lambda *arrays: forward(*arrays)[0])
-    density.defvjp(forward, backward)
-    return density(matrix, values.astype(matrix.dtype), cell_variance.astype(matrix.dtype))
+    rows = len(values)
+    given = values.astype(matrix.dtype, copy=False), cell_variance.astype(matrix.dtype), columns
+    if on_cpu():
+        with threads_for(rows**2 * (rows + 3 * values.shape[1])):
+            value, slope = _with_lapack(np.asarray(matrix), *given)
+    else:
+        value, slope = _with_jax(matrix, *given)
+    return float(value) - rows * columns * LOG_2PI / 2, slope

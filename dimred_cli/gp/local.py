@@ -1,33 +1,23 @@
 """Predicting from the nearest training rows alone, at a cost that does not grow with the table."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.gp import batched
-from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks
+from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks, to_host
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.predictors import CHUNK, STATIC_FIELD, Scorer, noisy_covariance, normal_log_density
 from dimred_cli.kernels.expression import Kernel
 
+CACHED_CELLS = 2**17
 LOCAL_ROWS = 32
 PLANAR_ROWS = 24  # as good as more, on a map of one or two dimensions
-
-
-class StoredRows(NamedTuple):
-    """Training rows as they are stored. Those that are read become (stored − offset) × gain."""
-
-    stored: Array
-    offset: Array
-    gain: Array
-
-    def take(self, rows: Array) -> Array:
-        return (self.stored[rows].astype(self.gain.dtype) - self.offset) * self.gain
 
 
 def _factor(kernel: Kernel, params: Params, nearby: Array) -> Array:
@@ -39,19 +29,13 @@ def _variance(params: Params, deviation: Array, whitened: Array) -> Array:
     return jnp.maximum(deviation**2 - (whitened**2).sum(-1), params["noise"])
 
 
-@partial(jax.jit, static_argnums=0)
-def _local_moments(
-    kernel: Kernel, params: Params, inputs: Array, training: StoredRows, points: Array, sets: Array
-) -> tuple[Array, Array]:
-    nearby = inputs[sets]
+@compiled(static=1)
+def _local_weights(kernel: Kernel, params: Params, nearby: Array, points: Array) -> tuple[Array, Array]:
+    """The weights of each point's ``nearby`` rows in its mean, and its variance."""
     factor = _factor(kernel, params, nearby)
-    cross = covariance(kernel, params["kernel"], nearby, points[:, None])
-    whitened = batched.solve_lower(factor, cross)
+    whitened = batched.solve_lower(factor, covariance(kernel, params["kernel"], nearby, points[:, None]))
     weights = batched.solve_lower(factor, whitened, transposed=True)
-    weights = weights.astype(training.gain.dtype)
-    # Written as a sum, this is one pass; as a product, XLA would first copy out every set's rows.
-    mean = sum(weights[:, i] * training.take(sets[:, i]) for i in range(sets.shape[1]))
-    return mean, _variance(params, factor[:, 0, 0], whitened[..., 0])[:, None]
+    return weights.mT, _variance(params, factor[:, 0, 0], whitened[..., 0])[:, None]
 
 
 @jax.tree_util.register_dataclass
@@ -90,55 +74,67 @@ class LocalScorer:
         return density, squared / self.params["noise"]
 
 
-@partial(jax.jit, static_argnums=0)
-def _local_scorer(
-    kernel: Kernel,
-    params: Params,
-    inputs: Array,
-    training: StoredRows,
-    units: Array,
-    points: Array,
-    sets: Array,
-    values: Array,
-) -> LocalScorer:
-    def products(row: tuple[Array, Array]) -> tuple[Array, Array, Array]:
-        members, cells = row
-        apart = jnp.where(jnp.isnan(cells), 0, training.take(members) - cells)
-        seen = jnp.nan_to_num(cells)
-        return apart @ apart.T, apart @ seen, seen @ seen
-
-    nearby = inputs[sets]
+@compiled(static=1)
+def _whiteners(kernel: Kernel, params: Params, nearby: Array) -> Array:
     factor = _factor(kernel, params, nearby)
-    identity = jnp.broadcast_to(jnp.eye(sets.shape[-1]), factor.shape)
-    whitener = batched.solve_lower(factor, identity)
-    found = jax.lax.map(products, (sets, values.astype(training.gain.dtype)), batch_size=batch_size(8))
-    gram, overlap, length = (array.astype(float) for array in found)
-    count = (~jnp.isnan(values)).sum(1)
-    radius = (jnp.linalg.norm((nearby[:, -1] - points) / units, axis=-1, keepdims=True) / 2 + 1e-9) * units
-    return LocalScorer(kernel, params, nearby, whitener, gram, overlap, length, count, points, radius)
+    return batched.solve_lower(factor, jnp.broadcast_to(jnp.eye(factor.shape[-1]), factor.shape))
 
 
 class Local:
+    """
+    ``read`` gives a copy of the training rows with some numbers. They are read outside the compiled code, which
+    then serves every table.
+    """
+
     is_local = True
 
     def __init__(
-        self, kernel: Kernel, params: Params, inputs: np.ndarray, cells: StoredRows, units: np.ndarray
+        self,
+        kernel: Kernel,
+        params: Params,
+        inputs: np.ndarray,
+        read: Callable[[Array], np.ndarray],
+        units: np.ndarray,
     ):
         self.units, self.index = units, Index(inputs / units)
         self.size = PLANAR_ROWS if inputs.shape[1] <= 2 else LOCAL_ROWS  # of a set
-        self._model = (kernel, *jax.device_put((params, inputs, cells)))
+        self._kernel, self._params, self._inputs, self._read = kernel, jax.device_put(params), inputs, read
+        self._first = read(np.array(0))
 
     def nearby(self, points: np.ndarray) -> np.ndarray:
         return self.index.nearest(points / self.units, self.size)
 
+    def _cells(self, sets: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """The cells of the sets, as many at a time as stay in cache."""
+        step = max(1, CACHED_CELLS // (sets.shape[1] * len(self._first)))
+        for first in range(0, len(sets), step):
+            yield slice(first, first + step), self._read(sets[first : first + step])
+
+    def _moments(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights, variance = to_host(_local_weights(self._kernel, self._params, self._inputs[sets], points))
+        weights = weights.astype(self._first.dtype)
+        return np.concatenate([weights[rows] @ cells for rows, cells in self._cells(sets)])[:, 0], variance
+
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""
-        return map_chunks(partial(_local_moments, *self._model), batch_size(CHUNK), points, sets)
+        return map_chunks(self._moments, batch_size(CHUNK), points, sets)
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        return map_chunks(
-            lambda chunk: _local_moments(*self._model, chunk, self.nearby(chunk)), batch_size(CHUNK), points
-        )
+        return self.predict_from(points, self.nearby(points))
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
-        return _local_scorer(*self._model, self.units, points, self.nearby(points), values)
+        sets, gaps = self.nearby(points), np.isnan(values)
+        nearby, seen = self._inputs[sets], np.where(gaps, 0, values).astype(self._first.dtype)
+        whitener = _whiteners(self._kernel, self._params, nearby)
+        gram, overlap = np.empty(whitener.shape), np.empty(sets.shape)
+        for rows, apart in self._cells(sets):
+            apart -= seen[rows, None]
+            if gaps[rows].any():
+                apart *= ~gaps[rows, None]
+            gram[rows], overlap[rows] = apart @ apart.mT, np.matvec(apart, seen[rows])
+        length, count = np.vecdot(seen, seen).astype(float), (~gaps).sum(1)
+        farthest = np.linalg.norm((nearby[:, -1] - points) / self.units, axis=-1, keepdims=True)
+        radius = (farthest / 2 + 1e-9) * self.units
+        return LocalScorer(
+            self._kernel, self._params, nearby, whitener, gram, overlap, length, count, points, radius
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dimred_cli.gp.threads import threads_for
+from dimred_cli.gp.threads import allowed_threads, in_threads
 
 TREE_DIMS = 8  # past this a k-d tree visits most points, and a matrix product is faster
 TREE_PAIRS = 200_000  # fewer are compared outright, which spares a one-row job the import
@@ -57,18 +57,18 @@ class Index:
         count = min(count, len(self.points))
         suits_tree = self.points.shape[1] <= TREE_DIMS and observed is None
         if suits_tree and len(queries) * len(self.points) > TREE_PAIRS:
-            workers = -1 if len(queries) * count > 20_000 else 1
+            workers = allowed_threads() if len(queries) * count > 20_000 else 1
             return self._tree.query(queries, count, workers=workers)[1].reshape(len(queries), count)
         size = max(256, BLOCK_CELLS // len(self.points))
-        found = []
-        with threads_for(len(queries) * self.points.size):
-            for first in range(0, len(queries), size):
-                block = -queries[first : first + size].astype(self.points.dtype)
-                mask = None if observed is None else observed[first : first + size].astype(block.dtype)
-                scores = (block if mask is None else block * mask) @ self.points.T
-                scores += self._half_norms if mask is None else self._half_norms_over(mask)
-                found.append(smallest(scores, count))
-        return np.concatenate(found)
+
+        def search(first: int) -> np.ndarray:
+            block = -queries[first : first + size].astype(self.points.dtype)
+            mask = None if observed is None else observed[first : first + size].astype(block.dtype)
+            scores = (block if mask is None else block * mask) @ self.points.T
+            scores += self._half_norms if mask is None else self._half_norms_over(mask)
+            return smallest(scores, count)
+
+        return np.concatenate(in_threads(search, range(0, len(queries), size)))
 
     def others(self, count: int) -> np.ndarray:
         """For each point, its nearest ``count`` besides itself."""

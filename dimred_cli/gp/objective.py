@@ -1,17 +1,16 @@
 """A model is a sum of terms over its parts: latent positions, priors on them, and views of the data."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import VECTOR_LOOPS, Array, Params
+from dimred_cli.gp.arrays import Array, Params, to_host
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.latents import Gaussians, Points
 from dimred_cli.gp.priors import Prior, SideInfo
 from dimred_cli.gp.solvers.base import Block, Inputs, Solver
-from dimred_cli.gp.threads import threads_for
 
 
 @dataclass(frozen=True)
@@ -61,40 +60,62 @@ class Structure:
         return with_observed(self.latent.inputs(params["latent"], side.features), side.inputs)
 
     def prepare(self, params: Params, data: Data, rng: np.random.Generator) -> Params:
-        """The arrays that ``terms`` reads, on the device."""
+        """The arrays that ``value_and_gradient`` reads, fixed for a round of steps."""
         inputs = self.inputs(params, data.side)
         views = zip(self.views, params["views"], data.blocks, strict=True)
-        arrays = {
+        shared = {
             "latent": self.latent.prepare(params["latent"], rng),
-            "views": [view.prepare(part, inputs, block, rng) for view, part, block in views],
             "priors": [prior.prepare(data.side) for prior in self.priors],
             "side": SideInfo(inputs=data.side.inputs, features=data.side.features),
+        }
+        return {
+            "shared": jax.device_put(shared),
+            "views": [view.prepare(part, inputs, block, rng) for view, part, block in views],
             "gap_entropy": sum(
                 b.entropy for v, b in zip(self.views, data.blocks, strict=True) if v.fills_gaps
             ),
         }
-        return jax.device_put(arrays)
 
-    def terms(self, params: Params, arrays: Params) -> tuple[Array, Array]:
-        """The objective, and the log-likelihood in it. In a variational bound the priors count as likelihood."""
-        inputs = self.inputs(params, arrays["side"])
+    def value_and_gradient(self, params: Params, arrays: Params) -> tuple[tuple[float, float], Params]:
+        """
+        The objective and the log-likelihood in it, and the objective's gradient in the shape of ``params``.
+        Each view finds its own slopes in its own way, and the chain rule takes them on to the latent's parameters.
+        """
+        shared, rest = arrays["shared"], {name: params[name] for name in ("latent", "priors")}
+        # Free points with no prior are the views' inputs as they stand, so nothing is compiled for their shape.
+        bare = type(self.latent) is Points and not self.priors and shared["side"].inputs is None
+        inputs = Inputs(params["latent"]["mean"]) if bare else to_host(self._inputs(rest, shared["side"]))
+        views = zip(self.views, params["views"], arrays["views"], strict=True)
+        values, by_views, by_inputs = zip(
+            *(view.slopes(part, inputs, given) for view, part, given in views), strict=True
+        )
+        pull = jax.tree.map(lambda *slopes: np.sum(slopes, 0, dtype=float), *by_inputs)
+        terms, gradient = np.zeros(2), {"latent": {"mean": pull.mean}, "priors": []}
+        if not bare:
+            gradient, terms = to_host(self._other_slopes(rest, shared, pull))
+        objective, likelihood = terms + sum(map(float, values)) + arrays["gap_entropy"]
+        return (objective, likelihood), gradient | {"views": list(by_views)}
+
+    @compiled(static=1)
+    def _inputs(self, params: Params, side: SideInfo) -> Inputs:
+        return self.inputs(params, side)
+
+    def _other_terms(self, params: Params, arrays: Params) -> Array:
+        """The objective and the log-likelihood, less the views'. In a variational bound priors count as likelihood."""
         positions = self.positions(params, arrays["side"])
-        likelihood = arrays["gap_entropy"] + self.latent.bound(params["latent"], arrays["latent"])
-        for view, part, given in zip(self.views, params["views"], arrays["views"], strict=True):
-            likelihood += view.log_likelihood(part, inputs, given)
-        objective = likelihood
+        objective = likelihood = self.latent.bound(params["latent"], arrays["latent"])
         for prior, part, given in zip(self.priors, params["priors"], arrays["priors"], strict=True):
             term = prior.log_density(part, positions, given)
             objective += term
             likelihood += term if self.is_variational and prior.is_density else 0
-        return objective, likelihood
+        return jnp.array([objective, likelihood], float)
 
-    @partial(jax.jit, static_argnums=0, compiler_options=VECTOR_LOOPS)
-    def _differentiated(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
-        return jax.value_and_grad(self.terms, has_aux=True)(params, arrays)
+    @compiled(static=1)
+    def _other_slopes(self, params: Params, arrays: Params, pull: Inputs) -> tuple[Params, Array]:
+        """The gradient in the latent and the priors, given the views' ``pull`` on their inputs, and those terms."""
 
-    def value_and_gradient(self, params: Params, arrays: Params) -> tuple[tuple[Array, Array], Params]:
-        """``terms``, and the objective's gradient in the shape of ``params``."""
-        work = max(view.dense_work(part) for view, part in zip(self.views, arrays["views"], strict=True))
-        with threads_for(work):
-            return jax.block_until_ready(self._differentiated(params, arrays))
+        def both(params: Params) -> tuple[Inputs, Array]:
+            return self.inputs(params, arrays["side"]), self._other_terms(params, arrays)
+
+        (_, terms), pull_back = jax.vjp(both, params)
+        return pull_back((pull, jnp.array([1.0, 0.0])))[0], terms

@@ -2,18 +2,20 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, Params, batch_size, jitted, map_chunks
+from dimred_cli.gp.arrays import BUCKET, Array, Params, batch_size, map_chunks, on_cpu, pad
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance, diagonal
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.kernels.expression import Kernel
 
 CHUNK = 256
+COLUMN_BUCKET = 32
 STATIC_FIELD = {"static": True}
 
 
@@ -85,7 +87,7 @@ class Basis(GlobalPredictor):
     def noise(self) -> Array:
         return self.params["noise"]
 
-    @jitted
+    @compiled()
     def moments(self, points: Array) -> tuple[Array, Array]:
         cross = covariance(self.kernel, self.params["kernel"], points, self.points)
         explained = ((cross @ self.whitener) ** 2).sum(-1)
@@ -93,6 +95,31 @@ class Basis(GlobalPredictor):
             jnp.maximum(diagonal(self.kernel, self.params["kernel"], points) - explained, 0) + self.noise
         )
         return cross @ self.weights, variance[:, None]
+
+
+@dataclass(frozen=True)
+class Padded:
+    """A basis with spare points and columns that count for nothing, so that tables of about one shape share code."""
+
+    basis: Basis
+    columns: int
+
+    is_local = False
+
+    @classmethod
+    def of(cls, basis: Basis) -> Self:
+        (rows, columns), xp = basis.weights.shape, np if on_cpu() else jnp
+        whitener = xp.pad(basis.whitener, (0, -rows % BUCKET))
+        weights = xp.pad(basis.weights, [(0, -rows % BUCKET), (0, -columns % COLUMN_BUCKET)])
+        padded = Basis(basis.kernel, basis.params, pad(basis.points, BUCKET), whitener, weights)
+        return cls(jax.device_put(padded), columns)
+
+    def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        mean, variance = self.basis.predict(points)
+        return mean[:, : self.columns], variance
+
+    def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
+        return self.basis.scorer(points, pad(values.T, COLUMN_BUCKET, np.nan).T)
 
 
 @jax.tree_util.register_dataclass
@@ -124,7 +151,7 @@ class Stacked(GlobalPredictor):
     def noise(self) -> Array:
         return self.lower.noise
 
-    @jitted
+    @compiled()
     def moments(self, points: Array) -> tuple[Array, Array]:
         hidden, hidden_variance = self.upper.moments(points)
         steps = jnp.sqrt(hidden_variance) * jnp.eye(hidden.shape[1])[:, None]

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, batch_size, jitted, map_chunks
+from dimred_cli.gp.arrays import Array, batch_size, map_chunks
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import with_observed
 from dimred_cli.gp.predictors import Predictor, Scorer
@@ -35,7 +36,7 @@ class RowObjective(NamedTuple):
         densities, errors = zip(*(scorer.score(full) for scorer in self.scorers), strict=True)
         return sum(densities), sum(errors)
 
-    @jitted
+    @compiled()
     def evaluate(self, points: Array) -> tuple[Array, Array, tuple[Array, Array, Array]]:
         """Each row's log posterior and its gradient, and then ``score`` and the gradient again, as extras."""
         density, pull, error = jax.vjp(self.score, points, has_aux=True)
@@ -43,14 +44,14 @@ class RowObjective(NamedTuple):
         slope = pull(jnp.ones_like(value))[0] - self.prior_precision * points
         return value, slope, (density, error, slope)
 
-    @jitted
+    @compiled()
     def climb(self, starts: Array, reach: Array, box: Array, steps: int) -> tuple[Array, ...]:
         """The peaks, with the density, the error and the gradient there."""
         peaks, extras = climb(self.evaluate, starts, reach, box, steps)
         return peaks, *extras
 
 
-score_rows = jax.jit(RowObjective.score)  # for callers that need no gradient
+score_rows = compiled()(RowObjective.score)  # for callers that need no gradient
 
 
 @dataclass(frozen=True)

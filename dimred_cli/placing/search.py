@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from dimred_cli.gp.nearest import Index, squared_distances
+from dimred_cli.gp.nearest import Index, smallest, squared_distances
 from dimred_cli.gp.solvers.base import Block, joined
 from dimred_cli.pca.projection import COMPONENTS, Projection, ViewProjection
 from dimred_cli.placing.embedding import Embedder
 
 INDEX_COMPONENTS = 96
-STARTS_PER_ROW = 5
+STARTS_PER_ROW, INDEXED_STARTS = 5, 2
 SEARCHED = 8  # clusters, for each row
 
 
@@ -29,7 +29,7 @@ class ReconstructionIndex:
     """
     What a large map shows at each training position, as principal components in about √rows clusters, so that a
     search reads few of them. The positions lie so close that the one most like a new row is already beside its best
-    peak, and one start is as good as five.
+    peak, and two starts are nearly as good as five.
     """
 
     projection: Projection
@@ -63,21 +63,22 @@ class ReconstructionIndex:
         )
 
     def nearest(self, cells: np.ndarray) -> np.ndarray:
-        """For each complete row, the training row whose reconstruction is nearest in the clusters around it."""
-        queries = self.projection.apply(cells).astype(np.float32)
+        """For each complete row, the few training rows whose reconstructions are nearest in the clusters around it."""
+        queries, count = self.projection.apply(cells).astype(np.float32), INDEXED_STARTS
         searched = Index(self.centers).nearest(queries, SEARCHED)
         order, edges = _sorted_by(searched.ravel(), len(self.centers))
-        found = np.empty(searched.size, int)
-        squared = np.empty(searched.size)
+        found = np.zeros((searched.size, count), int)
+        squared = np.full((searched.size, count), np.inf)
         for cluster in np.flatnonzero(np.diff(edges)):
             visits = order[slice(*edges[cluster:][:2])]
             members = slice(*self.edges[cluster:][:2])
             shifted = (queries[visits // searched.shape[1]] - self.centers[cluster]) / self.unit
             distances = squared_distances(shifted, self.offsets[members].astype(np.float32))
-            found[visits] = self.rows[members][distances.argmin(1)]
-            squared[visits] = distances.min(1)
-        best = squared.reshape(searched.shape).argmin(1)
-        return found.reshape(searched.shape)[np.arange(len(best)), best]
+            best = smallest(distances.copy(), min(count, distances.shape[1]))
+            found[visits, : best.shape[1]] = self.rows[members][best]
+            squared[visits, : best.shape[1]] = np.take_along_axis(distances, best, 1)
+        best = smallest(squared.reshape(len(cells), -1), count)
+        return np.take_along_axis(found.reshape(len(cells), -1), best, 1)
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ class StartSearch:
     def nearest(self, cells: np.ndarray, inputs: np.ndarray, complete: bool) -> np.ndarray:
         """(rows, starts) training rows, for rows that are all ``complete`` or else may have gaps."""
         if complete and self.index:
-            return self.index.nearest(cells)[:, None]
+            return self.index.nearest(cells)
         if complete and self._is_plain and cells.shape[1] > 2 * COMPONENTS:
             return self._by_components.nearest(self.projection.apply(cells), STARTS_PER_ROW)
         queries = np.hstack([cells * self.weights, inputs])

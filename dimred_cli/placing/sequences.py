@@ -10,6 +10,7 @@ import numpy as np
 
 from dimred_cli.fitting.optimizers import Coordinates, maximize
 from dimred_cli.gp.arrays import Array, Params
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.dynamics import ROUGHNESS, Dynamics, predecessors
 from dimred_cli.gp.priors import SideInfo
 from dimred_cli.gp.solvers.base import Inputs
@@ -18,7 +19,7 @@ from dimred_cli.placing.embedding import Embedder, RowObjective, score_rows
 ROUNDS, STEPS = 3, 150
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 @partial(jax.value_and_grad, argnums=1)
 def _objective(
     prior: Dynamics,

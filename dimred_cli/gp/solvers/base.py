@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
-import jax
 import numpy as np
 
-from dimred_cli.gp.arrays import FLOAT32_NOISE, Array, Params, on_cpu
+from dimred_cli.gp.arrays import FLOAT32_NOISE, Array, Params
 from dimred_cli.gp.covariance import covariance, describe_kernel, latent_units, start_params
-from dimred_cli.gp.local import Local, StoredRows
+from dimred_cli.gp.local import Local
 from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.predictors import Predictor
 from dimred_cli.kernels.catalog import AMPLITUDES
@@ -69,20 +68,9 @@ class Block:
         sample = self.values[np.random.default_rng(0).permutation(len(self.values))[:1000]]
         return float(((sample - sample[Index(sample).others(1)[:, 0]]) ** 2).mean(dtype=float) / 2)
 
-    @cached_property
-    def _sent(self) -> dict[tuple, Array]:
-        return {}
-
-    def on_device(self, dtype: np.dtype, factored: bool = False) -> Array:
-        """``values`` or ``factor``, sent to the current device once."""
-        array = self.factor if factored else self.values
-        key = (array is self.values, dtype, on_cpu())
-        if key not in self._sent:
-            self._sent[key] = jax.device_put(array.astype(dtype, copy=False))
-        return self._sent[key]
-
-    def cells(self, dtype: np.dtype) -> StoredRows:
-        return StoredRows(self.on_device(dtype), np.zeros((), dtype), np.ones((), dtype))
+    def rows(self, dtype: np.dtype, numbers: np.ndarray) -> np.ndarray:
+        """A copy of the cells of the rows with these ``numbers``, of any shape."""
+        return self.values[numbers].astype(dtype, copy=False)
 
     def __reduce__(self) -> tuple:
         return Block, (self.values, self.gaps, self.gap_variance)  # for a worker, without what is cached
@@ -90,6 +78,14 @@ class Block:
     def take(self, rows: np.ndarray) -> "Block":
         gaps, variance = (None if array is None else array[rows] for array in (self.gaps, self.gap_variance))
         return Block(self.values[rows], gaps, variance)
+
+
+class Slopes(NamedTuple):
+    """A view's log-likelihood, and its gradients."""
+
+    value: float
+    by_params: Params
+    by_inputs: Inputs
 
 
 class Precision(NamedTuple):
@@ -143,10 +139,10 @@ class Solver(ABC):
 
     @abstractmethod
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
-        """The arrays that ``log_likelihood`` reads, fixed for a round of steps."""
+        """The arrays that ``slopes`` reads, fixed for a round of steps."""
 
     @abstractmethod
-    def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array: ...
+    def slopes(self, params: Params, inputs: Inputs, arrays: Params) -> Slopes: ...
 
     @abstractmethod
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Predictor: ...
@@ -154,7 +150,7 @@ class Solver(ABC):
     def local_predictor(self, params: Params, inputs: Inputs, block: Block) -> Local:
         """A predictor that reads only the nearest training rows, for a kernel that decays."""
         units = self.units(params, inputs.mean.shape[1])
-        return Local(self.kernel, params, inputs.mean, block.cells(self.working_dtype(params)), units)
+        return Local(self.kernel, params, inputs.mean, partial(block.rows, self.working_dtype(params)), units)
 
     def screening_predictor(self, params: Params, inputs: Inputs, block: Block) -> Predictor | None:
         """A cheaper stand-in for ``predictor`` that can compare a new row's starts, if one is needed."""
@@ -171,10 +167,6 @@ class Solver(ABC):
 
     def units(self, params: Params, dims: int) -> np.ndarray:
         return latent_units(self.kernel, params["kernel"], dims)
-
-    def dense_work(self, arrays: Params) -> float:
-        """The multiplications that a step leaves to LAPACK in one piece."""
-        return 0
 
     def can_factor(self, params: Params, rows: int) -> bool:
         """

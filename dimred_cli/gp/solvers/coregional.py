@@ -5,7 +5,6 @@ Gaps are left out of the likelihood exactly.
 """
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Self
 
 import jax
@@ -15,12 +14,14 @@ from jax.scipy.linalg import solve_triangular
 
 from dimred_cli.errors import DimredError
 from dimred_cli.gp import batched
-from dimred_cli.gp.arrays import Array, Params, jitted, map_chunks
+from dimred_cli.gp.arrays import Array, Params, map_chunks, to_host
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance, describe_kernel, diagonal, latent_units, start_params
-from dimred_cli.gp.gaussian import LOG_2PI, log_density
+from dimred_cli.gp.gaussian import LOG_2PI, density_and_slope
 from dimred_cli.gp.predictors import STATIC_FIELD, Scorer
-from dimred_cli.gp.solvers.base import Block, Inputs, Solver
+from dimred_cli.gp.solvers.base import Block, Inputs, Slopes, Solver
 from dimred_cli.gp.solvers.exact import inverse_root
+from dimred_cli.gp.threads import threads_for
 from dimred_cli.kernels.expression import Kernel
 from dimred_cli.options.settings import Settings
 
@@ -70,7 +71,7 @@ def _kronecker_log_density(matrix: Array, outputs: Array, noise: Array, values: 
     return value + (linear - jax.lax.stop_gradient(linear)) / 2
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _cell_covariance(kernel: Kernel, params: Params, points: Array, observed: Array) -> Array:
     """The covariance of all cells, column by column. A gap gets a row of the identity, so tells nothing."""
     dtype, rows = observed.dtype, len(points)
@@ -79,6 +80,14 @@ def _cell_covariance(kernel: Kernel, params: Params, points: Array, observed: Ar
         part = covariance(kernel, process["kernel"], points.astype(dtype))
         matrix += jnp.kron(output_covariance(process).astype(dtype), part)
     return matrix * observed * observed[:, None] + jnp.diag(1 - observed)
+
+
+@compiled(static=1)
+def _pulled_back(
+    kernel: Kernel, params: Params, points: Array, observed: Array, slope: Array
+) -> tuple[Params, Array]:
+    """The gradients in ``params`` and ``points``, from the ``slope`` in the cells' covariance."""
+    return jax.vjp(lambda p, x: _cell_covariance(kernel, p, x, observed), params, points)[1](slope)
 
 
 @jax.tree_util.register_dataclass
@@ -116,7 +125,7 @@ class Correlated:
             explained = (cross**2 @ f["precision"])[:, None] * back @ back.T - lost.mT @ lost
         return mean, prior - explained + jnp.diag(self.params["noise"])
 
-    @jitted
+    @compiled()
     def _conditioned(self, points: Array, given: Array) -> tuple[Array, Array]:
         mean, matrix = self.joint(points)
         observed = ~jnp.isnan(given)
@@ -235,9 +244,6 @@ class Coregional(Solver):
     def can_factor(self, params: Params, rows: int) -> bool:
         return all(Solver.can_factor(self, part, rows * self.columns) for part in self._worst_cases(params))
 
-    def dense_work(self, arrays: Params) -> float:
-        return len(arrays["values"]) ** 3
-
     def step_size(self, name: str, params: Params, rows: int, first: float) -> np.ndarray | float:
         by_one_column = name in ("mixing", "own_variance", "noise")
         return super().step_size(name, params, rows, first * (self.columns**0.5 if by_one_column else 1.0))
@@ -262,16 +268,25 @@ class Coregional(Solver):
         matrix = covariance(self.kernel, process["kernel"], inputs.mean)
         return matrix, output_covariance(process), params["noise"], arrays["values"], arrays["gaps"]
 
-    def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
-        if self.kronecker:
+    @compiled(static=1)
+    def _kronecker_slopes(self, params: Params, inputs: Inputs, arrays: Params) -> Slopes:
+        def log_likelihood(params: Params, inputs: Inputs) -> Array:
             return _kronecker_log_density(*self._one_process(params, inputs, arrays))
-        values, observed = arrays["values"], arrays["observed"]
-        matrix = _cell_covariance(self.kernel, params, inputs.mean, observed.astype(values.dtype))
-        return (
-            log_density(matrix, values[:, None], jnp.zeros(len(matrix)), 1) + (~observed).sum() * LOG_2PI / 2
-        )
 
-    @partial(jax.jit, static_argnums=0)
+        value, gradients = jax.value_and_grad(log_likelihood, (0, 1))(params, inputs)
+        return Slopes(value, *gradients)
+
+    def slopes(self, params: Params, inputs: Inputs, arrays: Params) -> Slopes:
+        values = arrays["values"]
+        if self.kronecker:
+            with threads_for(len(values) ** 3):
+                return to_host(self._kronecker_slopes(params, inputs, arrays))
+        given = self.kernel, params, inputs.mean, arrays["observed"].astype(values.dtype)
+        value, slope = density_and_slope(_cell_covariance(*given), values[:, None], np.zeros(len(values)), 1)
+        by_params, by_points = _pulled_back(*given, slope)
+        return Slopes(value + (~arrays["observed"]).sum() * LOG_2PI / 2, by_params, Inputs(by_points))
+
+    @compiled(static=1)
     def _kronecker_factors(self, params: Params, inputs: Inputs, arrays: Params) -> Params:
         _, (_, rows, _, columns, precision), weights, correction = _kronecker(
             *self._one_process(params, inputs, arrays)

@@ -1,6 +1,7 @@
 """The exact likelihood: O(rows³) time and O(rows²) memory."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,20 +9,27 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from dimred_cli.errors import DimredError
-from dimred_cli.gp.arrays import Array, Params, on_cpu
-from dimred_cli.gp.gaussian import log_density, lower_inverse
+from dimred_cli.gp.arrays import BUCKET, Array, Params, on_cpu, pad, to_host
+from dimred_cli.gp.compiling import compiled
+from dimred_cli.gp.gaussian import density_and_slope, lower_inverse
 from dimred_cli.gp.local import Local
-from dimred_cli.gp.predictors import Basis, noisy_covariance
-from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver
+from dimred_cli.gp.predictors import Basis, Padded, noisy_covariance
+from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Slopes, Solver
 from dimred_cli.gp.threads import threads_for
-from dimred_cli.kernels.expression import is_local
+from dimred_cli.kernels.expression import Kernel, is_local
 
 SCREENED_ROWS = 400  # past this a predicted variance, which costs rows², is too dear to try every start with
 
-_covariance = jax.jit(noisy_covariance, static_argnums=0)
+_covariance = compiled(static=1)(noisy_covariance)
 
 
-@jax.jit
+@compiled(static=1)
+def _pulled_back(kernel: Kernel, params: Params, points: Array, slope: Array) -> tuple[Params, Array]:
+    """The gradients in ``params`` and ``points``, from the ``slope`` in their covariance."""
+    return jax.vjp(partial(noisy_covariance, kernel), params, points)[1](slope)
+
+
+@compiled()
 def _root_on_device(matrix: Array) -> tuple[Array, Array]:
     root = lower_inverse(jax.lax.linalg.cholesky(matrix, symmetrize_input=False))[0]
     return root, jnp.isnan(root[-1, -1])
@@ -58,25 +66,28 @@ class Exact(Solver):
         wanted = is_local(self.kernel) and len(inputs.mean) > SCREENED_ROWS
         return self.local_predictor(params, inputs, block) if wanted else None
 
-    def dense_work(self, arrays: Params) -> float:
-        rows, columns = arrays["values"].shape
-        return rows**2 * (rows + 3 * columns)
-
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         return {
             "values": block.factor.astype(self.working_dtype(params)),
             "cell_variance": block.cell_variance,
         }
 
-    def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
-        matrix = noisy_covariance(self.kernel, params, inputs.mean.astype(arrays["values"].dtype))
-        return log_density(matrix, arrays["values"], arrays["cell_variance"], self.columns)
+    def slopes(self, params: Params, inputs: Inputs, arrays: Params) -> Slopes:
+        points = pad(inputs.mean.astype(arrays["values"].dtype), BUCKET)
+        matrix = _covariance(self.kernel, params, points)
+        value, slope = density_and_slope(matrix, arrays["values"], arrays["cell_variance"], self.columns)
+        by_params, by_points = to_host(_pulled_back(self.kernel, params, points, slope))
+        return Slopes(value, by_params, Inputs(by_points[: len(inputs.mean)]))
+
+    def _inverse_root(self, params: Params, inputs: Inputs) -> Array:
+        matrix, rows = _covariance(self.kernel, params, pad(inputs.mean, BUCKET)), len(inputs.mean)
+        return inverse_root((np.asarray(matrix) if on_cpu() else matrix)[:rows, :rows])
 
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
-        root = inverse_root(_covariance(self.kernel, params, inputs.mean))
+        root = self._inverse_root(params, inputs)
         inverse = np.asarray(root.T @ root)
         return Precision(lambda values: inverse @ values, inverse.diagonal())
 
-    def predictor(self, params: Params, inputs: Inputs, block: Block) -> Basis:
-        root = inverse_root(_covariance(self.kernel, params, inputs.mean))
-        return jax.device_put(Basis(self.kernel, params, inputs.mean, root.T, _solved(root, block.values)))
+    def predictor(self, params: Params, inputs: Inputs, block: Block) -> Padded:
+        root = self._inverse_root(params, inputs)
+        return Padded.of(Basis(self.kernel, params, inputs.mean, root.T, _solved(root, block.values)))

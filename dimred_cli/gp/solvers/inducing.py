@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Self
 
 import jax
@@ -12,10 +11,11 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 
 from dimred_cli.gp import expectations
 from dimred_cli.gp.arrays import Array, Params, to_host
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.predictors import Basis
-from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver
+from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Slopes, Solver
 from dimred_cli.kernels.expression import Kernel
 from dimred_cli.options.declare import BAYESIAN_METHODS
 from dimred_cli.options.settings import Settings
@@ -89,11 +89,9 @@ class Inducing(Solver):
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         values = block.factor.astype(float, copy=False)
         arrays = {"values": values, "total": np.einsum("nd,nd->", values, values)}
-        return (
-            arrays
-            | self.draw(inputs, rng)
-            | ({} if block.gaps is None else {"cell_variance": block.cell_variance})
-        )
+        if block.gaps is not None:
+            arrays["cell_variance"] = block.cell_variance
+        return jax.device_put(arrays | self.draw(inputs, rng))
 
     def draw(self, inputs: Inputs, rng: np.random.Generator) -> Params:
         if not self.is_random:
@@ -148,6 +146,11 @@ class Inducing(Solver):
             zeroth - whitened.trace(),
         )
 
+    @compiled(static=1)
+    def slopes(self, params: Params, inputs: Inputs, arrays: Params) -> Slopes:
+        value, gradients = jax.value_and_grad(self.log_likelihood, (0, 1))(params, inputs, arrays)
+        return Slopes(value, *gradients)
+
     def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
         first, root, factor, unexplained = self._factors(params, inputs, arrays.get("draws"))
         noise = params["noise"]
@@ -164,7 +167,7 @@ class Inducing(Solver):
         )
         return -(self.columns * volume + (total - explained / noise) / noise) / 2
 
-    @partial(jax.jit, static_argnums=0)
+    @compiled(static=1)
     def interpolant(self, params: Params, outputs: Array, points: Array) -> tuple[Array, Array]:
         """
         The GP's mean at ``points``, given nearly exact ``outputs``, (M, any), at the inducing points, and its weights
@@ -178,7 +181,7 @@ class Inducing(Solver):
         deviation = (mean.var(0) + 1e-12) ** 0.5
         return mean / deviation, weights / deviation
 
-    @partial(jax.jit, static_argnums=0)
+    @compiled(static=1)
     def _posterior(self, params: Params, inputs: Inputs, draws: Array) -> tuple[Array, Array, Array]:
         """R⁻¹L⁻¹, the features Ψ₁L⁻ᵀR⁻ᵀ, and W with WWᵀ = L⁻ᵀ(I − (RRᵀ)⁻¹)L⁻¹."""
         first, root, factor, _ = self._factors(params, inputs, draws)

@@ -3,25 +3,46 @@ Vecchia's approximation: each small group of close rows is conditioned on a few 
 and memory. A *set* lists those earlier rows and then the group; -1 is a spare place.
 """
 
+import math
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 from scipy.sparse import csr_array
 
 from dimred_cli.gp import batched
-from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks, stack_chunks
+from dimred_cli.gp.arrays import (
+    Array,
+    Params,
+    aligned_empty,
+    batch_size,
+    map_chunks,
+    pad,
+    shaped_like,
+    stack_chunks,
+)
+from dimred_cli.gp.compiling import compiled
+from dimred_cli.gp.device import lanes, spread
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.local import LOCAL_ROWS, Local
 from dimred_cli.gp.nearest import compact_groups, earlier_neighbors
 from dimred_cli.gp.predictors import noisy_covariance
-from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Solver
+from dimred_cli.gp.solvers.base import Block, Inputs, Precision, Slopes, Solver
 from dimred_cli.kernels.expression import Kernel
+from dimred_cli.options.settings import Settings
 
-CHUNK = 32  # sets
-GROUP, EARLIER = 12, 36
+CHUNK = 12  # sets: as many as stay in cache
+PIECE = 32  # chunks: enough to dwarf the cost of a call
+GROUP = 12
+EARLIER, FEWER_EARLIER = (
+    36,
+    20,
+)  # the fewer halve a step's cost, and cost a few in a thousand of a new row's error
+MANY_ROWS = 15_000  # past which the fewer are used
 
 
 def _set_covariance(kernel: Kernel, params: Params, points: Array, sets: Array) -> Array:
@@ -55,18 +76,27 @@ def _conditionals(matrix: Array, gram: Array, columns: int, group: int) -> tuple
     return terms.sum(dtype=float), u @ w.mT, -u @ u.mT / 2
 
 
+def _chunk_slopes(
+    kernel: Kernel, group: int, columns: int, params: Params, points: Array, sets: Array, grams: Array
+) -> tuple[Array, Params, Array, Array]:
+    """
+    A few sets' conditionals, and their slopes in the parameters, the points and the Gram blocks. The gradient is taken
+    while the chunk is in cache, so nothing of size m² is kept.
+    """
+    matrix, pull = jax.vjp(lambda p, x: _set_covariance(kernel, p, x, sets), params, points)
+    value, slope, gram_slope = _conditionals(matrix, grams, columns, group)
+    by_params, by_points = pull(slope)
+    return value - columns * (sets[:, -group:] >= 0).sum() * LOG_2PI / 2, by_params, by_points, gram_slope
+
+
 def chain_log_density(
     kernel: Kernel, params: Params, inputs: Array, sets: Array, grams: Array, columns: int, group: int = 1
 ) -> Array:
-    """The sum of the conditionals. ``sets`` is (chunks, sets, m), and ``grams`` (chunks, sets, m, m)."""
+    """The sum of the conditionals, to differentiate. ``sets`` is (chunks, sets, m), and ``grams`` has one more m."""
 
     def forward(params: Params, points: Array, grams: Array, sets: Array) -> tuple[Array, tuple]:
-        # Each chunk's gradient is taken while the chunk is in cache, so nothing of size m² is kept.
         def chunk(arrays: tuple[Array, Array, Array]) -> tuple:
-            set_points, members, set_gram = arrays
-            matrix, pull = jax.vjp(lambda p, x: _set_covariance(kernel, p, x, members), params, set_points)
-            value, slope, gram_slope = _conditionals(matrix, set_gram, columns, group)
-            return value, *pull(slope), gram_slope
+            return _chunk_slopes(kernel, group, columns, params, *arrays)
 
         value, by_params, *others = jax.lax.map(chunk, (points, sets, grams))
         return value.sum(), (jax.tree.map(lambda a: a.sum(0), by_params), *others)
@@ -76,27 +106,46 @@ def chain_log_density(
 
     density = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     density.defvjp(forward, backward)
-    constant = columns * (sets[..., -group:] >= 0).sum() * LOG_2PI / 2
-    return density(params, inputs.astype(grams.dtype)[sets], grams, sets) - constant
+    return density(params, inputs.astype(grams.dtype)[sets], grams, sets)
 
 
-@jax.jit
-def set_grams(values: Array, cell_variance: Array, sets: Array) -> Array:
-    """E[Y_S Y_Sᵀ] for each set S of (chunks, rows, m)."""
+class Piece(NamedTuple):
+    """Some chunks of sets, for one call on one device. All have one shape, so every table uses the same code."""
 
-    def gram(members: Array) -> Array:
-        cells = jnp.where(members[:, None] >= 0, values[members], 0)
-        return cells @ cells.T + jnp.diag(
-            jnp.where(members >= 0, cell_variance[members], 0).astype(values.dtype)
+    used: int  # chunks; the others are spare
+    sets: np.ndarray  # (chunks, sets, m)
+    grams: Array  # (chunks, sets, m, m): E[Y_S Y_Sᵀ] for each set S
+
+
+def _piece(values: np.ndarray, cell_variance: np.ndarray, dtype: np.dtype, sets: np.ndarray) -> Piece:
+    padded = pad(sets, PIECE, -1)
+    grams, diagonal = aligned_empty((*padded.shape, sets.shape[-1]), dtype), np.arange(sets.shape[-1])
+    for gram, members in zip(grams, sets, strict=False):
+        cells = values[members].astype(dtype, copy=False)
+        cells[members < 0] = 0
+        np.matmul(cells, cells.mT, out=gram)
+    grams[: len(sets), :, diagonal, diagonal] += np.where(sets >= 0, cell_variance[sets], 0)
+    return Piece(len(sets), padded, jax.device_put(grams))
+
+
+@compiled(static=2)
+def _piece_slopes(
+    kernel: Kernel, group: int, columns: int, params: Params, points: Array, piece: Piece
+) -> tuple:
+    """For each chunk, its value and its slopes in the parameters as one vector, and its slopes in the points."""
+
+    def chunk(number: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        given = points[number], piece.sets[number], piece.grams[number]
+        value, by_params, by_points, _ = _chunk_slopes(kernel, group, columns, params, *given)
+        return found[0].at[number].set(ravel_pytree((value, by_params))[0]), found[1].at[number].set(
+            by_points
         )
 
-    flat = jax.lax.map(
-        gram, sets.reshape(-1, sets.shape[-1]), batch_size=batch_size(4 if values.shape[1] > 64 else CHUNK)
-    )
-    return flat.reshape(*sets.shape, -1)
+    blank = jnp.zeros((len(points), 1 + ravel_pytree(params)[0].size)), jnp.zeros_like(points)
+    return jax.lax.fori_loop(0, piece.used, chunk, blank)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@compiled(static=2)
 def _innovations(kernel: Kernel, group: int, params: Params, points: Array, sets: Array) -> Array:
     return _innovation(_set_covariance(kernel, params, points, sets), group)[1].mT
 
@@ -105,6 +154,10 @@ def _innovations(kernel: Kernel, group: int, params: Params, points: Array, sets
 class Neighbors(Solver):
     earlier: int = EARLIER
     group: int = GROUP
+
+    @classmethod
+    def build(cls, kernel: Kernel, block: Block, settings: Settings, jitter: float | None = None) -> Self:
+        return cls(kernel, block.shape[1], FEWER_EARLIER if block.shape[0] > MANY_ROWS else EARLIER)
 
     def likelihood_kind(self, has_gaps: bool) -> str:
         return "neighbors"
@@ -123,17 +176,34 @@ class Neighbors(Solver):
     def _sets(self, params: Params, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         scaled = points / self.units(params, points.shape[1])
         groups = compact_groups(scaled, self.group, rng)
-        return np.hstack([earlier_neighbors(scaled, groups, min(self.earlier, len(points))), groups])
+        return np.hstack([earlier_neighbors(scaled, groups, self.earlier), groups])
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         sets = stack_chunks(self._sets(params, inputs.mean, rng), batch_size(CHUNK), fill=-1).astype(np.int32)
-        values = block.on_device(self.working_dtype(params), factored=True)
-        return {"sets": sets, "grams": set_grams(values, block.cell_variance, sets)}
+        devices = lanes()
+        count = len(devices) * math.ceil(len(sets) / (len(devices) * PIECE))
+        shares = np.array_split(sets, min(count, len(sets)))
+        make = partial(_piece, block.factor, block.cell_variance, self.working_dtype(params))
+        return {"rows": sets.ravel().clip(0), "pieces": spread(make, shares, devices), "devices": devices}
 
-    def log_likelihood(self, params: Params, inputs: Inputs, arrays: Params) -> Array:
-        return chain_log_density(
-            self.kernel, params, inputs.mean, arrays["sets"], arrays["grams"], self.columns, self.group
+    def slopes(self, params: Params, inputs: Inputs, arrays: Params) -> Slopes:
+        points = inputs.mean.astype(arrays["pieces"][0].grams.dtype)
+
+        def evaluate(piece: Piece) -> list[np.ndarray]:
+            found = _piece_slopes(
+                self.kernel, self.group, self.columns, params, points.take(piece.sets, 0), piece
+            )
+            return [np.asarray(array)[: piece.used] for array in found]
+
+        # Summed here, chunk by chunk, so that the result does not depend on how the chunks were shared out.
+        sums, pulls = map(
+            np.concatenate, zip(*spread(evaluate, arrays["pieces"], arrays["devices"]), strict=True)
         )
+        total = sums.sum(0)
+        by_points = [
+            np.bincount(arrays["rows"], pull, len(points)) for pull in pulls.reshape(-1, points.shape[1]).T
+        ]
+        return Slopes(total[0], shaped_like(params, total[1:]), Inputs(np.stack(by_points, 1)))
 
     def precision(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Precision:
         sets = self._sets(params, inputs.mean, rng)

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from dimred_cli.columns.layout import Layout
-from dimred_cli.gp.local import StoredRows
 from dimred_cli.gp.objective import Data
 from dimred_cli.gp.priors import SideInfo
 from dimred_cli.gp.solvers.base import Block
@@ -26,9 +25,11 @@ class _Bytes(Block):
     def values(self) -> np.ndarray:  # type: ignore[override]
         return standardize(self._layout, self._raw)
 
-    def cells(self, dtype: np.dtype) -> StoredRows:
-        scaling = self._layout.scaling
-        return StoredRows(self._raw, scaling.offset.astype(dtype), (1 / scaling.scale).astype(dtype))
+    def rows(self, dtype: np.dtype, numbers: np.ndarray) -> np.ndarray:
+        scaling, cells = self._layout.scaling, self._raw[numbers].astype(dtype)
+        cells -= scaling.offset.astype(dtype)
+        cells *= (1 / scaling.scale).astype(dtype)
+        return cells
 
 
 def gap_state(block: Block) -> dict[str, np.ndarray | None] | None:

@@ -1,0 +1,34 @@
+"""
+Giving close rows less room on a map. t-SNE gives every row the same, and a GP would then draw a region of close
+rows together into islands, since its steps move rows and not regions.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.linalg import spsolve
+
+from dimred_cli.gp.nearest import Index
+
+NEIGHBORS = 8
+POWER = (
+    1.5  # of the squared spacing: a likelihood with one noise for all rows shrinks more than in proportion
+)
+LEAST_SCALE = 0.15
+ANCHOR = (
+    1e-4  # how much a row minds moving, beside a link's minding its length: enough to hold a cluster in place
+)
+
+
+def with_densities(positions: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """The map with each region shrunk as far as its rows' squared ``spacing`` in the data is under the median."""
+    rows = len(positions)
+    near = Index(positions).others(min(NEIGHBORS, rows - 1))
+    around = spacing[near].mean(1) + 1e-30
+    scale = np.clip(around / np.median(around), 0, 1) ** POWER
+    # Least squares: each link between neighbors on the map keeps its direction, and takes its ends' scale.
+    ends = np.column_stack([np.arange(rows).repeat(near.shape[1]), near.ravel()])
+    signs, firsts = np.tile([1.0, -1.0], len(ends)), np.arange(0, ends.size + 1, 2)
+    links = csr_array((signs, ends.ravel(), firsts), (len(ends), rows))
+    changes = (scale.clip(LEAST_SCALE)[ends].mean(1, keepdims=True) - 1) * (links @ positions)
+    stiffness = (links.T @ links + ANCHOR * eye_array(rows)).tocsc()
+    return positions + spsolve(stiffness, links.T @ changes, "MMD_AT_PLUS_A").reshape(positions.shape)

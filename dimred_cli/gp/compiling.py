@@ -1,0 +1,134 @@
+"""
+Compiled functions, kept between runs.
+
+JAX's own cache is a setting of the whole process, which belongs to the caller. It also finds an entry only after
+tracing the function again, and on a small table that takes longer than the fit.
+"""
+
+import hashlib
+import os
+import pickle
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import jax
+import jaxlib
+import numpy as np
+from jax.experimental import serialize_executable
+from jaxlib import xla_client
+
+from dimred_cli.errors import DimredError
+from dimred_cli.files import atomic_write, cache_folder
+from dimred_cli.gp.device import current_device
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MOST_STORED = 2000  # functions, of about 60 kB each
+SUFFIX = ".dimred"
+SOURCES = ("gp", "kernels", "fitting", "placing")  # the packages whose code is compiled
+OPTIONS: dict[str, dict[str, Any]] = {
+    # With JAX 0.10's new emitters, a kernel of distances makes a step 1.6 times as slow. JAX 0.11 has no choice.
+    "cpu": {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {},
+    # Trying out kernels for each matrix product takes far longer than the whole of most fits.
+    "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
+}
+
+_loading = threading.RLock()  # threads that need one function at once would each compile it
+
+
+def _prune(folder: Path) -> None:
+    """Drop the older half of a full folder."""
+    with suppress(OSError):  # another process may be pruning too
+        names = os.listdir(folder)  # noqa: PTH208 (far quicker)
+        if len(names) > MOST_STORED:
+            for entry in sorted((folder / name for name in names), key=os.path.getmtime)[: len(names) // 2]:
+                entry.unlink()
+
+
+@cache
+def _folder() -> Path | None:
+    if named := os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        with suppress(OSError):
+            Path(named).mkdir(parents=True, exist_ok=True)
+        return Path(named)  # never pruned, since it may hold other programs' entries
+    if folder := cache_folder("compiled"):
+        _prune(folder)
+    return folder
+
+
+@cache
+def _setting(device: Any) -> tuple:
+    """All that compiled code depends on besides its arguments: our source, JAX, its flags and the processor."""
+    package, source = Path(__file__).parent.parent, hashlib.sha256()
+    for path in sorted(path for name in SOURCES for path in (package / name).rglob("*.py")):
+        source.update(path.read_bytes())
+    versions = jax.__version__, jaxlib.__version__, device.client.platform_version
+    processor = device.id, xla_client.get_topology_for_devices([device]).fingerprint()
+    return source.hexdigest(), versions, processor, os.environ.get("XLA_FLAGS")
+
+
+@cache
+def _link_lapack() -> None:
+    """jaxlib looks up LAPACK's routines when it first lowers a call to one. Stored code would crash without them."""
+    jax.jit(jax.lax.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
+
+
+def _stored(path: Path, device: Any) -> Any:
+    """The compiled function in a file, or ``None`` if that is missing or damaged."""
+    with suppress(Exception):
+        content = path.read_bytes()
+        if content[:32] == hashlib.sha256(content[32:]).digest():
+            _link_lapack()
+            code, takes, gives = pickle.loads(content[32:])
+            return serialize_executable.deserialize_and_load(code, takes, gives, device.client, [device])
+    return None
+
+
+def _store(path: Path, executable: Any) -> None:
+    content = pickle.dumps(serialize_executable.serialize(executable))
+    with suppress(OSError, DimredError), atomic_write(path) as file:
+        file.write(hashlib.sha256(content).digest() + content)
+
+
+def _executable(function: Callable, static: int, arguments: tuple, signature: tuple, device: Any) -> Any:
+    name = f"{function.__module__}.{function.__qualname__}"
+    key = hashlib.sha256(repr((name, signature, _setting(device))).encode()).hexdigest()
+    path = (folder := _folder()) and folder / f"{function.__name__.strip('_')}-{key[:32]}{SUFFIX}"
+    if path and (found := _stored(path, device)):
+        return found
+    lowered = jax.jit(function, static_argnums=range(static)).lower(*arguments)
+    executable = lowered.compile(OPTIONS.get(device.platform))
+    if path:
+        _store(path, executable)
+    return executable
+
+
+def compiled(static: int = 0) -> Callable[[Function], Function]:
+    """
+    A decorator like ``jax.jit``, whose first ``static`` arguments are not arrays. Their ``repr``, and that of any
+    static field of the others, must tell all that the function reads of them.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        known: dict[tuple, Any] = {}
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            leaves, tree = jax.tree.flatten(arguments[static:])
+            if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):  # inside another compiled function
+                return function(*arguments)
+            types = tuple((getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
+            signature = (arguments[:static], tree, types, jax.enable_x64.value)
+            key = (signature, device := current_device())
+            if key not in known:
+                with _loading:
+                    known[key] = known.get(key) or _executable(function, static, arguments, signature, device)
+            return known[key](*arguments[static:])
+
+        return call
+
+    return cast(Callable[[Function], Function], decorate)
