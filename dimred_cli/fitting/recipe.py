@@ -181,7 +181,7 @@ def choose_recipe(
         untangles = start.name not in ("tsne", "")
         chosen = to_the_limit or main
         if sample < rows:
-            steps = INDUCING_SAMPLE_STEPS if sparse else SAMPLE_STEPS if untangles else main.steps
+            steps = INDUCING_SAMPLE_STEPS if sparse else SAMPLE_STEPS if untangles or planned else main.steps
             steps = DEEP_SAMPLE_STEPS if structure.latent.layers else steps
             chosen = replace(main, steps=_early(steps, budget))
         relocates = untangles and settings.engine == "jax" and can_relocate(structure, data)

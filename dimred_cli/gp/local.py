@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.sparse import csr_array
 
 from dimred_cli.gp import batched
 from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks, to_host
@@ -112,8 +113,11 @@ class Local:
 
     def _moments(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weights, variance = to_host(_local_weights(self._kernel, self._params, self._inputs[sets], points))
-        weights = weights.astype(self._first.dtype)
-        return np.concatenate([weights[rows] @ cells for rows, cells in self._cells(sets)])[:, 0], variance
+        # Close points share most of their rows, and each is read once.
+        rows, places = np.unique(sets.ravel(), return_inverse=True)
+        firsts = np.arange(0, sets.size + 1, sets.shape[1])
+        blend = csr_array((weights.ravel().astype(self._first.dtype), places, firsts))
+        return blend @ self._read(rows), variance
 
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""

@@ -27,13 +27,13 @@ class Spectrum:
         return float(self.variances[dims:].sum()) + self.rest
 
 
-def decompose(values: np.ndarray, scaling: Scaling, dims: int | None) -> Spectrum:
+def decompose(values: np.ndarray, scaling: Scaling, dims: int | None, svd_work: float = SVD_WORK) -> Spectrum:
     """The variances (over rows − 1, as in scikit-learn) and the first ``dims`` axes, or all for ``None``."""
     rows, columns = values.shape
     side = min(rows, columns)
     if dims is not None and side > max(LANCZOS_SIDE, 20 * dims):
         return _leading(scaling.apply(values), dims)
-    if rows * columns * side <= SVD_WORK:
+    if rows * columns * side <= svd_work:
         variances, axes = _by_svd(scaling.apply(values))
         precision = variances[0] * (max(rows, columns) * EPS) ** 2
     else:

@@ -1,13 +1,19 @@
 """From positions to the means and variances of standardized cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dimred_cli.columns.scaling import row_blocks
+from dimred_cli.gp.arrays import batch_size
+from dimred_cli.gp.device import current_device, spread
+from dimred_cli.gp.nearest import compact_groups
+from dimred_cli.gp.predictors import CHUNK
 from dimred_cli.placing.embedding import Views
 
+Answer = TypeVar("Answer")
 Moments = tuple[np.ndarray, np.ndarray]
 
 
@@ -47,9 +53,16 @@ class Decoder:
         return mean, variance
 
     def means(self, full: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-        """The means alone, in little memory. ``full`` are positions followed by their observed inputs."""
+        """The means alone. ``full`` are positions followed by their observed inputs."""
         cells = np.empty((len(full), self.columns), dtype)
         for predictor, columns in self.views:
-            for rows in row_blocks(*cells.shape, cells=1 << 22):
-                cells[rows, columns] = predictor.predict(full[rows])[0]
+            cells[:, columns] = predictor.predict(full)[0]
         return cells
+
+    def each_block(
+        self, function: Callable[[np.ndarray, np.ndarray], Answer], full: np.ndarray, dtype: DTypeLike
+    ) -> list[Answer]:
+        """``function(rows, means)`` for blocks of close rows of ``full``, so that all their means are never held."""
+        size = batch_size(CHUNK)
+        blocks = [rows[rows >= 0] for rows in compact_groups(full, size, np.random.default_rng(0))]
+        return spread(lambda rows: function(rows, self.means(full[rows], dtype)), blocks, [current_device()])

@@ -10,6 +10,7 @@ import numpy as np
 
 from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.gp.nearest import Index
+from dimred_cli.gp.threads import in_threads
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def regress(
     y = mean + Aᵀw + noise with w standard normal, so the work is in the neighbors and not in the columns.
     """
     found = np.empty((2, len(ridges), *values.shape))
-    for rows in row_blocks(len(values), sets.shape[1] * values.shape[1], 1 << 19):
+
+    def block(rows: slice) -> None:
         near, cells = training[sets[rows]].astype(float), values[rows, None]
         observed = ~np.isnan(cells)
         # A training row that comes back must not vouch for itself.
@@ -56,4 +58,6 @@ def regress(
         found[:, :, rows] = np.swapaxes(
             [center + (pull * gain) @ turned, noise * (1 + gain @ turned**2)], 1, 2
         )
+
+    in_threads(block, row_blocks(len(values), sets.shape[1] * values.shape[1], 1 << 18))
     return found

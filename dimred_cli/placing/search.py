@@ -13,7 +13,7 @@ from dimred_cli.gp.solvers.base import Block, joined
 from dimred_cli.pca.projection import COMPONENTS, Projection, ViewProjection
 from dimred_cli.placing.embedding import Embedder
 
-INDEX_COMPONENTS = 96
+INDEX_COMPONENTS, INDEX_SAMPLE = 96, 2500  # and the rows that their axes are taken from
 STARTS_PER_ROW, INDEXED_STARTS = 5, 2
 SEARCHED = 8  # clusters, for each row
 
@@ -40,9 +40,8 @@ class ReconstructionIndex:
     unit: float
 
     @classmethod
-    def build(cls, reconstructions: np.ndarray) -> Self:
-        projection = Projection.fit(reconstructions, INDEX_COMPONENTS)
-        points = projection.apply(reconstructions).astype(np.float32)
+    def build(cls, projection: Projection, points: np.ndarray) -> Self:
+        """The index of the reconstructions whose components, under ``projection``, are ``points``."""
         centers = points[np.random.default_rng(0).permutation(len(points))[: math.isqrt(len(points))]]
         for _ in range(2):  # Lloyd's rounds, which even out the sizes
             used, clusters = np.unique(Index(centers).nearest(points, 1)[:, 0], return_inverse=True)

@@ -19,7 +19,7 @@ from dimred_cli.gp.nearest import Index
 PERPLEXITY = 15
 BATCH = 64  # repellers
 EARLY_BATCHES, LATE_BATCHES = 1, 4  # at first, attraction does nearly all the work
-EARLY_STEPS, LATE_STEPS = 200, 300
+EARLY_STEPS, LATE_STEPS = 150, 200
 EARLY_EXAGGERATION, LATE_EXAGGERATION = 12.0, 2.5  # some exaggeration to the end keeps each cluster whole
 
 
@@ -31,7 +31,8 @@ def _affinities(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     rows = len(points)
     count = min(3 * PERPLEXITY, rows - 1)
     others = Index(points).others(count)
-    squared = np.stack([((points - points[column]) ** 2).sum(1) for column in others.T], 1)
+    apart = (points - points.take(column, 0) for column in others.T)
+    squared = np.stack([np.einsum("nd,nd->n", part, part) for part in apart], 1)
     spacing = squared[:, :PERPLEXITY].mean(1)
     squared -= squared[:, :1]
     squared /= squared.mean(1, keepdims=True) + 1e-30
@@ -45,7 +46,7 @@ def _affinities(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
         log_precision += np.where(entropy > target, step, -step)
     graph = csr_array(((weights / total).ravel(), others.ravel(), np.arange(rows + 1) * count), (rows, rows))
     graph = (graph + graph.T).tocoo()
-    order = np.lexsort((-graph.data, graph.row))
+    order = (graph.row - graph.data.astype(float) / 4).argsort()  # by row, and the strongest first
     row, column, weight = graph.row[order], graph.col[order], graph.data[order]
     rank = np.arange(len(row)) - np.searchsorted(row, row)
     kept = rank < 32
@@ -98,6 +99,6 @@ def tsne(points: np.ndarray, start: np.ndarray, rng: np.random.Generator) -> np.
         np.repeat(np.array([EARLY_EXAGGERATION, LATE_EXAGGERATION], np.float32), steps),
     )
     small = (1e-2 * start / start[:, 0].std()).astype(np.float32)
-    padded = (pad(array, BUCKET, 0) for array in (small, links, strengths))
-    found = np.asarray(_descend(*padded, rows, plan), float)[:rows]
+    small, links, strengths = (pad(array, BUCKET, 0) for array in (small, links, strengths))
+    found = np.asarray(_descend(small, links, strengths, rows, plan), float)[:rows]
     return with_densities(found, spacing)

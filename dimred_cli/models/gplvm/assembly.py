@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from dimred_cli.columns.layout import Layout
-from dimred_cli.columns.scaling import Scaling, row_blocks
 from dimred_cli.gp.device import scope
 from dimred_cli.gp.gaussian import LOG_2PI
 from dimred_cli.gp.objective import Data, with_observed
@@ -14,8 +13,9 @@ from dimred_cli.gp.solvers.base import Block, joined
 from dimred_cli.models.gplvm.model import GPModel, by_view
 from dimred_cli.models.gplvm.problem import Problem
 from dimred_cli.options.settings import Settings
+from dimred_cli.pca.projection import Projection
 from dimred_cli.placing.decoding import Decoder
-from dimred_cli.placing.search import ReconstructionIndex
+from dimred_cli.placing.search import INDEX_COMPONENTS, INDEX_SAMPLE, ReconstructionIndex
 
 
 def observed_counts(layout: Layout, data: Data) -> np.ndarray:
@@ -40,16 +40,31 @@ def _explains_nothing(posterior: Posterior, gain: float) -> bool:
     return Block(values).nearest_variance > 0.85 * Block(shuffled).nearest_variance
 
 
-def _squared_errors(
-    scaling: Scaling, raw: np.ndarray, cells: np.ndarray, reconstructed: np.ndarray
-) -> np.ndarray:
-    """For each column, the sum over its observed cells, in the data's units."""
-    squares = np.zeros(reconstructed.shape[1])
-    for rows in row_blocks(*reconstructed.shape):
-        error = reconstructed[rows] - cells[rows]
-        error[np.isnan(raw[rows])] = 0
-        squares += np.einsum("nd,nd->d", error, error)
-    return squares * scaling.varies * scaling.scale**2
+def _reconstructed(
+    problem: Problem, posterior: Posterior, raw: np.ndarray
+) -> tuple[np.ndarray, ReconstructionIndex | None]:
+    """Each column's squared error in the data's units, over its observed cells, and the index if there is to be one."""
+    layout, data = problem.preprocessing.layout, posterior.fit.data
+    cells = joined(data.blocks, [view.columns for view in layout.views])
+    decoder = Decoder(by_view(layout, posterior.predictors), cells.shape[1])
+    full, projection = with_observed(posterior.positions, data.side.inputs).mean, None
+    if problem.recipe.indexed:
+        sample = np.random.default_rng(0).permutation(len(full))[:INDEX_SAMPLE]
+        projection = Projection.fit(decoder.means(full[sample], cells.dtype), INDEX_COMPONENTS)
+        points = np.empty((len(full), len(projection.variances)), np.float32)
+    has_gaps = any(block.gaps is not None for block in data.blocks)
+
+    def squares(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
+        if projection:
+            points[rows] = projection.apply(means)
+        means -= cells[rows]
+        if has_gaps:
+            means[np.isnan(raw[rows])] = 0
+        return np.einsum("nd,nd->d", means, means)
+
+    errors = np.sum(decoder.each_block(squares, full, cells.dtype), 0, dtype=float)
+    index = ReconstructionIndex.build(projection, points) if projection else None
+    return errors * layout.scaling.varies * layout.scaling.scale**2, index
 
 
 def assemble(
@@ -59,20 +74,15 @@ def assemble(
     training, layout, posterior = problem.training, problem.preprocessing.layout, Posterior(fit)
     raw, width = layout.raw_cells(training.rows), len(training.table.columns)
     counts = observed_counts(layout, fit.data)
-    cells = joined(fit.data.blocks, [view.columns for view in layout.views])
     with scope(settings.device):
-        decoder = Decoder(by_view(layout, posterior.predictors), raw.shape[1])
-        reconstructed = decoder.means(
-            with_observed(posterior.positions, fit.data.side.inputs).mean, cells.dtype
-        )
-        index = ReconstructionIndex.build(reconstructed) if problem.recipe.indexed else None
+        errors, index = _reconstructed(problem, posterior, raw)
     if settings.center and _explains_nothing(posterior, log_likelihood + counts.sum() * (1 + LOG_2PI) / 2):
         notes = [*notes, "warning: this fit explains no more than it would of pure noise"]
     elif settings.dims and posterior.positions.mean.std(0).max() < 1e-6:
         notes = [*notes, "warning: the positions have collapsed to a point; try another --init"]
     record = training.record(
         posterior.positions.mean / posterior.units,
-        _squared_errors(layout.scaling, raw, cells, reconstructed)[:width],
+        errors[:width],
         notes,
         settings=settings,
         log_likelihood=log_likelihood + float(layout.scaling.log_jacobian(counts)),
