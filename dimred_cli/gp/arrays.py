@@ -16,6 +16,7 @@ Params = dict[str, Any]  # a tree of arrays, by name
 # Below this ratio of noise to signal variance, float32 no longer resolves a conditional variance.
 FLOAT32_NOISE = 2e-3
 
+FEW_ROWS, CHUNK_CELLS = 8, 2**21
 BUCKET = 128  # rows are padded to a multiple of this, so that tables of about one length share compiled code
 
 
@@ -26,6 +27,11 @@ def on_cpu() -> bool:
 def batch_size(size: int) -> int:
     """How many items to take at once: ``size`` suits a processor's cache, and a GPU needs many times that."""
     return size if on_cpu() else 32 * size
+
+
+def chunk_size(rows: int, columns: int, size: int) -> int:
+    """How many rows to take at once: ``size``, or a few. So a model compiles each function at most twice."""
+    return FEW_ROWS if rows <= FEW_ROWS or size * columns > CHUNK_CELLS else batch_size(size)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dimred_cli.gp import batched
-from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks, to_host
+from dimred_cli.gp.arrays import Array, Params, chunk_size, map_chunks, to_host
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.nearest import Index
@@ -121,7 +121,7 @@ class Local:
 
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""
-        return map_chunks(self._moments, batch_size(CHUNK), points, sets)
+        return map_chunks(self._moments, chunk_size(len(points), len(self._first), CHUNK), points, sets)
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         return self.predict_from(points, self.nearby(points))

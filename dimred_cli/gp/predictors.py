@@ -1,14 +1,15 @@
 """Predictors: the mean and variance of the data at latent points. Everything after fitting uses only these."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import BUCKET, Array, Params, batch_size, map_chunks, on_cpu, pad
+from dimred_cli.gp.arrays import BUCKET, Array, Params, chunk_size, map_chunks, on_cpu, pad
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance, diagonal
 from dimred_cli.gp.gaussian import LOG_2PI
@@ -62,11 +63,15 @@ class GlobalPredictor(ABC):
     @abstractmethod
     def noise(self) -> Array: ...
 
+    @property
+    @abstractmethod
+    def columns(self) -> int: ...
+
     @abstractmethod
     def moments(self, points: Array) -> tuple[Array, Array]: ...
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        return map_chunks(self.moments, batch_size(CHUNK), points)
+        return map_chunks(self.moments, chunk_size(len(points), self.columns, CHUNK), points)
 
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
         return GlobalScorer(self, np.nan_to_num(values), ~np.isnan(values))
@@ -87,6 +92,10 @@ class Basis(GlobalPredictor):
     def noise(self) -> Array:
         return self.params["noise"]
 
+    @property
+    def columns(self) -> int:
+        return self.weights.shape[1]
+
     @compiled()
     def moments(self, points: Array) -> tuple[Array, Array]:
         cross = covariance(self.kernel, self.params["kernel"], points, self.points)
@@ -102,6 +111,7 @@ class Padded:
     """A basis with spare points and columns that count for nothing, so that tables of about one shape share code."""
 
     basis: Basis
+    points: int  # that are not spare
     columns: int
 
     is_local = False
@@ -112,14 +122,55 @@ class Padded:
         whitener = xp.pad(basis.whitener, (0, -rows % BUCKET))
         weights = xp.pad(basis.weights, [(0, -rows % BUCKET), (0, -columns % COLUMN_BUCKET)])
         padded = Basis(basis.kernel, basis.params, pad(basis.points, BUCKET), whitener, weights)
-        return cls(jax.device_put(padded), columns)
+        return cls(jax.device_put(padded), rows, columns)
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         mean, variance = self.basis.predict(points)
         return mean[:, : self.columns], variance
 
+    @cached_property
+    def _span(self) -> tuple[np.ndarray, Basis]:
+        """Orthonormal axes, (columns, points), that span every mean, and the basis that predicts along them."""
+        weights = np.asarray(self.basis.weights)
+        axes, along = np.linalg.qr(weights[: self.points, : self.columns].T)
+        return axes, jax.device_put(
+            replace(self.basis, weights=np.pad(along.T, (0, len(weights) - self.points)))
+        )
+
     def scorer(self, points: np.ndarray, values: np.ndarray) -> Scorer:
-        return self.basis.scorer(points, pad(values.T, COLUMN_BUCKET, np.nan).T)
+        gaps = np.isnan(values)
+        # With gaps each row needs a matrix of its own, which pays only for few points.
+        if self.columns <= len(self.basis.points) or (gaps.any() and self.points > BUCKET):
+            return self.basis.scorer(points, pad(values.T, COLUMN_BUCKET, np.nan).T)
+        axes, basis = self._span
+        seen, spare = np.where(gaps, 0, values), (0, -self.points % BUCKET)
+        along = seen @ axes
+        beyond = seen - along @ axes.T
+        unseen = np.stack([np.pad(axes[row].T @ axes[row], spare) for row in gaps]) if gaps.any() else None
+        return SpanScorer(
+            basis, np.pad(along, [(0, 0), spare]), np.vecdot(beyond, beyond), (~gaps).sum(1), unseen
+        )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SpanScorer:
+    """Scores wide rows along the few axes that the means span, so that a step does not depend on the columns."""
+
+    predictor: Basis
+    along: Array  # the rows, along the predictor's axes
+    beyond: Array  # their squared lengths off those
+    counts: Array
+    unseen: (
+        Array  # (rows, axes, axes): the quadratic form that gives a mean's squares in a row's gaps, if any
+    )
+
+    def score(self, points: Array) -> tuple[Array, Array]:
+        mean, variance = self.predictor.moments(points)
+        squared = ((self.along - mean) ** 2).sum(-1) + self.beyond
+        if self.unseen is not None:  # a gap was scored as a cell of 0
+            squared -= jnp.einsum("na,nab,nb->n", mean, self.unseen, mean)
+        return normal_log_density(squared, self.counts, variance[:, 0]), squared / self.predictor.noise
 
 
 @jax.tree_util.register_dataclass
@@ -150,6 +201,10 @@ class Stacked(GlobalPredictor):
     @property
     def noise(self) -> Array:
         return self.lower.noise
+
+    @property
+    def columns(self) -> int:
+        return self.lower.columns
 
     @compiled()
     def moments(self, points: Array) -> tuple[Array, Array]:

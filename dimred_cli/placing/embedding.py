@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, batch_size, map_chunks
+from dimred_cli.gp.arrays import Array, chunk_size, map_chunks
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import with_observed
@@ -16,6 +16,7 @@ from dimred_cli.gp.predictors import Predictor, Scorer
 from dimred_cli.gp.solvers.base import Inputs
 from dimred_cli.placing.bfgs import climb
 
+CHUNK = 128
 MOST_STEPS = 100
 DIFFERENCE = 1e-3  # of the reach
 SCREENING_STEPS = 4  # for each dimension: enough to tell the peaks apart
@@ -102,7 +103,7 @@ class Embedder:
 
         rows = np.repeat(np.arange(len(starts)), starts.shape[1])
         peaks, densities, errors, _ = map_chunks(
-            chunk, _chunk_size(values), starts.reshape(len(rows), -1), rows
+            chunk, chunk_size(len(values), values.shape[1], CHUNK), starts.reshape(len(rows), -1), rows
         )
         errors = np.nan_to_num(errors, nan=np.inf).reshape(starts.shape[:2])
         best = np.ravel_multi_index((np.arange(len(starts)), errors.argmin(1)), errors.shape)
@@ -130,7 +131,7 @@ class Embedder:
         def chunk(*rows: np.ndarray) -> Array:
             return score_rows(self.objective(*rows), rows[0])[0]
 
-        return map_chunks(chunk, _chunk_size(values), points, values, inputs)
+        return map_chunks(chunk, chunk_size(len(values), values.shape[1], CHUNK), points, values, inputs)
 
     def covariance_roots(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         """
@@ -150,13 +151,8 @@ class Embedder:
                 columns.append((np.asarray(below) - np.asarray(above)) / (2 * step.sum()))
             return np.stack(columns, -1)
 
-        precision = map_chunks(chunk, _chunk_size(values), points, values, inputs) * np.outer(
-            self.spread, self.spread
-        )
+        precision = map_chunks(
+            chunk, chunk_size(len(values), values.shape[1], CHUNK), points, values, inputs
+        ) * np.outer(self.spread, self.spread)
         sizes, directions = np.linalg.eigh(np.nan_to_num(precision + precision.mT) / 2)
         return self.spread[:, None] * directions / np.sqrt(sizes.clip(1))[:, None]
-
-
-def _chunk_size(values: np.ndarray) -> int:
-    """One of two sizes, so that a model compiles each function at most twice."""
-    return 8 if len(values) <= 8 else batch_size(128)

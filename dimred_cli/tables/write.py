@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -25,6 +25,7 @@ Chunk = dict[str, np.ndarray]  # numeric arrays, or object arrays of ``str``
 Write = Callable[[Chunk], None]
 
 POLARS_FROM = 100_000  # cells: a smaller table is written sooner than polars is imported
+WIDE = 10  # columns to a row, past which polars spends longer on making its columns than on writing them
 _NOT_WRITTEN = (
     ".h5ad",
     ".xls",
@@ -97,6 +98,27 @@ def _cells(chunk: Chunk) -> Iterator[tuple]:
     return zip(*columns, strict=True)
 
 
+def _wide_lines(chunk: Chunk, delimiter: str) -> list[str]:
+    """The lines of a few rows. polars spells each row's run of floats as if it were one column."""
+    import polars as pl
+
+    def spelled(cells: np.ndarray) -> str:
+        numbers = pl.Series(cells, nan_to_null=True).cast(pl.String)
+        return numbers.fill_null("").str.join(delimiter).item()
+
+    runs = []
+    for is_float, columns in groupby(chunk.values(), lambda column: column.dtype.kind == "f"):
+        if is_float:
+            runs.append([spelled(cells) for cells in np.array(list(columns), float).T.copy()])
+        else:
+            lines: list[str] = []
+            # After an empty cell, since the csv module would quote a lone one.
+            writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
+            writer.writerows(("", *cells) for cells in zip(*columns, strict=True))
+            runs.append([line[1:].removesuffix("\r\n") for line in lines])
+    return [delimiter.join(parts) for parts in zip(*runs, strict=True)]
+
+
 @contextmanager
 def _delimited(file: BinaryIO, delimiter: str) -> Iterator[Write]:
     started, cells = False, 0
@@ -112,7 +134,10 @@ def _delimited(file: BinaryIO, delimiter: str) -> Iterator[Write]:
         cells += sum(map(len, chunk.values()))
         # polars is only quicker, which is not worth running into ulimit -v for.
         large = len(chunk) > 1 and cells >= POLARS_FROM and address_limit() is None
-        if not large:
+        if large and len(chunk) > WIDE * len(next(iter(chunk.values()))):
+            lines += _wide_lines(chunk, delimiter)
+            large = False
+        elif not large:
             writer.writerows(_cells(chunk))
         data = io.BytesIO()
         data.write("".join(line.removesuffix("\r\n") + "\n" for line in lines).encode())
