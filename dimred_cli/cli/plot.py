@@ -5,8 +5,9 @@ import select
 import stat
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,6 +20,10 @@ from dimred_cli.options.declare import options_of
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.options.settings import DEVICE
 from dimred_cli.report.plots.request import KINDS, KINDS_WITH_DATA, MOST_MODELS, PlotOptions, check_request
+
+if TYPE_CHECKING:
+    from dimred_cli.models.base import Model
+    from dimred_cli.tables.rows import Rows
 
 PATIENCE_SECONDS = 2
 
@@ -33,9 +38,13 @@ Paths = Annotated[
 
 
 @command(
-    common="output",
+    common="output columns",
     without="categorical source config data jobs scheduler",
-    help={"output": "A .png, .svg or .pdf file (required)."},
+    help={
+        "output": "A .png, .svg or .pdf file (required).",
+        "columns": "For columns and loadings, those to draw; otherwise those of DATA to read. "
+        "Names, positions, ranges (2-13) or globs (pix*).",
+    },
 )
 def plot(
     kind: Kind,
@@ -58,7 +67,9 @@ def plot(
 
     \b
     Kinds:
-      latent          the map, with DATA's rows as crosses
+      latent          the map, with DATA's rows outlined
+      columns         a small map of each column's decoded value
+      loadings        a linear model's map with an arrow for each column (a biplot)
       reconstruction  DATA's rows, else the training rows, beside their reconstructions
       manifold        a grid of images decoded from across the map
       kernel          the covariance function
@@ -69,22 +80,20 @@ def plot(
     """
     if output is None:
         raise UsageError("name the picture's file with --output, such as -o map.png")
+    if "columns" in KINDS.get(kind, ()):  # these read no table, so --columns says what to draw
+        options, given = replace(options, columns=reading.columns), Given(given - {"columns"})
     check_request(kind, options, Path(output))
 
-    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
-    from dimred_cli.models.base import expected_by, prepared_for_all
+    from dimred_cli.cli.sources import load_models
     from dimred_cli.report.plots.draw import check_models, write_plot
 
     say = notes(running.quiet)
     model_paths, data = _split(kind, paths, given, say)
     check_outputs([output], [*model_paths, data], [PICTURE])
     models = load_models(model_paths, device, running, say)
-    named = list(zip(_names(model_paths), models, strict=True))
+    named = list(zip(short_names(model_paths), models, strict=True))
     check_models(kind, named, options, with_data=data is not None)
-    rows = None
-    if data is not None:
-        with opened(data_origin(data, running, reading), reading_for(models[0], reading), say) as table:
-            rows = prepared_for_all(models, table.matched(expected_by(models, reading.label)))
+    rows = None if data is None else read_for(models, data, reading, running, say)
     write_plot(Path(output), kind, named, rows, options, say)
 
 
@@ -100,11 +109,25 @@ def _split(kind: str, paths: list[str], given: Given, say: Say) -> tuple[list[st
         )
     if len(models) > MOST_MODELS:
         raise UsageError(f"one plot holds at most {MOST_MODELS} models, not {len(models)}")
-    if not data and kind in KINDS_WITH_DATA and _rows_on_stdin(say):
-        data = "-"
-    if not data:
-        given.refuse(options_of(ReadOptions), "applies to DATA, and this plot reads no table")
-    return list(dict.fromkeys(models)), data
+    return list(dict.fromkeys(models)), optional_table(data, given, say, may_be_piped=kind in KINDS_WITH_DATA)
+
+
+def optional_table(path: str | None, given: Given, say: Say, may_be_piped: bool = True) -> str | None:
+    """``path``, else ``-`` if rows are piped in. With neither, the reader's options are refused."""
+    if not path and may_be_piped and _rows_on_stdin(say):
+        return "-"
+    if not path:
+        given.refuse(options_of(ReadOptions), "applies to DATA, and no table is read here")
+    return path or None
+
+
+def read_for(models: list["Model"], path: str, reading: ReadOptions, running: Running, say: Say) -> "Rows":
+    """The table's rows, as these models take them."""
+    from dimred_cli.cli.sources import data_origin, opened, reading_for
+    from dimred_cli.models.base import expected_by, prepared_for_all
+
+    with opened(data_origin(path, running, reading), reading_for(models[0], reading), say) as table:
+        return prepared_for_all(models, table.matched(expected_by(models, reading.label)))
 
 
 def _rows_on_stdin(say: Say) -> bool:
@@ -123,6 +146,7 @@ def _rows_on_stdin(say: Say) -> bool:
     return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
 
 
-def _names(paths: list[str]) -> list[str]:
+def short_names(paths: list[str]) -> list[str]:
+    """The models' file names without folder and extension, unless that leaves two alike."""
     stems = [Path(path).name.removesuffix(".joblib") for path in paths]
     return stems if len(set(stems)) == len(stems) else paths

@@ -1,18 +1,16 @@
 """``compare --report``: one page that needs no network and no other file."""
 
 import io
-import json
 import os
 from collections.abc import Sequence
 from html import escape
-from importlib.resources import files
-from string import Template
 
 import numpy as np
 
-from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model
-from dimred_cli.report.html_maps import MapData, data_uri
+from dimred_cli.report.pages.comparison_maps import MapData
+from dimred_cli.report.pages.maps import theme
+from dimred_cli.report.pages.page import data_uri, write_page
 from dimred_cli.report.plots.decoded import IMAGES, side_by_side
 from dimred_cli.report.plots.images import image_shape
 from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip, was_fitted_to
@@ -20,7 +18,7 @@ from dimred_cli.report.plots.style import describe, render, styled
 from dimred_cli.report.summary import RankedTable, Result, comparison_cells
 from dimred_cli.tables.rows import Rows
 
-MOST_SCORED = 500  # rows drawn as crosses on each map
+MOST_SCORED = 500  # rows drawn outlined on each map
 
 
 def write_report(
@@ -42,22 +40,16 @@ def write_report(
         if model is not None
     ]
     marked = ["The best of each column is highlighted."] if any(map(any, cells.best)) else []
-    page = Template(_asset("page.html")).substitute(
-        style=_asset("page.css"),
-        script=_asset("page.js"),
+    write_page(
+        path,
+        "comparison",
+        "dimred: model comparison",
+        {"theme": theme(), "rowSets": maps.row_sets, "maps": maps.maps},
         command=escape(command),
         table=_table(cells),
         notes="".join(f'<p class="note">{escape(note)}</p>' for note in [*cells.notes, *marked]),
         models="".join(cards),
-        # With no "<" in it, no cell can end the script element.
-        data=json.dumps(vars(maps), separators=(",", ":")).replace("<", "\\u003c"),
     )
-    with atomic_write(path) as file:
-        file.write(page.encode(errors="replace"))
-
-
-def _asset(name: str) -> str:
-    return (files("dimred_cli.report") / "html_assets" / name).read_text(encoding="utf-8")
 
 
 def _table(cells: RankedTable) -> str:
@@ -97,7 +89,8 @@ def _card(
     if model.dims:
         parts.append('<div class="map" role="img" aria-label="The latent map"></div>')
         held = rows.values if seen else held_values(model, fitted)
-        parts.append(maps.add(model, held, scored.take(slice(len(positions))), positions, shape))
+        marks = maps.add(model, held, scored.take(slice(len(positions))), positions, shape)
+        parts.append(f'<p class="key"></p><p class="note">{escape(marks)}</p>')
     shown = pick_rows(scored, IMAGES) if shape else np.arange(len(scored))
     picture = io.BytesIO()
     with styled():

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from dimred_cli.report.html_maps import MOST_DOTS
 
 from dimred_cli.evaluation.comparison import score_saved
 from dimred_cli.monitor import Monitor
 from dimred_cli.report.html import write_report
-from dimred_cli.report.html_maps import MOST_DOTS
 from dimred_cli.report.summary import comparison_cells
 
 COMMAND = "dimred compare '<b>$data</b>.csv' --report report.html"

@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.models.base import Model
+from dimred_cli.models.answers import restored
+from dimred_cli.models.base import Model, Prediction, in_order_of
 from dimred_cli.tables.classes import holds_classes
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
@@ -35,6 +38,7 @@ class Coloring:
     classes: tuple[str, ...] = ()
     rest: str = "no value"
     dates: bool = False
+    limits: tuple[float, float] | None = None  # of the continuous scale, if not the values' own
 
     @property
     def continuous(self) -> bool:
@@ -51,6 +55,12 @@ def plain(text: str, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most - most // 2 - 1) :]}"
 
 
+def column_names(model: Model) -> tuple[str, ...]:
+    """The columns that the model decodes: numbers, then an indicator for each class of a category."""
+    counts = model.record.preparation.counts
+    return counts.names if counts else model.record.columns
+
+
 def series_columns(model: Model) -> tuple[str | None, str | None]:
     """The names of the sequence and time columns, which the settings may give by position."""
     record = model.record
@@ -59,6 +69,13 @@ def series_columns(model: Model) -> tuple[str | None, str | None]:
         for spec in (record.settings.sequence, record.settings.time)
     )
     return sequence, time
+
+
+def require_color(column: str, choices: Collection[str]) -> None:
+    if column not in choices:
+        raise DimredError(
+            f"--color: there is no column {column!r}; {suggest(column, dict.fromkeys(choices))}"
+        )
 
 
 def choose_coloring(
@@ -84,16 +101,22 @@ def choose_coloring(
             replace(rows, carried={column: np.full(len(rows), "", object)} | rows.carried) for rows in sources
         ]
         return _of_text(padded, column, scale, most, grouping=column in grouping)
-    if column not in record.columns:
-        choices = dict.fromkeys([*known, *record.columns])
-        raise DimredError(f"--color: there is no column {column!r}; {suggest(column, choices)}")
-    index = record.columns.index(column)
+    names = record.columns
+    if column not in names:
+        require_color(column, [*known, *column_names(model)])
     held = model.training_values
-    values = np.concatenate(
-        [(model.reconstruct(sources[0]).mean if held is None else held)[:, index]]
-        + [rows.values[:, rows.columns.index(column)] for rows in sources[1:]]
-    )
-    title = column if held is not None else f"{column} (dots: as reconstructed)"
+    tables = [model.reconstruct(sources[0]).mean if held is None else held]
+    tables += [in_order_of(model, rows).values for rows in sources[1:]]
+    if column in names:
+        values = np.concatenate([table[:, names.index(column)] for table in tables])
+        title = column if held is not None else f"{column} (dots: as reconstructed)"
+    else:  # one of the counts, of which the model has the components
+        index, table = column_names(model).index(column), np.vstack(tables)
+        blocks = (
+            Prediction(table[block]) for block in row_blocks(len(table), len(column_names(model)), 1 << 22)
+        )
+        values = np.concatenate([restored(model, block)[1].mean[:, index].copy() for block in blocks])
+        title = f"{column} (smoothed)"
     if scale == "classes":
         return _of_classes(title, np.char.mod("%g", values).astype(object), np.isnan(values), most)
     return Coloring(values, title)

@@ -11,7 +11,7 @@ from dimred_cli.models.base import Model
 from dimred_cli.report.plots.coloring import PALETTE, plain
 from dimred_cli.report.plots.images import image_shape, mosaic, value_range
 from dimred_cli.report.plots.key import Entries
-from dimred_cli.report.plots.plane import grid_points, lift, placed_rows, shown_axes
+from dimred_cli.report.plots.plane import axis_names, grid_points, lift, placed_rows, remoteness, shown_axes
 from dimred_cli.report.plots.request import MOST_PIXELS, PlotOptions
 from dimred_cli.report.plots.samples import held_values, pick_rows, round_trip, was_fitted_to
 from dimred_cli.report.plots.style import MUTED, Named, describe, mark, panels, set_heading
@@ -153,20 +153,25 @@ def manifold(models: Named, data: None, options: PlotOptions) -> Figure:
         limits = np.quantile(placed_rows(model).values[:, axes], [0.005, 0.995], axis=0).T
         limits[limits[:, 0] == limits[:, 1], 1] += 1  # an unused dimension still needs a width
         downward = np.vstack([limits[:1], limits[1:, ::-1]])  # a picture's first line is its top
-        grid = lift(model, axes, grid_points(downward, count))
-        mean = model.reconstruct(grid).mean
+        points = grid_points(downward, count)
+        # With a reach of half a tile's diagonal, even the tightest cluster keeps a tile.
+        far = remoteness(model, axes, points, least=0.71 / count)
+        filled = far <= max(1, far.min())
+        mean = model.reconstruct(lift(model, axes, points[filled])).mean
         held = model.training_values
         # A linear model overshoots the data's range at the rim, which would wash out the rest.
         levels = value_range(np.nanquantile(mean, [0.02, 0.995]) if held is None else held)
         extent = (*limits[0], *(limits[1] if len(axes) == 2 else (0, 1)))
-        picture = mosaic(mean, shape, count, levels, border=int(shape[1] < 24))
+        tiles = np.full((len(points), mean.shape[1]), levels[1])  # white, like the page
+        tiles[filled] = mean
+        picture = mosaic(tiles, shape, count, levels, border=int(shape[1] < 24))
         frame.imshow(picture, extent=extent, aspect="auto")
         frame.set_box_aspect(picture.shape[0] / picture.shape[1])
-        frame.set_xlabel(f"z{axes[0] + 1}")
-        frame.set_ylabel(f"z{axes[-1] + 1}")
+        names = axis_names(model, axes)
+        frame.set(xlabel=names[0], ylabel=names[-1])
         frame.yaxis.set_visible(len(axes) == 2)
         frame.spines[:].set_visible(False)
-        set_heading(frame, name, f"{describe(model)} · each image is decoded from its place")
+        set_heading(frame, name, f"{describe(model)} · decoded where there are rows")
     if all(model.dims == 1 for _, model in models):
         figure.set_figheight(figure.get_figheight() / 4)
     return figure

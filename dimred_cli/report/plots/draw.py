@@ -10,7 +10,7 @@ from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import atomic_write
 from dimred_cli.models.base import Model
 from dimred_cli.options.declare import LINEAR_METHODS
-from dimred_cli.report.plots import decoded, diagnostics, maps
+from dimred_cli.report.plots import columns, decoded, diagnostics, loadings, maps
 from dimred_cli.report.plots.coloring import choose_coloring, plain
 from dimred_cli.report.plots.images import image_shape
 from dimred_cli.report.plots.request import KINDS, MOST_PIXELS, PlotOptions, file_format
@@ -20,6 +20,8 @@ from dimred_cli.wording import listed
 
 _DRAWERS: dict[str, Callable[..., Figure]] = {
     "latent": maps.latent,
+    "columns": columns.columns,
+    "loadings": loadings.loadings,
     "reconstruction": decoded.reconstruction,
     "manifold": decoded.manifold,
     "kernel": diagnostics.kernel,
@@ -40,6 +42,10 @@ def _obstacle(kind: str, model: Model, options: PlotOptions) -> str | None:
         return (
             "its columns are not named like pixels (if its rows are images, add --image-shape HEIGHTxWIDTH)"
         )
+    if kind == "loadings" and not linear:
+        return f"{method} is not linear, so a column has no one direction"
+    if kind == "loadings" and model.dims == 1:
+        return "a biplot needs two dimensions"
     if kind == "kernel" and linear:
         return f"{method} has no kernel"
     if (

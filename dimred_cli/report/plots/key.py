@@ -1,6 +1,7 @@
 """The color and shape of each row's mark, and the key that explains them."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -15,7 +16,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from dimred_cli.report.plots.coloring import MARKERS, NEUTRAL, PALETTE, Coloring, plain
 from dimred_cli.report.plots.images import value_range
-from dimred_cli.report.plots.plane import Plane
+from dimred_cli.report.plots.plane import Plane, shade_meaning
 from dimred_cli.report.plots.style import INK, MUTED, ODD, SCALE, SHADE, mark
 
 LONGEST_TAG, LEGEND_LINES = 14, 22
@@ -23,8 +24,20 @@ LONGEST_TAG, LEGEND_LINES = 14, 22
 Entries = list[tuple[Artist, str]]
 
 
+@dataclass(frozen=True)
+class Panel:
+    frame: Axes
+    plane: Plane
+    coloring: Coloring
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any row that is drawn has no color."""
+        return bool(np.isnan(self.coloring.values[self.plane.drawn]).any())
+
+
 def color_scale(coloring: Coloring) -> ScalarMappable:
-    return ScalarMappable(Normalize(*value_range(coloring.values)), SCALE)
+    return ScalarMappable(Normalize(*(coloring.limits or value_range(coloring.values))), SCALE)
 
 
 def row_colors(coloring: Coloring) -> np.ndarray:
@@ -50,38 +63,71 @@ def class_tags(coloring: Coloring) -> list[str]:
     return [plain(name) if short else f"[{code + 1}]" for code, name in enumerate(coloring.classes)]
 
 
-def add_key(
-    frame: Axes, plane: Plane, coloring: Coloring, crosses: bool, shade: np.ndarray | None, odd: int = 0
-) -> None:
-    """The colors at the right of the frame; what the other marks mean, below it."""
+def mark_notes(new_rows: bool, odd: str, shade: tuple[float, float] | None) -> Entries:
+    """What the marks besides colors mean. ``odd`` is the rings' text, and ``shade`` the ends of the ground's scale."""
     notes: Entries = []
-    if crosses:
-        notes += [(mark(MUTED), "training"), (mark(INK, "X"), "new rows")]
+    if new_rows:
+        outlined = mark("#FFFFFF")
+        outlined.set(markeredgecolor=INK, markeredgewidth=1.3)
+        notes += [(mark(MUTED), "training"), (outlined, "new rows")]
     if odd:
         ring = Line2D([], [], color=ODD, marker="o", markersize=10, markerfacecolor="none", linestyle="")
-        notes.append((ring, f"{odd:,} unlike the training data"))
-    if shade is not None:
-        meaning = f"darker is less certain (deviation {shade.min():.3g} to {shade.max():.3g})"
-        notes.append((Patch(facecolor=SHADE(1.0)), meaning))
-    rest: Entries = [(mark(NEUTRAL), coloring.rest)] if np.isnan(coloring.values[plane.drawn]).any() else []
-    if coloring.continuous:
-        notes += rest
-        _add_color_bar(frame, coloring)
-    elif coloring.title and len(plane.axes) == 2:  # with one, the height already names the classes
-        key = _add_classes(frame, coloring, rest)
-        if notes:  # a second legend would replace this one
-            frame.add_artist(key).set_clip_on(False)
+        notes.append((ring, odd))
+    if shade:
+        notes.append((Patch(facecolor=SHADE(1.0)), shade_meaning(*shade)))
+    return notes
+
+
+def add_keys(panels: list[Panel], notes: Entries | None = None) -> list[Panel]:
+    """
+    Add the colors' key at the right and the ``notes`` below. Panels that are colored alike share one key, and are
+    returned on its scale.
+    """
+    notes = list(notes or [])
+    if len({(p.coloring.title, p.coloring.classes, p.coloring.rest) for p in panels}) == 1:
+        limits = value_range(np.concatenate([panel.coloring.values for panel in panels]))
+        panels = [replace(panel, coloring=replace(panel.coloring, limits=limits)) for panel in panels]
+        top_line = [panel for panel in panels if _on_top_line(panel.frame)]
+        groups = [(top_line[-1], panels)]
+    else:
+        groups = [(panel, [panel]) for panel in panels]
+    for holder, members in groups:
+        coloring = holder.coloring
+        rest: Entries = [(mark(NEUTRAL), coloring.rest)] if any(panel.has_gaps for panel in members) else []
+        if coloring.continuous:
+            notes += [entry for entry in rest if entry[1] not in [text for _, text in notes]]
+            _add_color_bar(holder.frame, coloring)
+        elif coloring.title and any(len(panel.plane.axes) == 2 for panel in members):
+            key = _add_classes(holder.frame, coloring, rest)  # with one axis, the height names the classes
+            if notes and len(panels) == 1:  # a second legend would replace this one
+                holder.frame.add_artist(key).set_clip_on(False)
     if notes:
-        below = frame.transAxes + ScaledTranslation(0, -0.45, frame.figure.dpi_scale_trans)
-        frame.legend(
-            *zip(*notes, strict=True),
-            ncols=len(notes) if len(notes) < 4 else 2,
-            loc="upper center",
-            bbox_to_anchor=(0.5, 0),
-            bbox_transform=below,
-            handletextpad=0.4,
-            columnspacing=1.2,
-        )
+        _add_notes(panels, notes)
+    return panels
+
+
+def _add_notes(panels: list[Panel], notes: Entries) -> None:
+    frame, (marks, texts) = panels[0].frame, zip(*notes, strict=True)
+    spacing = {"handletextpad": 0.4, "columnspacing": 1.2}
+    if len(panels) > 1:
+        frame.figure.legend(marks, texts, ncols=len(notes), loc="outside lower center", **spacing)
+        return
+    below = frame.transAxes + ScaledTranslation(0, -0.45, frame.figure.dpi_scale_trans)
+    across = len(notes) if len(notes) < 4 else 2
+    frame.legend(
+        marks,
+        texts,
+        ncols=across,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+        **spacing,
+    )
+
+
+def _on_top_line(frame: Axes) -> bool:
+    place = frame.get_subplotspec()
+    return place is None or place.is_first_row()
 
 
 def _add_color_bar(frame: Axes, coloring: Coloring) -> None:
@@ -121,6 +167,5 @@ def _add_classes(frame: Axes, coloring: Coloring, rest: Entries) -> Legend:
 def _make_room(frame: Axes, key: Legend) -> None:
     """Widen the figure by a legend on its top line of panels, so that long names do not squeeze the map."""
     figure = frame.get_figure(root=True)
-    place = frame.get_subplotspec()
-    if figure and place and place.is_first_row():
+    if figure and _on_top_line(frame):
         figure.set_figwidth(figure.get_figwidth() + max(0, key.get_window_extent().width / figure.dpi - 0.7))

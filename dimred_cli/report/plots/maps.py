@@ -1,72 +1,103 @@
 """Rows on the latent plane: the ``latent`` and ``init`` plots."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize, to_rgba
 from matplotlib.figure import Figure
 
 from dimred_cli.models.answers import placed
 from dimred_cli.models.base import Model
-from dimred_cli.report.plots.coloring import MARKERS, PALETTE, Coloring, choose_coloring, plain
-from dimred_cli.report.plots.key import add_key, class_tags, row_colors, row_shapes
-from dimred_cli.report.plots.plane import Plane, project, sequence_paths, shown_axes, uncertainty
+from dimred_cli.report.plots.coloring import MARKERS, PALETTE, choose_coloring, plain
+from dimred_cli.report.plots.images import value_range
+from dimred_cli.report.plots.key import Panel, add_keys, class_tags, mark_notes, row_colors, row_shapes
+from dimred_cli.report.plots.labels import Label, Labels
+from dimred_cli.report.plots.plane import all_paths, plane_of, project, shown_axes, uncertainty
 from dimred_cli.report.plots.request import PlotOptions
 from dimred_cli.report.plots.samples import as_input
 from dimred_cli.report.plots.style import INK, ODD, SHADE, Named, describe, panels, set_heading
 from dimred_cli.tables.rows import Rows
 
+RING_AREA = 170
 MOST_VECTOR_DOTS = 5000  # more are drawn as a picture inside an SVG or PDF, which would otherwise open slowly
 
 
-def latent(models: Named, new: Rows | None, options: PlotOptions) -> Figure:
-    width = 8.2 if len(models) == 1 else 6.2
+def map_panels(models: Named) -> tuple[Figure, list[Axes]]:
+    width = 8.2 if len(models) == 1 else 5.8
     flat = all(model.dims == 1 for _, model in models)
-    figure, frames = panels(len(models), (width, width * (0.6 if flat else 0.85)))
+    return panels(len(models), (width, width * (0.6 if flat else 0.85 if len(models) == 1 else 0.95)))
+
+
+def latent(models: Named, new: Rows | None, options: PlotOptions) -> Figure:
+    figure, frames = map_panels(models)
+    shown, shades, rings = [], [], []
     for frame, (name, model) in zip(frames, models, strict=True):
         coloring = choose_coloring(model, new, options.color, options.color_scale)
         axes = shown_axes(model, options.axes)
         placement, found = (None, None) if new is None else placed(model, as_input(model, new))
         positions = [model.record.positions, *([placement.position] if placement else [])]
-        plane = project(np.vstack(positions), axes, coloring, square=len(models) > 1)
-        shade = None if options.shading is False else uncertainty(model, plane)
-        if shade is not None:
-            extent = tuple(plane.limits.ravel())
-            frame.imshow(shade, SHADE, extent=extent, origin="lower", interpolation="bicubic")
-        _draw_rows(frame, model, plane, coloring, new)
-        odd = plane.points[len(positions[0]) :][found.is_unlike] if found else np.empty((0, 2))
-        if len(odd):
-            frame.scatter(odd[:, 0], odd[:, 1], s=170, facecolors="none", edgecolors=ODD, linewidths=1.4)
-        add_key(frame, plane, coloring, new is not None, shade, len(odd))
+        plane = plane_of(model, np.vstack(positions), axes, coloring, square=len(models) > 1)
+        shown.append(Panel(frame, plane, coloring))
+        shades.append(None if options.shading is False else uncertainty(model, plane))
+        rings.append(plane.points[len(positions[0]) :][found.is_unlike] if found else np.empty((0, 2)))
         detail = describe(model) + (f" · 2 of {model.dims} dimensions" if model.dims > 2 else "")
         if unplaced := np.count_nonzero(~plane.drawn):
             detail += f" · {unplaced:,} empty, not drawn"
+        if len(rings[-1]) and len(models) > 1:
+            detail += f" · {len(rings[-1]):,} ringed"
         set_heading(frame, name, detail)
+
+    grounds = [shade.ravel() for shade in shades if shade is not None]
+    shade_limits = value_range(np.concatenate(grounds)) if grounds else None
+    count = f"{len(rings[0]):,} " if len(models) == 1 else ""
+    odd_note = f"{count}unlike the training data" if any(map(len, rings)) else ""
+    shown = add_keys(shown, mark_notes(new is not None, odd_note, shade_limits))
+    for panel, (_, model), shade, odd in zip(shown, models, shades, rings, strict=True):
+        if shade is not None and shade_limits:
+            extent, scale = tuple(panel.plane.limits.ravel()), Normalize(*shade_limits)
+            panel.frame.imshow(shade, SHADE, scale, extent=extent, origin="lower", interpolation="bicubic")
+        draw_rows(panel, model, new, names=options.names is not False)
+        if len(odd):
+            panel.frame.scatter(
+                odd[:, 0], odd[:, 1], s=RING_AREA, facecolors="none", edgecolors=ODD, linewidths=1.4
+            )
     return figure
 
 
 def init(models: Named, data: None, options: PlotOptions) -> Figure:
     figure, frames = panels(2 * len(models), (6, 5.4), across=2)
+    starts, results = [], []
     for before, after, (name, model) in zip(frames[::2], frames[1::2], models, strict=True):
         record = model.record
         assert record.start is not None
         coloring = choose_coloring(model, None, options.color, options.color_scale)
         axes = shown_axes(model, options.axes)
-        _draw_rows(before, model, project(record.start, axes, coloring, square=True), coloring, None)
+        starts.append(project(record.start, axes, coloring, square=True))
+        results.append(Panel(after, project(record.positions, axes, coloring, square=True), coloring))
         set_heading(before, "Start", f"--init {plain(str(record.settings.init))}")
-        plane = project(record.positions, axes, coloring, square=True)
-        _draw_rows(after, model, plane, coloring, None)
-        add_key(after, plane, coloring, False, None)
         set_heading(after, f"Fitted: {name}", describe(model))
+    for before, start, result, (_, model) in zip(frames[::2], starts, add_keys(results), models, strict=True):
+        for panel in (Panel(before, start, result.coloring), result):
+            draw_rows(panel, model, names=options.names is not False)
     return figure
 
 
-def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new: Rows | None) -> None:
+def draw_rows(
+    panel: Panel,
+    model: Model,
+    new: Rows | None = None,
+    names: bool = False,
+    opacity: float = 0.9,
+    zorder: float = 1,
+) -> None:
+    """Draw the training rows as dots, and ``new`` rows with the same markers, larger and outlined."""
+    frame, plane, coloring = panel.frame, panel.plane, panel.coloring
     trained = len(model.record.positions)
     points, colors = plane.points, row_colors(coloring)
-    paths = sequence_paths(model, model.record.carried_rows)
-    paths += [] if new is None else [trained + path for path in sequence_paths(model, new)]
+    paths = all_paths(model, new)
     if paths:
         steps = np.concatenate([np.column_stack([path[:-1], path[1:]]) for path in paths])
         lines = LineCollection(points[steps], colors=colors[steps[:, 0]], linewidths=0.9, alpha=0.6, zorder=1)
@@ -78,59 +109,61 @@ def _draw_rows(frame: Axes, model: Model, plane: Plane, coloring: Coloring, new:
     order = order[np.argsort(np.isfinite(coloring.values[order]), kind="stable")]
     shapes = row_shapes(coloring)
     area = float(np.clip(1700 / trained**0.63, 1.2, 55)) * (0.4 if paths else 1)
-    for shape in np.unique(shapes[order]):
-        rows = order[shapes[order] == shape]
-        frame.scatter(
-            points[rows, 0],
-            points[rows, 1],
-            s=area,
-            c=colors[rows],
-            marker=MARKERS[shape],
-            alpha=0.9 if new is None else 0.65,
-            edgecolors="white",
-            linewidths=0.4 if area > 15 else 0,
-            rasterized=trained > MOST_VECTOR_DOTS,
+    styles: list[tuple[np.ndarray, dict[str, Any]]] = [
+        (
+            order,
+            {
+                "s": area,
+                "alpha": opacity if new is None else 0.55,
+                "edgecolors": "white",
+                "linewidths": 0.4 if area > 15 else 0,
+            },
         )
+    ]
     if new is not None:
-        size = float(np.clip(330 / len(new) ** 0.42, 4, 70))
-        frame.scatter(
-            points[trained:, 0],
-            points[trained:, 1],
-            s=size,
-            c=colors[trained:] if coloring.title else PALETTE[1],
-            marker="X",
-            edgecolors=INK,
-            linewidths=math.sqrt(size) / 12,
-            rasterized=len(new) > MOST_VECTOR_DOTS,
-        )
+        area = float(np.clip(260 / len(new) ** 0.42, 4, 60))
+        outlined = {"s": area, "edgecolors": INK, "linewidths": math.sqrt(area) / 6}
+        styles.append((trained + np.arange(len(new)), outlined))
+        if not coloring.title:
+            colors[trained:] = to_rgba(PALETTE[1])
+    for layer, style in styles:
+        for shape in np.unique(shapes[layer]):
+            rows, many = layer[shapes[layer] == shape], len(layer) > MOST_VECTOR_DOTS
+            frame.scatter(
+                points[rows, 0],
+                points[rows, 1],
+                c=colors[rows],
+                marker=MARKERS[shape],
+                rasterized=many,
+                zorder=zorder,
+                **style,
+            )
 
     frame.set(xlim=plane.limits[0], ylim=plane.limits[1], xlabel=plane.names[0], ylabel=plain(plane.names[1]))
     frame.set_aspect("equal" if plane.true_to_scale else "auto")
     frame.spines[:].set_visible(True)
     if len(coloring.classes) > 1 and len(plane.axes) == 1:
         frame.set_yticks(range(len(coloring.classes)), [plain(name, 20) for name in coloring.classes])
-    elif len(coloring.classes) > 1 and not paths:
-        _name_regions(frame, plane, coloring)
+    elif len(coloring.classes) > 1 and names and not paths:
+        largest = max(style["s"] for _, style in styles)
+        clearance = 0.65 * math.sqrt(largest) + 0.5  # a marker's radius, to a triangle's tip
+        Labels(frame, _region_names(panel), points[plane.drawn], clearance, reach=0.15)
 
 
-def _name_regions(frame: Axes, plane: Plane, coloring: Coloring) -> None:
-    """Name each class where it has a dense region to itself, so that color is not the only clue."""
-    rows = plane.sample(2000)
+def _region_names(panel: Panel) -> list[Label]:
+    """A name for each class that has a dense region to itself, so that color is not the only clue."""
+    plane, rows = panel.plane, panel.plane.sample(2000)
     unit = plane.points[rows] / np.ptp(plane.limits, axis=1)
-    codes = coloring.values[rows]
-    taken: list[np.ndarray] = []
-    for code, name in enumerate(class_tags(coloring)):
+    codes = panel.coloring.values[rows]
+    labels = []
+    for code, name in enumerate(class_tags(panel.coloring)):
         members = np.flatnonzero(codes == code)
-        if len(members) < 20:  # the name would hide too much of so small a class
+        if len(members) < 8:  # so few make no region
             continue
         nearness = np.exp(-((unit[members, None] - unit) ** 2).sum(axis=-1) / (2 * 0.04**2))
-        members_near = nearness[:, members].sum(axis=1)
-        best = np.argmax(2 * members_near - nearness.sum(axis=1))
-        spot = unit[members[best]]
-        crowded = any((abs(spot - other) < (0.03 + 0.015 * len(name), 0.04)).all() for other in taken)
-        if members_near[best] > 0.6 * nearness[best].sum() and not crowded:
-            taken.append(spot)
-            badge = {"boxstyle": "round,pad=0.25", "fc": "#FFFFFFE6", "ec": PALETTE[code % len(PALETTE)]}
-            x, y = plane.points[rows[members[best]]]
-            text = frame.text(x, y, name, ha="center", va="center", weight="bold", bbox=badge)
-            text.set_in_layout(False)
+        own = nearness[:, members].sum(axis=1)
+        inside = np.flatnonzero((own > 0.6 * nearness.sum(axis=1)) & (own > max(2, 0.25 * own.max())))
+        if len(inside):
+            anchors = plane.points[rows[members[inside[np.argsort(-own[inside])]]]]
+            labels.append(Label(name, PALETTE[code % len(PALETTE)], anchors))
+    return labels

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dimred_cli.columns.scaling import row_blocks
+from dimred_cli.columns.units import column_weights
 from dimred_cli.errors import UsageError
 from dimred_cli.evaluation.results import relevance_shares
 from dimred_cli.models.answers import decoded
@@ -29,6 +31,10 @@ class Plane:
     def drawn(self) -> np.ndarray:
         """Which rows have a place."""
         return np.isfinite(self.points).all(axis=1)
+
+    def grid(self, side: int) -> np.ndarray:
+        """The cell centers of a grid over the latent axes, from the bottom left."""
+        return grid_points(self.limits[: len(self.axes)], side)
 
     def sample(self, most: int) -> np.ndarray:
         """A seeded choice of those rows, in random order."""
@@ -65,7 +71,7 @@ def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring, sq
         names = [*names, name]
     low = np.nanmin(points, axis=0)
     high = np.nanmax(points, axis=0)
-    span = np.where(high > low, high - low, 1.0)
+    span = value_spans(points)
     true_to_scale = len(axes) == 2 and span.max() <= 4 * span.min()
     if true_to_scale:  # a long, thin map gets more margin at its sides, so that the frame is never a sliver
         span = np.maximum(span, (1 if square else 0.7) * span.max())
@@ -74,10 +80,52 @@ def project(positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring, sq
     return Plane(axes, points, limits, (names[0], names[1]), bool(true_to_scale))
 
 
+def axis_names(model: Model, axes: tuple[int, ...]) -> list[str]:
+    """z1, z2 and so on, each with its share of the variance if it is a principal component."""
+    shares = model.explained_variance_ratio()
+    return [
+        f"z{axis + 1}" + ("" if shares is None else f" ({shares[axis]:.1%} of the variance)") for axis in axes
+    ]
+
+
+def plane_of(
+    model: Model, positions: np.ndarray, axes: tuple[int, ...], coloring: Coloring, square: bool = False
+) -> Plane:
+    """``project``, with the axes named in full."""
+    plane = project(positions, axes, coloring, square)
+    across, up, *_ = *axis_names(model, axes), plane.names[1]
+    return replace(plane, names=(across, up))
+
+
 def placed_rows(model: Model) -> Rows:
     """The training rows that have a position."""
     rows = model.record.carried_rows
     return rows.take(np.flatnonzero(np.isfinite(rows.values).all(axis=1)))
+
+
+def sampled_points(model: Model, axes: tuple[int, ...], most: int) -> np.ndarray:
+    """A seeded choice of the training rows' places on these axes."""
+    return np.random.default_rng(0).permutation(placed_rows(model).values[:, axes])[:most]
+
+
+def remoteness(model: Model, axes: tuple[int, ...], points: np.ndarray, least: float = 0.01) -> np.ndarray:
+    """
+    How far each point is from the training rows: at most 1 among them, where nine rows in ten have as near a third
+    neighbor. So is a point with three rows within ``least``, a share of the map's width and height.
+    """
+    from scipy.spatial import KDTree
+
+    rows = sampled_points(model, axes, 3000)
+    span = value_spans(rows)
+    tree, rank = KDTree(rows / span), min(3, len(rows) - 1)
+    usual = np.quantile(tree.query(rows / span, [rank + 1])[0], 0.9)
+    return tree.query(points / span, [rank])[0][:, 0] / max(usual, least)
+
+
+def value_spans(points: np.ndarray) -> np.ndarray:
+    """The points' extent along each axis, or 1 where they have none."""
+    span = np.nanmax(points, axis=0) - np.nanmin(points, axis=0)
+    return np.where(span > 0, span, 1.0)
 
 
 def lift(model: Model, axes: tuple[int, ...], points: np.ndarray) -> Rows:
@@ -105,23 +153,45 @@ def grid_points(limits: np.ndarray, side: int) -> np.ndarray:
     return np.column_stack([grid.ravel() for grid in np.meshgrid(*ticks)])
 
 
+def grid_side(model: Model, wanted: int) -> int:
+    """How many cells across a grid can be decoded in a few seconds. The exact solver pays rows² for each."""
+    return min(wanted, max(32, 200_000 // max(model.dense_rows, 1)))
+
+
+def relative_deviation(model: Model, axes: tuple[int, ...], points: np.ndarray) -> np.ndarray:
+    """The predictive deviation at each point, over all the columns, as a share of the data's own deviation."""
+    record, weights = model.record, model.record.weights
+    if weights is None:  # a file from an earlier release
+        weights = column_weights(Rows(np.asarray(model.training_values), record.columns))
+    latent, parts = lift(model, axes, points), []
+    for block in row_blocks(len(latent), len(record.columns), CELLS_PER_CALL):
+        std = decoded(model, latent.take(block), std=True).std
+        assert std is not None
+        parts.append(np.sqrt(np.nanmean(std**2 * weights, axis=1)))
+    return np.concatenate(parts)
+
+
 def uncertainty(model: Model, plane: Plane) -> np.ndarray | None:
     """
-    The predictive deviation (root mean square over the columns) at the cell centers of a grid that fills the
-    plane's limits, bottom row first. ``None`` for the linear methods, where it is the same everywhere.
+    The ``relative_deviation`` at the cell centers of a grid that fills the plane's limits, bottom row first.
+    ``None`` for the linear methods, where it is the same everywhere.
     """
     if model.record.settings.method in LINEAR_METHODS:
         return None
-    # The exact solver pays rows² for each point.
-    side = 32 if model.dense_rows > 2000 else 64
-    grid = lift(model, plane.axes, grid_points(plane.limits[: len(plane.axes)], side))
-    step = max(1, CELLS_PER_CALL // len(model.record.columns))
-    parts = []
-    for start in range(0, len(grid), step):
-        std = decoded(model, grid.take(slice(start, start + step)), std=True).std
-        assert std is not None
-        parts.append(np.sqrt(np.nanmean(std**2, axis=1)))
-    return np.concatenate(parts).reshape(-1, side)
+    side = grid_side(model, 64)
+    return relative_deviation(model, plane.axes, plane.grid(side)).reshape(-1, side)
+
+
+def shade_meaning(low: float, high: float) -> str:
+    """The key to a ground that is shaded between these values of ``uncertainty``."""
+    low_text, high_text = (f"{float(f'{100 * share:.2g}'):g}%" for share in (low, high))
+    return f"darker is less certain: a deviation of {low_text} to {high_text} of the data's"
+
+
+def all_paths(model: Model, new: Rows | None) -> list[np.ndarray]:
+    """The ``sequence_paths`` of the training rows and of ``new`` rows, which are numbered after them."""
+    paths, trained = sequence_paths(model, model.record.carried_rows), len(model.record.positions)
+    return paths + ([] if new is None else [trained + path for path in sequence_paths(model, new)])
 
 
 def sequence_paths(model: Model, rows: Rows) -> list[np.ndarray]:

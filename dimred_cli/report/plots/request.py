@@ -1,4 +1,4 @@
-"""The kinds of plot and the options that each takes. Nothing here needs a heavy library."""
+"""The kinds of plot and the options that each takes, and the explorer's. Nothing here needs a heavy library."""
 
 import re
 from dataclasses import dataclass, fields
@@ -15,17 +15,20 @@ MOST_PIXELS = 100_000_000
 
 # The options of each kind, besides those that every plot takes.
 KINDS: dict[str, tuple[str, ...]] = {
-    "latent": ("color", "color_scale", "axes", "shading"),
+    "latent": ("color", "color_scale", "axes", "shading", "names"),
+    "columns": ("columns", "count", "axes"),
+    "loadings": ("columns", "count", "axes", "color", "color_scale"),
     "reconstruction": ("image_shape", "count"),
     "manifold": ("image_shape", "count", "axes"),
     "kernel": ("axes",),
     "relevance": (),
     "scree": (),
     "trace": (),
-    "init": ("color", "color_scale", "axes"),
+    "init": ("color", "color_scale", "axes", "names"),
 }
 KINDS_WITH_DATA = ("latent", "reconstruction")
 _EVERY_KIND = ("title", "size", "dpi")
+_AXES_HELP = "The dimensions to show (default: the two most relevant)."
 
 
 def kinds_taking(name: str) -> str:
@@ -64,7 +67,7 @@ IMAGE_SHAPE = option(
 
 @dataclass(frozen=True)
 class PlotOptions:
-    """``axes`` count from 1, as in z1."""
+    """``axes`` count from 1, as in z1. ``columns`` comes from the reader's flag of that name."""
 
     color: str | None = _option("color", "COL", "The column to color by (default: the label).")
     color_scale: str | None = _option(
@@ -73,19 +76,33 @@ class PlotOptions:
         "Overrules the choice by the column's values.",
         choices=("classes", "continuous"),
     )
-    axes: tuple[int, ...] | None = _option(
-        "axes", "N,N", "The dimensions to show (default: the two most relevant).", parse=parse_axes
-    )
+    axes: tuple[int, ...] | None = _option("axes", "N,N", _AXES_HELP, parse=parse_axes)
     shading: bool | None = _option(
         "shading", None, "Shade where the model is uncertain (default on).", negatable=True
     )
+    names: bool | None = _option("names", None, "Name the classes on the map (default on).", negatable=True)
     image_shape: tuple[int, ...] | None = IMAGE_SHAPE
-    count: int | None = _option("count", "N", "Rows to show, or images across.", least=1)
+    columns: str | None = None
+    count: int | None = _option("count", "N", "Rows or columns to show, or images across.", least=1)
     title: str | None = option(COMMON, "TEXT", "A title above the plot.")
     size: tuple[float, float] | None = option(
         COMMON, "WxH", "The size in inches, such as 8x6.", parse=parse_size
     )
     dpi: int | None = option(COMMON, "N", "Dots per inch (default 150).", least=20, most=2400)
+
+
+@dataclass(frozen=True)
+class ExploreOptions:
+    color: str | None = option(COMMON, "COL", "The column to color by at first (default: the label).")
+    axes: tuple[int, ...] | None = option(COMMON, "N,N", _AXES_HELP, parse=parse_axes)
+    image_shape: tuple[int, ...] | None = IMAGE_SHAPE
+    novelty: bool | None = option(
+        COMMON,
+        None,
+        "Mark the odd rows (default on), which is the slow part on a large model.",
+        negatable=True,
+    )
+    title: str | None = option(COMMON, "TEXT", "The page's heading (default: the model's name).")
 
 
 def check_request(kind: str, options: PlotOptions, output: Path) -> None:
@@ -94,6 +111,8 @@ def check_request(kind: str, options: PlotOptions, output: Path) -> None:
     for name in (field.name for field in fields(options)):
         if getattr(options, name) is not None and name not in KINDS[kind] + _EVERY_KIND:
             raise UsageError(f"{flag(name)} does not apply to {kind}, only to {kinds_taking(name)}")
+    if options.columns is not None and options.count:
+        raise UsageError("choose one of --columns and --count")
     if file_format(output) not in FORMATS:
         raise UsageError(f"-o must end in .png, .svg or .pdf, not {output.name!r}")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.errors import DimredError
 from dimred_cli.models.base import Model, blind, in_order_of, require_finite
 from dimred_cli.tables.rows import Rows
@@ -47,12 +48,21 @@ def held_values(model: Model, others: Sequence[Model]) -> np.ndarray | None:
     return next((rows.values for rows in held if was_fitted_to(model, rows)), None)
 
 
+def _same_cells(held: np.ndarray, given: np.ndarray) -> bool:
+    """Whether a model holds the ``given`` cells, allowing for its precision and for wild cells that it clipped."""
+    low, high = np.fmin.reduce(held), np.fmax.reduce(held)
+    return all(
+        np.allclose(held[block], given[block].clip(low, high), 1e-6, 1e-6 * (high - low), equal_nan=True)
+        for block in row_blocks(*held.shape)
+    )
+
+
 def was_fitted_to(model: Model, rows: Rows) -> bool:
     record = model.record
     if rows.columns != record.columns or len(rows) != len(record.positions):
         return False
-    if model.training_values is not None:
-        return np.array_equal(model.training_values, rows.values, equal_nan=True)
+    if (held := model.training_values) is not None:
+        return _same_cells(held, rows.values)
     # A linear model puts its own rows exactly where it recorded them.
     some = slice(None, None, max(1, len(rows) // 50))
     placed = model.embed(rows.take(some)).position

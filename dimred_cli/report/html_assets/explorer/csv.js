@@ -1,0 +1,42 @@
+// Saving rows as CSV.
+
+/** Text as a CSV field. A spreadsheet would run one that starts like a formula, so that gets an apostrophe. */
+function csvText(text) {
+  const isFormula = /^\s*[=+\-@]/.test(text) && !/^\s*[+-]?[\d.,]*(e[+-]?\d+)?\s*$/i.test(text);
+  const safe = isFormula ? `'${text}` : text;
+  return /[",;\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
+}
+
+function csvNumber(value, digits) {
+  return Number.isNaN(value) ? "" : String(digits ? +value.toPrecision(digits) : value);
+}
+
+/** The columns to save, each a name and a function from a row to its field. */
+function savedColumns({ data, table, view }) {
+  const { carried, columns, latent, map, odd } = data;
+  const theirs = carried.map(({ name, cells }) => [name, (row) => csvText(cells[row])]);
+  columns.names.forEach((name, column) => {
+    if (data.savesCells && columns.categories[column] === null) {
+      theirs.push([name, (row) => (table.hasCells(row) ? csvNumber(table.value(row, column)) : "")]);
+    }
+  });
+  const ours = [
+    ["source", (row) => (row < map.firstNew ? "training" : "new")],
+    ["row", (row) => (row < map.firstNew ? row : row - map.firstNew) + 1],
+    ...latent.map((name, axis) => [name, (row) => csvNumber(view.coordinate([map.x, map.y][axis][row], axis), 6)]),
+    ...(odd ? [["p_value", (row) => csvNumber(odd.pValues[row], 4)]] : []),
+  ];
+  const taken = new Set(theirs.map(([name]) => name));
+  const unused = (name) => (taken.has(name) ? unused(`${name}_new`) : name);
+  return [...theirs, ...ours.map(([name, field]) => [unused(name), field])];
+}
+
+function saveRows(explorer, rows) {
+  const columns = savedColumns(explorer);
+  const lines = [columns.map(([name]) => csvText(name)).join(",")];
+  for (const row of rows) lines.push(columns.map(([, field]) => field(row)).join(","));
+  // The byte-order mark tells a spreadsheet that this is UTF-8.
+  const href = URL.createObjectURL(new Blob(["\ufeff", lines.join("\n"), "\n"], { type: "text/csv" }));
+  Object.assign(element("a"), { href, download: "selection.csv" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

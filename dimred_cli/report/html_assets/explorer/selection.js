@@ -1,0 +1,127 @@
+// A set of chosen rows: what sets them apart from the rest, and saving them.
+
+const LISTED_CARRIED = 4;
+
+/** Whether a place is inside an outline: a ray from it then crosses an odd number of edges. */
+function isInside(x, y, outline) {
+  let inside = false;
+  for (let i = 0, j = outline.length - 1; i < outline.length; j = i++) {
+    const [a, b] = [outline[i], outline[j]];
+    if (a[1] > y !== b[1] > y && x < a[0] + ((y - a[1]) / (b[1] - a[1])) * (b[0] - a[0])) inside = !inside;
+  }
+  return inside;
+}
+
+/** The mean of `measure` over the rows outside the selection and inside it, and its deviation over all. */
+function meansApart(rows, chosen, measure) {
+  const [sums, counts] = [[0, 0], [0, 0]];
+  const known = rows.filter((row) => !Number.isNaN(measure(row)));
+  for (const row of known) {
+    sums[chosen[row]] += measure(row);
+    counts[chosen[row]]++;
+  }
+  const mean = (sums[0] + sums[1]) / known.length;
+  const deviation = Math.sqrt(known.reduce((sum, row) => sum + (measure(row) - mean) ** 2, 0) / known.length);
+  return { outside: sums[0] / counts[0], inside: sums[1] / counts[1], deviation };
+}
+
+/** The class that is most in excess among the chosen rows. */
+function mostTypicalClass({ values, classes }, rows, chosen) {
+  const counts = [0, 1].map(() => new Float64Array(classes.length));
+  const totals = [0, 0];
+  for (const row of rows) {
+    totals[chosen[row]]++;
+    if (!Number.isNaN(values[row])) counts[chosen[row]][values[row]]++;
+  }
+  const excess = counts[1].map((count, code) => count / totals[1] - counts[0][code] / totals[0]);
+  return excess.indexOf(extent(excess)[1]);
+}
+
+class RowSelection {
+  rows = [];
+
+  constructor(explorer) {
+    this.explorer = explorer;
+  }
+
+  lasso(outline) {
+    const { table, data: { map } } = this.explorer;
+    this.choose(table.placedRows.filter((row) => isInside(map.x[row], map.y[row], outline)), outline);
+  }
+
+  choose(rows, outline = []) {
+    const { table, view } = this.explorer;
+    this.rows = rows;
+    view.outline = rows.length ? outline : [];
+    view.chosen = rows.length ? new Uint8Array(table.length) : null;
+    for (const row of rows) view.chosen[row] = 1;
+    view.redraw();
+    this.show();
+  }
+
+  show() {
+    const { rows, explorer: { data, table } } = this;
+    byId("selection").hidden = !rows.length;
+    if (!rows.length) return;
+    const heading = element(
+      "div.heading",
+      element("h3", `${spellCount(rows.length)} of ${spellCount(table.placedRows.length)} rows selected`),
+      Object.assign(element("button", "Save as CSV"), { id: "save", onclick: () => saveRows(this.explorer, rows) }),
+      Object.assign(element("button", "Clear"), { id: "clear", onclick: () => this.choose([]) }),
+    );
+    const notes = [];
+    if (table.firstWithCells) notes.push(`The file lacks the ${data.cells ? "training " : ""}rows' own values, so those decoded at their places are compared.`);
+    if (!data.savesCells) notes.push("The CSV leaves out the modeled columns, which the file does not hold exactly.");
+    const comparison = rows.length < table.placedRows.length ? this.comparison() : [element("p.note", "No rows are left to compare them with.")];
+    byId("selection").replaceChildren(heading, ...comparison, element("p.note", notes.join(" ")));
+  }
+
+  comparison() {
+    const { data: { columns }, table, readout } = this.explorer;
+    const { inside, outside } = table.contrast(this.rows);
+    const headings = (title) => [title, "", "mean here", "the rest"];
+    const parts = [element("h4", "What sets them apart")];
+    if (readout.kind === "image") {
+      const difference = inside.map((value, column) => value - outside[column]);
+      const shade = blackToWhite(columns.shades);
+      parts.push(element(
+        "div.pictures",
+        imageFigure(inside, columns.shape, shade, "their mean"),
+        imageFigure(outside, columns.shape, shade, "the rest's"),
+        imageFigure(difference, columns.shape, eitherWay(extent(difference.map(Math.abs))[1]), "orange: higher here"),
+      ));
+    } else if (readout.kind === "curve") {
+      const lines = [{ values: outside, color: "#616b77", dashes: [4, 4] }, { values: inside, color: BELOW }];
+      parts.push(curveFigure(columns, lines, "Blue: their mean. Dashed: the rest's."));
+    }
+    const lines = furthest(columns, inside, outside).slice(0, readout.kind === "list" ? 10 : 4).map((column) => ({
+      name: columns.names[column],
+      pick: () => this.explorer.colorBy(`modeled ${column}`),
+      bar: track(rangeOf(columns, column), outside[column], inside[column]),
+      texts: [inside, outside].map((means) => spellCell(columns, column, means[column])),
+    }));
+    parts.push(rankedList(headings("modeled"), lines));
+    const carried = this.carriedLines();
+    return carried.length ? [...parts, rankedList(headings("not modeled"), carried)] : parts;
+  }
+
+  /** The columns that the model never saw and that differ by over a fifth of a deviation, the furthest first. */
+  carriedLines() {
+    const { data, table: { placedRows }, view: { chosen } } = this.explorer;
+    const lines = data.carried.flatMap(({ name, coloring }, index) => {
+      if (data.columns.categories.includes(name)) return [];
+      const { values, classes } = coloring;
+      const code = classes.length ? mostTypicalClass(coloring, placedRows, chosen) : null;
+      const { inside, outside, deviation } = meansApart(placedRows, chosen, (row) => (code === null ? values[row] : +(values[row] === code)));
+      const range = code === null ? extent(values) : [0, 1];
+      return {
+        name: code === null ? name : `${name}=${classes[code]}`,
+        pick: () => this.explorer.colorBy(`carried ${index}`),
+        bar: track(range, outside, inside),
+        texts: [inside, outside].map((mean) => (code === null ? spellOnScale(coloring, mean, range[1] - range[0]) : spellShare(mean))),
+        distance: Math.abs(inside - outside) / (code === null ? deviation : 0.5),
+      };
+    });
+    return lines.filter((line) => line.distance > 0.2).sort((a, b) => b.distance - a.distance).slice(0, LISTED_CARRIED);
+  }
+}

@@ -1,0 +1,153 @@
+// A square map on three canvases: the shaded ground, the rows, and what follows the pointer.
+// A "place" runs from 0 to 1 across the whole map from its bottom left, and a "pixel" from the box's top left.
+
+const REACH = 12; // how near the pointer must be to a row, in pixels
+
+class MapView {
+  window = { left: 0, bottom: 0, size: 1 }; // the part that is in view
+  chosen = null; // if set, a 1 for each row that stands out, and the others fade
+  oddRows = [];
+  ringedRows = [];
+  outline = []; // of a lasso, in places
+  pin = null;
+
+  static async open(box, map, theme) {
+    return new MapView(box, map, theme, map.shade && (await loadImage(map.shade)));
+  }
+
+  constructor(box, map, theme, shade) {
+    const canvases = [element("canvas.ground"), element("canvas.dots"), element("canvas.overlay")];
+    Object.assign(this, { box, map, theme, shade, canvases, dots: new DotLayer(canvases[1]) });
+    // Training rows are drawn in a scattered order, so that no class hides the others by coming last.
+    const scattered = (row) => (row < map.firstNew ? (row * 0.6180339887) % 1 : row + 1);
+    this.order = Uint32Array.from(map.x.keys()).sort((a, b) => scattered(a) - scattered(b));
+    box.append(...canvases);
+    new ResizeObserver(() => this.redraw()).observe(box);
+  }
+
+  /** Color the rows, and fill `key` with what the colors mean. */
+  color(coloring, key) {
+    this.paint = paint(coloring, this.theme);
+    if (!coloring.title) { // nothing else colors the map, so new rows may have a color of their own
+      this.paint.styles.push({ color: this.theme.palette[1], shape: 0 });
+      this.paint.codes.fill(2, this.map.firstNew);
+    }
+    key.replaceChildren(...colorKey(coloring, this.paint, this.map));
+    this.draw();
+  }
+
+  pixelOf(x, y) {
+    const { left, bottom, size } = this.window;
+    return [((x - left) / size) * this.side, (1 - (y - bottom) / size) * this.side];
+  }
+
+  placeOf({ clientX, clientY }) {
+    const { left, bottom, size } = this.window;
+    const box = this.box.getBoundingClientRect();
+    return [left + ((clientX - box.left) / box.width) * size, bottom + ((box.bottom - clientY) / box.height) * size];
+  }
+
+  /** A place in the map's own units, along axis 0 or 1. */
+  coordinate(place, axis) {
+    const [low, high] = this.map.limits[axis];
+    return low + place * (high - low);
+  }
+
+  /** The row that is nearest to a place and within reach, or null. */
+  nearest([x, y]) {
+    const { x: xs, y: ys } = this.map;
+    let [best, least] = [null, ((REACH * this.window.size) / this.side) ** 2];
+    for (let row = 0; row < xs.length; row++) {
+      const squared = (xs[row] - x) ** 2 + (ys[row] - y) ** 2;
+      if (squared <= least) [best, least] = [row, squared];
+    }
+    return best;
+  }
+
+  /** Draw at the next frame, however often this is called before it. */
+  redraw() {
+    this.waiting ||= requestAnimationFrame(() => {
+      this.waiting = 0;
+      this.draw();
+    });
+  }
+
+  draw() {
+    this.side = this.box.clientWidth;
+    if (!this.side || !this.paint) return;
+    const width = Math.round(this.side * devicePixelRatio);
+    for (const canvas of this.canvases) if (canvas.width !== width) Object.assign(canvas, { width, height: width });
+    this.drawGround();
+    this.drawRows(width);
+    this.drawOverlay();
+  }
+
+  cleanPen(canvas) {
+    const pen = canvas.getContext("2d");
+    pen.reset();
+    pen.scale(canvas.width / this.side, canvas.width / this.side);
+    return pen;
+  }
+
+  drawGround() {
+    const pen = this.cleanPen(this.canvases[0]);
+    const { paths } = this.map;
+    const whole = this.side / this.window.size;
+    if (this.shade) pen.drawImage(this.shade, ...this.pixelOf(0, 1), whole, whole);
+    pen.beginPath();
+    for (let i = 0; i < paths.length; i += 2) {
+      pen[Number.isNaN(paths[i - 2]) ? "moveTo" : "lineTo"](...this.pixelOf(paths[i], paths[i + 1]));
+    }
+    Object.assign(pen, { strokeStyle: "#616b7780" }).stroke();
+  }
+
+  drawRows(width) {
+    const { dots, chosen, theme, paint: { styles, codes }, map: { x, y, firstNew }, window: { left, bottom, size } } = this;
+    const margin = 0.02 * size;
+    const inView = (row) => x[row] > left - margin && x[row] < left + size + margin && y[row] > bottom - margin && y[row] < bottom + size + margin;
+    const put = (stamp, row) => dots.put(stamp, (((x[row] - left) / size) * width) | 0, ((1 - (y[row] - bottom) / size) * width) | 0);
+    const rows = this.order.filter(inView);
+    const added = rows.reduce((count, row) => count + (row >= firstNew), 0);
+    // Marks grow as fewer are in view.
+    const sized = (count) => clamp((this.side / 27) / (count || 1) ** 0.3, 1, 4.5) * devicePixelRatio;
+    const [small, large] = [sized(rows.length - added), 1.05 * sized(added)];
+    dots.clear();
+    const plain = styles.map((style) => dots.stamp(style, small, 0.8));
+    const filled = added ? styles.map((style) => dots.stamp(style, large, 1)) : [];
+    const outlines = OUTSIDE.map((_, shape) => dots.stamp({ color: theme.ink, shape }, large, 1, 0.33 * large));
+    if (chosen) {
+      const faded = styles.map((style) => dots.stamp(style, small, rows.length > 5000 ? 0.07 : 0.2));
+      for (const row of rows) if (!chosen[row]) put(faded[codes[row]], row);
+    }
+    for (const row of rows) {
+      if (chosen && !chosen[row]) continue;
+      put(row < firstNew ? plain[codes[row]] : filled[codes[row]], row);
+      if (row >= firstNew) put(outlines[styles[codes[row]].shape], row);
+    }
+    const ring = dots.stamp({ color: theme.odd, shape: 0 }, 1.4 * small + 2.2 * devicePixelRatio, 0.9, 1.2 * devicePixelRatio);
+    for (const row of this.oddRows) if (inView(row)) put(ring, row);
+    dots.show();
+  }
+
+  drawOverlay() {
+    const pen = this.cleanPen(this.canvases[2]);
+    const { axes, x, y } = this.map;
+    const path = new Path2D();
+    for (const row of this.ringedRows) {
+      const [px, py] = this.pixelOf(x[row], y[row]);
+      path.moveTo(px + 8, py);
+      path.arc(px, py, 8, 0, 2 * Math.PI);
+    }
+    [...this.outline, ...this.outline.slice(0, 1)].forEach((place, i) => path[i ? "lineTo" : "moveTo"](...this.pixelOf(...place)));
+    if (this.pin) path.addPath(new Path2D(`M${this.pixelOf(...this.pin)}m-13,0h9m8,0h9m-13,-13v9m0,8v9`));
+    Object.assign(pen, { strokeStyle: "#fff", lineWidth: 4, lineJoin: "round" }).stroke(path);
+    Object.assign(pen, { strokeStyle: this.theme.ink, lineWidth: 1.7 }).stroke(path);
+    Object.assign(pen, { fillStyle: "#4b5563", font: "12px system-ui, sans-serif" }).fillText(`↑ ${axes[1]}`, 8, 17);
+    Object.assign(pen, { textAlign: "right" }).fillText(`${axes[0]} →`, this.side - 8, this.side - 8);
+  }
+
+  ring(rows) {
+    this.ringedRows = rows;
+    this.drawOverlay();
+  }
+}

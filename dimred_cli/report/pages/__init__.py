@@ -1,0 +1,1 @@
+"""What the comparison report and the explorer put in their HTML pages."""

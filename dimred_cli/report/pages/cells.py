@@ -1,0 +1,56 @@
+"""The rows' own cells for the explorer: exact if they fit in the page, and otherwise rounded."""
+
+from typing import Any
+
+import numpy as np
+
+from dimred_cli.report.pages.page import packed, size_of
+
+MOST_CELLS = 64_000_000  # of which a browser holds a byte or two each
+TRIED_CELLS = 1_000_000  # from which the size of them all is estimated
+LEVELS = (None, 255, 16, 8, 4)  # values to a column, from exact to the coarsest that is still worth having
+
+
+def packed_cells(values: np.ndarray, room: int) -> dict[str, Any] | None:
+    """(rows, columns) in the most levels that take at most ``room`` bytes, or ``None`` if none do."""
+    sample = values[:: values.size // TRIED_CELLS + 1]
+    for levels in LEVELS:
+        found = _coded(sample, levels)
+        # More rows may bring more exact values, so the estimate is checked.
+        if size_of(found["codes"]) * len(values) / len(sample) <= room:
+            found = found if len(sample) == len(values) else _coded(values, levels)
+            if size_of(found) <= room:
+                return found
+    return None
+
+
+def _coded(values: np.ndarray, levels: int | None) -> dict[str, Any]:
+    """Each cell as a place in its column's table of values. Place 0 is a gap."""
+    codes, tables = np.zeros(values.shape[::-1], np.min_scalar_type(levels or len(values))), []
+    for column, coded in zip(values.T, codes, strict=True):
+        cells = np.ascontiguousarray(column)
+        seen = ~np.isnan(cells)
+        places, table = _binned(cells[seen], levels)
+        coded[seen] = places + 1
+        tables.append(np.concatenate([[np.nan], table]))
+    sizes = [len(table) for table in tables]
+    return {
+        "levels": levels,
+        "codes": packed(codes.T.astype(np.min_scalar_type(max(sizes) - 1), order="C")),
+        "values": packed(np.concatenate(tables)),
+        "starts": packed(np.cumsum([0, *sizes]).astype(np.uint32)),
+    }
+
+
+def _binned(cells: np.ndarray, levels: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's bin, and the bins' means. Bins hold equally many distinct values, so skewed columns keep detail."""
+    distinct = np.unique(cells)
+    if levels is None or len(distinct) <= levels:
+        return np.searchsorted(distinct, cells), _as_written(distinct)
+    bins = np.searchsorted(distinct[np.arange(1, levels) * len(distinct) // levels], cells, "right")
+    return bins, np.bincount(bins, cells) / np.bincount(bins)
+
+
+def _as_written(values: np.ndarray) -> np.ndarray:
+    """In double precision, by way of their shortest digits: a single-precision 0.1 gives 0.1."""
+    return values if values.dtype == float else values.astype(str).astype(float)

@@ -1,0 +1,98 @@
+"""The data behind the report's maps: where each dot is, its color, and what pointing at it shows."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dimred_cli.models.base import Model
+from dimred_cli.report.pages.maps import coloring_data, map_data
+from dimred_cli.report.pages.page import picture_uri
+from dimred_cli.report.plots.coloring import choose_coloring, plain
+from dimred_cli.report.plots.images import mosaic, value_range
+from dimred_cli.report.plots.plane import all_paths, plane_of, shown_axes, uncertainty
+from dimred_cli.tables.rows import Rows
+
+# These bound the page at a few megabytes, whatever the size of the data.
+MOST_DOTS, MOST_CARRIED, MOST_LETTERS, THUMBNAIL_SIDE = 5000, 20, 80, 40
+SHEET_ACROSS = 64
+
+
+@dataclass
+class MapData:
+    """What the page's script draws. Maps of the same rows share one entry of ``row_sets``, images and all."""
+
+    row_sets: list[dict[str, Any]] = field(default_factory=list)
+    maps: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(
+        self,
+        model: Model,
+        held: np.ndarray | None,
+        scored: Rows,
+        positions: np.ndarray,
+        shape: tuple[int, ...] | None,
+    ) -> str:
+        """Map the training rows (``held`` is their values) and ``scored``. Returns what the marks mean."""
+        training = model.record.carried_rows
+        coloring = choose_coloring(model, scored)
+        plane = plane_of(
+            model, np.vstack([training.values, positions]), shown_axes(model), coloring, square=True
+        )
+        placed = plane.drawn
+        dots = np.random.default_rng(0).permutation(np.flatnonzero(placed[: len(training)]))[:MOST_DOTS]
+        added = np.flatnonzero(placed[len(training) :])
+        images = None
+        if shape and held is not None:
+            images = held[dots]
+        elif shape:  # a linear model overshoots the data's range, which washes images out
+            images = np.clip(model.reconstruct(training.take(dots)).mean, *value_range(scored.values))
+        lines = None if scored.lines is None else scored.lines[added]
+        sets = [
+            _row_set("training row", dots + 1, training.take(dots), images, shape, decoded=held is None),
+            _row_set(
+                "scored row" if lines is None else "scored row on line",
+                added + 1 if lines is None else lines,
+                scored.take(added),
+                scored.values[added],
+                shape,
+            ),
+        ]
+        self.row_sets += [rows for rows in sets if rows not in self.row_sets]
+        shown = np.concatenate([dots, len(training) + added])
+        paths = all_paths(model, None) if len(training) <= MOST_DOTS else []
+        drawn = map_data(plane, shown, len(training), uncertainty(model, plane), paths)
+        row_sets = [self.row_sets.index(rows) for rows in sets]
+        self.maps.append(drawn | {"coloring": coloring_data(coloring, shown), "rowSets": row_sets})
+        sample = f"{len(dots):,} of " if len(dots) < len(training) else ""
+        marks = [f"● {sample}{len(training):,} training rows"]
+        marks += [f"○ {len(added):,} scored rows, outlined"] if len(added) else []
+        return " · ".join(filter(None, [*marks, drawn["shadeMeaning"]]))
+
+
+def _row_set(
+    kind: str,
+    numbers: np.ndarray,
+    rows: Rows,
+    images: np.ndarray | None,
+    shape: tuple[int, ...] | None,
+    decoded: bool = False,
+) -> dict[str, Any]:
+    carried = [
+        [plain(name), [plain(cell, MOST_LETTERS) for cell in cells]]
+        for name, cells in list(rows.carried.items())[:MOST_CARRIED]
+    ]
+    sheet = None
+    if shape and images is not None and len(images):
+        step = math.ceil(max(shape) / THUMBNAIL_SIDE)
+        small = images.reshape(-1, *shape)[:, ::step, ::step]
+        # Sixteen levels are plenty for a thumbnail, and halve the page.
+        pixels = mosaic(small, small.shape[1:], SHEET_ACROSS, value_range(images)) // 16 * 17
+        sheet = {
+            "uri": picture_uri(pixels),
+            "tile": small.shape[1:],
+            "across": SHEET_ACROSS,
+            "decoded": decoded,
+        }
+    return {"kind": kind, "numbers": numbers.tolist(), "carried": carried, "sheet": sheet}

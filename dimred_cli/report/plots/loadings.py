@@ -1,0 +1,78 @@
+"""The ``loadings`` plot: a linear model's rows, with an arrow for each column (a biplot)."""
+
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dimred_cli.errors import UsageError
+from dimred_cli.models.base import Model
+from dimred_cli.report.plots.coloring import choose_coloring, plain
+from dimred_cli.report.plots.key import Panel, add_keys
+from dimred_cli.report.plots.labels import Label, Labels
+from dimred_cli.report.plots.maps import draw_rows, map_panels
+from dimred_cli.report.plots.plane import Plane, plane_of, shown_axes
+from dimred_cli.report.plots.request import PlotOptions
+from dimred_cli.report.plots.style import INK, MUTED, Named, describe, set_heading
+from dimred_cli.report.plots.surface import Survey
+from dimred_cli.tables.rows import Rows
+
+SHOWN, MOST_ARROWS = 12, 60
+
+
+def slopes(model: Model, axes: tuple[int, ...]) -> np.ndarray:
+    """(columns, axes): how much each scaled column rises with one unit along each axis. For PCA, its loadings."""
+    steps = np.vstack([np.zeros(model.dims), np.eye(model.dims)[list(axes)]])
+    origin, *ends = model.reconstruct(Rows(steps, ())).mean
+    rises = (np.array(ends) - origin).T
+    if counts := model.record.preparation.counts:
+        return counts.projection.axes @ rises
+    return rises / model.scaling_of_columns.scale[:, None]
+
+
+def loadings(models: Named, data: None, options: PlotOptions) -> Figure:
+    figure, frames = map_panels(models)
+    shown = []
+    for frame, (name, model) in zip(frames, models, strict=True):
+        coloring = choose_coloring(model, None, options.color, options.color_scale)
+        axes = shown_axes(model, options.axes)
+        plane = _to_scale(plane_of(model, model.record.positions, axes, coloring))
+        survey, arrows = Survey.of(model, axes), slopes(model, axes)
+        if options.columns:
+            asked = survey.named_by(options.columns, model.record.header)
+            chosen = np.unique(np.concatenate([survey.places(column) for column in asked]))
+        else:
+            sizes = ((arrows * np.nanstd(plane.points, axis=0)) ** 2).sum(axis=1)
+            chosen = np.argsort(-sizes, kind="stable")[: min(options.count or SHOWN, np.count_nonzero(sizes))]
+        if len(chosen) > MOST_ARROWS:
+            raise UsageError(
+                f"one plot holds at most {MOST_ARROWS} arrows, not {len(chosen):,}; ask for fewer"
+            )
+        shown.append(Panel(frame, plane, coloring))
+        _draw_arrows(frame, plane, arrows[chosen], [survey.names[place] for place in chosen])
+        some = f"{len(chosen)} of {len(arrows):,} columns · " if len(chosen) < len(arrows) else ""
+        set_heading(frame, name, f"{describe(model)} · {some}a column rises along its arrow")
+    for panel, (_, model) in zip(add_keys(shown), models, strict=True):
+        draw_rows(panel, model, opacity=0.4, zorder=0.5)
+    return figure
+
+
+def _to_scale(plane: Plane) -> Plane:
+    """The plane with both axes on one scale, without which angles mislead, and room for arrows either way."""
+    half = abs(plane.limits).max(axis=1)
+    half = np.maximum(half, 0.7 * half.max())
+    return replace(plane, limits=np.column_stack([-half, half]), true_to_scale=True)
+
+
+def _draw_arrows(frame: Axes, plane: Plane, arrows: np.ndarray, names: list[str]) -> None:
+    """All arrows are stretched alike, so that the longest nearly reaches the frame."""
+    tips = arrows * 0.72 / (abs(arrows / plane.limits[:, 1]).max() or 1.0)
+    for line in (frame.axhline, frame.axvline):
+        line(0, color=MUTED, linewidth=0.5, linestyle=":", zorder=0.4)
+    style = {"arrowstyle": "-|>", "color": INK, "lw": 1.1, "shrinkA": 0, "shrinkB": 0}
+    for tip in tips:
+        frame.annotate("", tuple(tip), (0, 0), arrowprops=style)
+    shafts = (np.linspace(0, 1, 100)[:, None, None] * tips).reshape(-1, 2)
+    labels = [Label(plain(name, 22), MUTED, tip[None]) for name, tip in zip(names, tips, strict=True)]
+    Labels(frame, labels, shafts, clearance=2, reach=1)

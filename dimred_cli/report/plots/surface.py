@@ -1,0 +1,88 @@
+"""The table's columns as the model decodes them across the map. NumPy alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dimred_cli.columns.scaling import row_blocks
+from dimred_cli.errors import DimredError
+from dimred_cli.models.answers import decoded, restored
+from dimred_cli.models.base import Model
+from dimred_cli.report.plots.coloring import column_names
+from dimred_cli.report.plots.plane import CELLS_PER_CALL, lift, sampled_points
+from dimred_cli.tables.classes import source_columns
+from dimred_cli.tables.column_lists import resolve_columns
+from dimred_cli.wording import listed
+
+SURVEYED_ROWS, SURVEYED_CELLS = 2000, 4_000_000
+
+
+def _numeric_targets(model: Model) -> tuple[str, ...]:
+    return tuple(name for name in model.target_columns if name not in model.class_columns)
+
+
+def _decoded_blocks(model: Model, axes: tuple[int, ...], points: np.ndarray) -> Iterator[np.ndarray]:
+    latent, targets = lift(model, axes, points), _numeric_targets(model)
+    for block in row_blocks(len(latent), len(column_names(model)), CELLS_PER_CALL // 4):
+        found = restored(model, decoded(model, latent.take(block), std=True))[1]
+        assert found.std is not None
+        mean = np.column_stack([found.mean, *(found.targets[name] for name in targets)])
+        yield np.stack([mean, np.column_stack([found.std, *(found.targets_std[name] for name in targets)])])
+
+
+def decode_at(model: Model, axes: tuple[int, ...], points: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Means and deviations, (2, points, columns), at points of the shown axes. ``columns`` index a ``Survey``'s."""
+    return np.concatenate([block[..., columns] for block in _decoded_blocks(model, axes, points)], axis=1)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """
+    The decoded columns, then any numeric ``--target``, at the places of a sample of training rows.
+    Dividing a column by its ``unit`` makes it comparable with the others, as it was in the fit.
+    """
+
+    names: tuple[str, ...]
+    sources: tuple[str, ...]  # the table's column behind each: itself, or the category that it indicates
+    mean: np.ndarray  # (rows, columns)
+    std: np.ndarray
+    units: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, axes: tuple[int, ...]) -> Self:
+        modeled = column_names(model)
+        names = (*modeled, *_numeric_targets(model))
+        sources = tuple(source_columns(names, model.record.categories))
+        points = sampled_points(model, axes, min(SURVEYED_ROWS, max(100, SURVEYED_CELLS // len(names))))
+        mean, std = decode_at(model, axes, points, np.arange(len(names)))
+        units = np.sqrt(mean.var(axis=0) + (std**2).mean(axis=0))  # which is what a target keeps
+        units[: len(modeled)] = 1 if model.record.preparation.counts else model.scaling_of_columns.scale
+        units[np.array(names) != sources] /= 2  # an indicator's deviation is at most ½
+        return cls(names, sources, mean, std, units)
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Each column's variance over the map, in its ``unit``."""
+        return self.mean.var(axis=0) / self.units**2
+
+    def ranked(self) -> np.ndarray:
+        """The columns' places, those that vary most over the map first."""
+        return np.argsort(-self.variances, kind="stable")
+
+    def places(self, name: str) -> np.ndarray:
+        """Where a column is, or all the indicators of a category."""
+        return np.flatnonzero((np.array(self.names) == name) | (np.array(self.sources) == name))
+
+    def named_by(self, spec: str, header: tuple[str, ...]) -> list[str]:
+        """The columns and categories that ``--columns`` names. Its positions count in the table's ``header``."""
+        known = dict.fromkeys([*self.sources, *self.names])
+        asked = resolve_columns(spec, tuple(dict.fromkeys([*header, *known])))
+        written = {part.strip() for part in spec.split(",")}  # a range or a glob may sweep up other columns
+        chosen = [name for name in asked if name in known]
+        if others := [name for name in asked if name not in known and (name in written or not chosen)]:
+            raise DimredError(
+                f"--columns: the model does not decode {listed(others)}; its columns are {listed(known)}"
+            )
+        return chosen
