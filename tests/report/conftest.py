@@ -1,10 +1,14 @@
-"""Small fitted models for the pictures."""
+"""Small fitted models for the pictures, and a browser for the pages."""
+
+import shutil
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 from dimred_cli.models.fit import fit_model
 from dimred_cli.options.settings import Settings
+from dimred_cli.tables.classes import with_categories
 from dimred_cli.tables.rows import Rows
 
 PIXELS = tuple(f"{row}x{column}" for row in range(1, 5) for column in range(1, 6))
@@ -55,3 +59,41 @@ def pca_of():
         return fit_model(rows, Settings(method="pca", dims=dims))
 
     return fit
+
+
+@pytest.fixture(scope="session")
+def mixed_rows():
+    """Columns of unlike units: two and a category follow one quantity, and the largest is noise."""
+    driver, *noise = np.random.default_rng(0).normal(size=(4, 80))
+    values = np.column_stack([driver + 0.1 * noise[0], (driver + 0.5 * noise[1]) / 1000, 1000 * noise[2]])
+    carried = {"size": np.where(driver > 0, "big", "small").astype(object)}
+    rows = Rows(values, ("mass", "length", "noise"), carried, header=("mass", "length", "noise", "size"))
+    return with_categories(rows, {"size": ("big", "small")})
+
+
+@pytest.fixture(scope="module")
+def browse():
+    """Opens a file in the system's Chromium, and afterwards checks that it raised no error and fetched nothing."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("chromium is not on PATH")
+    playwright = pytest.importorskip("playwright.sync_api")
+
+    @contextmanager
+    def opened(path, height=900):
+        page = browser.new_page(offline=True, viewport={"width": 1300, "height": height})
+        problems, fetched = [], []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: message.type == "error" and problems.append(message))
+        page.on("request", lambda request: fetched.append(request.url))
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-ready]")
+        yield page
+        page.close()
+        assert not problems
+        assert [url for url in fetched if not url.startswith(("data:", "blob:"))] == [path.as_uri()]
+
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        yield opened
+        browser.close()

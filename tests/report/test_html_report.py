@@ -1,17 +1,20 @@
 """The comparison page, opened from a local file in the system's Chromium."""
 
+import base64
+import io
 import json
 import re
-import shutil
+import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from dimred_cli.report.html_maps import MOST_DOTS
+from PIL import Image
 
 from dimred_cli.evaluation.comparison import score_saved
 from dimred_cli.monitor import Monitor
 from dimred_cli.report.html import write_report
+from dimred_cli.report.pages.comparison_maps import MOST_DOTS
 from dimred_cli.report.summary import comparison_cells
 
 COMMAND = "dimred compare '<b>$data</b>.csv' --report report.html"
@@ -29,43 +32,40 @@ def report(tmp_path_factory, image_gp, image_pca, new_image_rows):
 
 
 @pytest.fixture(scope="module")
-def page(report):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
-    playwright = pytest.importorskip("playwright.sync_api")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
-        page = browser.new_page(offline=True, viewport={"width": 1300, "height": 1400})
-        problems, fetched = [], []
-        page.on("pageerror", problems.append)
-        page.on("console", lambda message: message.type == "error" and problems.append(message))
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(report[0].as_uri())
-        page.wait_for_selector("body[data-ready]")
+def page(report, browse):
+    with browse(report[0], height=1400) as page:
         yield page
-        browser.close()
-    assert not problems
-    assert [url for url in fetched if not url.startswith("data:")] == [report[0].as_uri()]
 
 
 def embedded(path):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', path.read_text("utf-8"))[1])
+    """The page's data, with its arrays unpacked."""
+
+    def unpack(found):
+        if "packed" not in found:
+            return found
+        return np.frombuffer(zlib.decompress(base64.b64decode(found["base64"])), found["packed"])
+
+    text = re.search(r'type="application/json">(.*?)</script>', path.read_text("utf-8"))[1]
+    return json.loads(text, object_hook=unpack)
 
 
-def point_at(page, index, layer, row):
+def row_counts(drawn):
+    """How many training rows and scored rows a map has."""
+    return [drawn["firstNew"], len(drawn["x"]) - drawn["firstNew"]]
+
+
+def point_at(page, data, index, layer, row):
     """Move the mouse to where the page's data put a row, on the map at ``index``."""
-    data = json.loads(page.text_content("#data"))
     drawn = data["maps"][index]
-    numbers = data["row_sets"][drawn["layers"][layer]["rows"]]["numbers"]
-    x, y = np.divide(drawn["layers"][layer]["spots"][numbers.index(row + 1)], drawn["frame"])
-    box = page.locator(".map canvas:first-child").nth(index).bounding_box()
+    place = layer * drawn["firstNew"] + data["rowSets"][drawn["rowSets"][layer]]["numbers"].index(row + 1)
+    box = page.locator(".map").nth(index).bounding_box()
+    x, y = float(drawn["x"][place]), float(drawn["y"][place])
     page.mouse.move(box["x"] + x * box["width"], box["y"] + (1 - y) * box["height"])
 
 
 def pixels(canvas):
-    read = "c => Array.from(c.getContext('2d').getImageData(0, 0, c.width, c.height).data)"
-    return np.reshape(canvas.evaluate(read), (-1, 4))
+    picture = base64.b64decode(canvas.evaluate("canvas => canvas.toDataURL()").partition(",")[2])
+    return np.reshape(Image.open(io.BytesIO(picture)).convert("RGBA"), (-1, 4))
 
 
 def test_the_page_shows_the_table_the_command_and_every_model(page, report):
@@ -84,26 +84,28 @@ def test_the_page_shows_the_table_the_command_and_every_model(page, report):
 
 
 @pytest.mark.parametrize("layer", [0, 1])
-def test_pointing_at_a_row_shows_its_text_and_image(page, image_pca, image_rows, new_image_rows, layer):
+def test_pointing_at_a_row_shows_its_text_and_image(
+    page, report, image_pca, image_rows, new_image_rows, layer
+):
     rows = (image_rows, new_image_rows)[layer]
     row = int(np.argmax(image_pca.embed(rows).position[:, 0]))
-    point_at(page, 1, layer, row)
+    other_map = page.locator(".overlay").first
+    unringed = pixels(other_map)
+    point_at(page, embedded(report[0]), 1, layer, row)
     assert page.locator("#tip dt").all_text_contents() == list(rows.carried)
     assert page.locator("#tip dd").all_text_contents() == [cells[row] for cells in rows.carried.values()]
     expected = (rows.values[row] - rows.values.min()) / np.ptp(rows.values) * 255
     np.testing.assert_allclose(pixels(page.locator("#tip canvas"))[:, 0], expected, atol=16)
-    ringed = "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(Boolean)"
-    other_map = page.locator(".map canvas:last-child").first
-    assert other_map.evaluate(ringed)
+    assert (pixels(other_map) != unringed).any()
     page.mouse.move(0, 0)
-    assert page.is_hidden("#tip") and not other_map.evaluate(ringed)
+    assert page.is_hidden("#tip") and (pixels(other_map) == unringed).all()
 
 
 def test_dots_lie_at_their_positions_and_models_share_their_rows(report, image_pca):
     data = embedded(report[0])
-    assert len(data["row_sets"]) == 2
-    positions = image_pca.record.positions[np.array(data["row_sets"][0]["numbers"]) - 1]
-    spots = np.array(data["maps"][1]["layers"][0]["spots"])
+    assert len(data["rowSets"]) == 2
+    positions = image_pca.record.positions[np.array(data["rowSets"][0]["numbers"]) - 1]
+    spots = np.column_stack([data["maps"][1][axis][:60] for axis in "xy"])
     assert all(np.corrcoef(spots[:, axis], positions[:, axis])[0, 1] > 0.9999 for axis in (0, 1))
 
 
@@ -117,10 +119,7 @@ def test_a_large_model_gives_a_small_page(tmp_path, pca_of):
     write_report(
         tmp_path / "big.html", [{"name": "big", "mse": 1.0, "rows": len(rows)}], [model], rows, "", "mse"
     )
-    assert [len(layer["spots"]) for layer in embedded(tmp_path / "big.html")["maps"][0]["layers"]] == [
-        MOST_DOTS,
-        500,
-    ]
+    assert row_counts(embedded(tmp_path / "big.html")["maps"][0]) == [MOST_DOTS, 500]
     assert (tmp_path / "big.html").stat().st_size < 500_000
 
 
@@ -128,5 +127,5 @@ def test_rows_that_the_model_was_fitted_to_are_not_shown_as_new(tmp_path, image_
     results = [{"name": "refitted", "mse": 1.0, "rows": len(image_rows)}]
     write_report(tmp_path / "folds.html", results, [image_pca], image_rows, "", "mse")
     data = embedded(tmp_path / "folds.html")
-    assert [len(layer["spots"]) for layer in data["maps"][0]["layers"]] == [60, 0]
-    assert not data["row_sets"][0]["sheet"]["decoded"]
+    assert row_counts(data["maps"][0]) == [60, 0]
+    assert not data["rowSets"][0]["sheet"]["decoded"]

@@ -34,7 +34,12 @@ def svg_text(path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_writes_a_picture_of_the_size_asked_for(kind, capsys):
-    assert plot(f"{kind} {'pca' if kind == 'scree' else 'gp'}.joblib -o out.png --size 9x5 --dpi 40") == 0
+    assert (
+        plot(
+            f"{kind} {'pca' if kind in ('scree', 'loadings') else 'gp'}.joblib -o out.png --size 9x5 --dpi 40"
+        )
+        == 0
+    )
     with Image.open("out.png") as picture:
         assert picture.size == (360, 200)
         assert len(picture.getcolors(360 * 200)) > 50
@@ -72,16 +77,30 @@ def test_a_redirect_is_read(monkeypatch):
     ("arguments", "status", "message"),
     [
         ("latnet gp.joblib", 2, "did you mean 'latent'"),
-        ("kernel pca.joblib", 2, "Plots that apply: latent, reconstruction, manifold, relevance, scree\n"),
+        (
+            "kernel pca.joblib",
+            2,
+            "Plots that apply: latent, columns, loadings, reconstruction, manifold, relevance, scree\n",
+        ),
         (
             "scree gp.joblib",
             2,
-            "Plots that apply: latent, reconstruction, manifold, kernel, relevance, trace, init",
+            "Plots that apply: latent, columns, reconstruction, manifold, kernel, relevance, trace, init",
         ),
+        ("loadings gp.joblib", 2, "is not linear"),
+        ("columns gp.joblib --columns 1x9", 1, "did you mean '1x5'"),
+        ("columns gp.joblib --columns 1x1,depth", 1, "does not decode depth"),
+        ("columns gp.joblib --columns 1x1 --count 2", 2, "choose one of"),
+        ("columns pca.joblib plain", 1, "in common"),
+        ("latent gp.joblib --columns 1x1", 2, "--columns applies to DATA"),
         ("manifold plain", 2, "--image-shape"),
         ("manifold plain --image-shape 3x3", 1, "takes 9 columns, but the model has 4"),
         ("manifold gp.joblib --count 100000", 2, "lower --count"),
-        ("trace gp.joblib --color depth", 2, "--color does not apply to trace, only to latent, init"),
+        (
+            "trace gp.joblib --color depth",
+            2,
+            "--color does not apply to trace, only to latent, loadings, init",
+        ),
         ("trace gp.joblib new.csv", 2, "new.csv is not a model"),
         ("latent gp.joblib --delimiter ;", 2, "--delimiter applies to DATA"),
         ("latent pca.joblib --no-shading", 2, "linear model"),

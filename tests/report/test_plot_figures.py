@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib import colormaps
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_hex
 
@@ -15,10 +16,12 @@ from dimred_cli.options.settings import Settings
 from dimred_cli.report.plots.coloring import NEUTRAL, PALETTE, choose_coloring
 from dimred_cli.report.plots.draw import draw
 from dimred_cli.report.plots.images import GAP_COLOR, image_shape, mosaic
-from dimred_cli.report.plots.plane import lift, shown_axes
+from dimred_cli.report.plots.labels import Labels
+from dimred_cli.report.plots.plane import grid_points, lift, shown_axes
 from dimred_cli.report.plots.request import PlotOptions
 from dimred_cli.report.plots.samples import held_values, was_fitted_to
-from dimred_cli.report.plots.style import render, styled
+from dimred_cli.report.plots.style import INK, render, styled
+from dimred_cli.report.plots.surface import leading_columns
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.rows import Rows
 
@@ -40,6 +43,10 @@ def scatters(frame):
     return [marks for marks in frame.collections if isinstance(marks, PathCollection)]
 
 
+def names_on(frame):
+    return [text for artist in frame.artists if isinstance(artist, Labels) for text in artist.texts]
+
+
 def colors_by_position(marks):
     return {
         tuple(spot): to_hex(c).upper()
@@ -47,14 +54,15 @@ def colors_by_position(marks):
     }
 
 
-def test_each_row_is_a_dot_in_its_class_color_and_each_new_row_a_cross(image_pca, new_image_rows):
-    dots, crosses = scatters(drawn("latent", image_pca, data=new_image_rows)[0])
+def test_each_row_is_a_dot_in_its_class_color_and_each_new_row_is_outlined(image_pca, new_image_rows):
+    dots, added = scatters(drawn("latent", image_pca, data=new_image_rows)[0])
     expected = {tuple(spot): PALETTE[row % 3] for row, spot in enumerate(image_pca.record.positions)}
     assert colors_by_position(dots) == expected
-    np.testing.assert_allclose(crosses.get_offsets(), image_pca.embed(new_image_rows).position)
+    np.testing.assert_allclose(added.get_offsets(), image_pca.embed(new_image_rows).position)
+    assert [to_hex(color).upper() for color in added.get_edgecolors()] == [INK]
 
 
-def test_shading_is_the_models_deviation_at_each_place(image_gp):
+def test_shading_is_the_models_deviation_at_each_place(image_gp, image_rows):
     (image,) = drawn("latent", image_gp)[0].images
     shade, (left, right, bottom, top) = image.get_array(), image.get_extent()
     row, column = 5, 40
@@ -64,7 +72,10 @@ def test_shading_is_the_models_deviation_at_each_place(image_gp):
     ]
     std = decoded(image_gp, Rows(np.array([spot]), ("z1", "z2")), std=True).std
     assert image.origin == "lower"
-    assert shade[row, column] == pytest.approx(np.sqrt(np.mean(std**2)), rel=1e-5)
+    assert shade[row, column] == pytest.approx(
+        np.sqrt(np.mean(std**2) / image_rows.values.var(0).mean()), rel=0.02
+    )
+    assert "% of the data's" in image.axes.get_legend().texts[0].get_text()
     assert not drawn("latent", image_gp, shading=False)[0].images
 
 
@@ -72,7 +83,7 @@ def test_the_most_relevant_of_ten_dimensions_are_shown_and_the_others_follow_the
     model = pca_of(columns=12, dims=10)
     model = altered(model, positions=model.record.positions * np.where(np.isin(range(10), (3, 7)), 50, 1))
     frame, chosen = drawn("latent", model)[0], drawn("latent", model, axes=(10, 1))[0]
-    assert (frame.get_xlabel(), frame.get_ylabel()) == ("z4", "z8")
+    assert (frame.get_xlabel()[:3], frame.get_ylabel()[:3]) == ("z4 ", "z8 ")
     assert set(colors_by_position(scatters(chosen)[0])) == set(map(tuple, model.record.positions[:, [9, 0]]))
     lifted = lift(model, shown_axes(model), model.record.positions[:, [3, 7]]).values
     assert np.corrcoef(lifted[:, 0], model.record.positions[:, 0])[0, 1] > 0.8
@@ -111,7 +122,7 @@ def test_numbers_and_dates_get_a_scale_and_few_values_get_classes(pca_of):
     assert choose_coloring(model, column="size").values[-1] == 19.5
     dated = choose_coloring(model, column="day")
     assert dated.spell(dated.values[-1]) == "2024-02-09"
-    assert "reconstructed" in choose_coloring(model, column="c0").title
+    assert "reconstructed" in choose_coloring(model, column="c0").heading
     with pytest.raises(DimredError, match="did you mean 'size'"):
         choose_coloring(model, column="sizes")
 
@@ -197,13 +208,20 @@ def test_a_linear_model_borrows_training_rows_only_if_they_are_its_own(image_pca
     assert not was_fitted_to(image_pca, image_rows.take(np.arange(60)[::-1]))
 
 
-def test_the_manifold_decodes_each_image_where_it_is_drawn(image_gp, image_rows):
-    (image,) = drawn("manifold", image_gp, count=4)[0].images
+def test_the_manifold_decodes_each_image_where_it_is_drawn_and_none_in_empty_space(image_gp, image_rows):
+    (image,) = drawn("manifold", image_gp, count=8)[0].images
     left, right, bottom, top = image.get_extent()
-    corner = np.array([[left + (right - left) / 8, top - (top - bottom) / 8]])
-    mean = image_gp.reconstruct(Rows(corner, ("z1", "z2"))).mean[0]
+    tiles = np.pad(image.get_array()[..., 0], (0, 1)).reshape(8, 5, 8, 6)[:, :4, :, :5].swapaxes(1, 2)
+    tiles, centers = tiles.reshape(64, 20), grid_points(np.array([[left, right], [top, bottom]]), 8)
+    blank = (tiles == 255).all(axis=1)
+    mean = image_gp.reconstruct(Rows(centers, ("z1", "z2"))).mean
     expected = np.clip((mean - image_rows.values.min()) / np.ptp(image_rows.values), 0, 1) * 255
-    np.testing.assert_allclose(image.get_array()[:4, :5, 0].ravel(), expected, atol=1)
+    np.testing.assert_allclose(tiles[~blank], expected[~blank], atol=1)
+    tiles_away = abs(centers[:, None] - image_gp.record.positions) / [right - left, top - bottom] * 8
+    rows_inside = (tiles_away < 0.5).all(axis=2).sum(axis=1)
+    assert (
+        blank.sum() > 20 and not blank[rows_inside >= 3].any() and blank[tiles_away.max(2).min(1) > 2].all()
+    )
 
 
 def test_the_kernel_curve_falls_from_the_variance_to_nothing(image_gp):
@@ -266,3 +284,88 @@ def test_the_key_does_not_list_a_gap_that_is_not_drawn(pca_of):
     model = pca_of(group=["", *["a", "b", "c"] * 13])
     model.record.positions[0] = np.nan
     assert [text.get_text() for text in drawn("latent", model)[0].get_legend().texts] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("size", [None, (4, 4)])
+def test_class_names_cover_no_dot_and_can_be_turned_off(image_pca, new_image_rows, size):
+    frame = drawn("latent", image_pca, data=new_image_rows, size=size)[0]
+    frame.figure.draw_without_rendering()
+    dots = frame.transData.transform(np.vstack([marks.get_offsets() for marks in scatters(frame)]))
+    assert sorted(text.get_text() for text in names_on(frame)) == ["$a$", "<b>bold</b>", "_x"]
+    for text in names_on(frame):
+        box = text.get_bbox_patch().get_window_extent()
+        assert not box.padded(3.5 * frame.figure.dpi / 72).count_contains(dots)
+        assert frame.bbox.count_contains(box.corners()) == 4
+    assert not names_on(drawn("latent", image_pca, names=False)[0])
+
+
+def test_panels_share_a_key_only_if_they_are_colored_alike(image_pca, image_gp, new_image_rows, pca_of):
+    first, second = drawn("latent", image_pca, image_gp, data=new_image_rows)
+    assert first.get_legend() is None and len(second.get_legend().texts) == 3
+    assert [text.get_text() for text in first.figure.legends[0].texts][:2] == ["training", "new rows"]
+    assert all(frame.get_legend() for frame in drawn("latent", image_pca, pca_of(group=["a", "b"] * 20)))
+    low, high = drawn("latent", pca_of(size=np.arange(40) / 3), pca_of(size=100 + np.arange(40) / 3))
+    assert not low.child_axes and high.child_axes[0].get_ylim() == (0, 113)
+    assert not {*colors_by_position(scatters(low)[0]).values()} & {
+        *colors_by_position(scatters(high)[0]).values()
+    }
+
+
+def test_principal_axes_give_their_share_of_the_variance(image_pca, image_gp, image_rows):
+    share = image_pca.record.positions[:, 1].var() / image_rows.values.var(axis=0).sum()
+    for kind in ("latent", "loadings", "manifold"):
+        assert drawn(kind, image_pca)[0].get_ylabel() == f"z2 ({share:.1%} of the variance)"
+    assert drawn("latent", image_gp, shading=False)[0].get_ylabel() == "z2"
+
+
+def test_new_rows_keep_the_marker_of_their_class(pca_of):
+    model = pca_of(count=44, group=[f"type {i}" for i in range(22)] * 2)
+    new = Rows(np.ones((1, 4)), model.record.columns, {"group": np.array(["type 12"], object)}, "group")
+    _, triangles, _, added = scatters(drawn("latent", model, data=new)[0])[:4]
+    np.testing.assert_array_equal(added.get_paths()[0].vertices, triangles.get_paths()[0].vertices)
+
+
+def test_a_column_map_shows_the_decoded_value_and_fades_away_from_the_rows(image_gp):
+    (frame,) = drawn("columns", image_gp, columns="2x3")
+    pixels, (low, high) = frame.images[0].get_array(), frame.child_axes[0].get_ylim()
+    centers = grid_points(np.reshape(frame.images[0].get_extent(), (2, 2)), len(pixels))
+    values = image_gp.reconstruct(Rows(centers, ("z1", "z2"))).mean[:, 7]
+    pixels = pixels.reshape(-1, 4)
+    np.testing.assert_allclose(
+        pixels[:, :3], colormaps["viridis"]((values - low) / (high - low))[:, :3], atol=0.02
+    )
+    std = decoded(image_gp, Rows(centers, ("z1", "z2")), std=True).std[:, 7]
+    assert pixels[std.argmin(), 3] == 1 and pixels[std.argmax(), 3] < 0.8
+
+
+@pytest.mark.parametrize("dims", [1, 2, 3])
+def test_columns_are_chosen_by_what_the_map_explains_whatever_their_units(mixed_rows, dims):
+    model = fit_model(mixed_rows, Settings(method="pca", dims=dims))
+    titles = [frame.get_title("left") for frame in drawn("columns", model)]
+    assert sorted(titles) == ["length", "mass", "noise", "size"] and (dims > 1 or titles[-1] == "noise")
+    category, share = drawn("columns", model, columns="size,size=big")
+    assert {text.get_text() for text in category.get_legend().texts} == {"big", "small"}
+    assert (share.child_axes or [share])[0].get_yticklabels()[0].get_text().endswith("%")
+
+
+def test_several_models_show_the_same_columns_on_the_same_scales(image_gp, image_pca):
+    frames = drawn("columns", image_gp, image_pca, count=2)
+    shown = [(frame.get_title("left"), frame.child_axes[0].get_ylim()) for frame in frames]
+    assert shown[:2] == shown[2:] and shown[0] != shown[1]
+
+
+def test_a_near_copy_gives_way_to_another_column_but_not_to_a_faint_one():
+    a, b = np.random.default_rng(0).normal(size=(2, 200))
+    assert leading_columns(np.column_stack([a, 0.9 * a, 0.7 * b, 0 * a]), 2).tolist() == [0, 2]
+    assert leading_columns(np.column_stack([a, 0.9 * a, 0.1 * b, 0 * a]), 2).tolist() == [0, 1]
+    assert leading_columns(np.column_stack([0 * a, a]), 5).tolist() == [1]
+
+
+def test_arrows_are_the_principal_axes_all_stretched_alike(pca_of):
+    model = pca_of(columns=5, dims=3)
+    frame = drawn("loadings", model, axes=(3, 1))[0]
+    tips = np.array([text.xy for text in sorted(names_on(frame), key=lambda text: text.get_text())])
+    axes = model.projector.subspace.axes[[2, 0]].T
+    np.testing.assert_allclose(tips / np.linalg.norm(tips), axes / np.linalg.norm(axes), atol=1e-9)
+    assert frame.get_aspect() == 1
+    assert [text.get_text() for text in names_on(drawn("loadings", model, columns="c1")[0])] == ["c1"]

@@ -1,43 +1,92 @@
-"""The decoded rows on a grid across the map, between whose points the explorer interpolates."""
+"""
+The decoded rows on a grid across the map, between whose points the explorer interpolates. A large map needs a fine
+grid, so each point keeps a few principal components of its row in place of every column.
+"""
 
 import math
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from dimred_cli.models.base import Model
-from dimred_cli.report.pages.page import packed
+from dimred_cli.pca.projection import Projection
+from dimred_cli.report.pages.page import packed, size_of
 from dimred_cli.report.plots.plane import Plane, grid_side
-from dimred_cli.report.plots.surface import decode_at
+from dimred_cli.report.plots.surface import Survey, decode_at, decoded_blocks
 
-MOST_CELLS = 8_000_000  # points times columns
-FINE_CELLS = 1_000_000  # up to which a mean gets 16 bits
-FINEST, COARSEST = 160, 8  # points across
+COARSEST, USUAL, FINEST = 24, 160, 400  # points across
+MOST_DECODED, MOST_KEPT = 100_000_000, 14_000_000  # points times columns, and times components
+FEW_COLUMNS, MOST_COMPONENTS = 32, 128  # few columns lose no component
+MOST_BYTES = 6_000_000  # for the means
+MEAN_ERROR = 0.1  # of the usual deviation
+LOG_STD_ERROR = 0.02
 
 
-def decoded_grid(model: Model, plane: Plane, columns: np.ndarray) -> dict[str, Any]:
+@dataclass(frozen=True)
+class GridCoding:
+    """Rows as whole multiples of a few patterns: ``center + codes @ (axes * step * units)``."""
+
+    center: np.ndarray
+    units: np.ndarray
+    axes: np.ndarray  # (components, columns), orthonormal
+    step: float
+
+    @classmethod
+    def measure(cls, sample: np.ndarray, units: np.ndarray, error: float) -> Self:
+        """The coding that misses ``sample`` by about ``error``, as a root mean square in ``units``."""
+        scaled = (sample - sample[0]) / units
+        found = Projection.fit(scaled, MOST_COMPONENTS + 1)
+        count = len(found.variances)
+        if len(units) > FEW_COLUMNS:
+            left = scaled.var(axis=0).sum() - np.cumsum(found.variances)  # after each component
+            count = min(1 + int((left / len(units) > error**2).sum()), count, MOST_COMPONENTS)
+        steps = (
+            0.5 * error * math.sqrt(len(units) / count),  # rounding then adds little to the error
+            math.sqrt(found.variances[count:].max(initial=0)),  # finer than a dropped component is no use
+            np.linalg.norm(scaled, axis=1).max() / 8000,  # no code may pass 16 bits
+        )
+        return cls(sample[0] + found.center * units, units, found.axes.T[:count], max(steps) or 1.0)
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        scores = (values - self.center) / self.units @ self.axes.T
+        return (scores / self.step).round().clip(-32767, 32767).astype(np.int16)
+
+    def data(self, codes: np.ndarray) -> dict[str, Any]:
+        """The coding and its ``codes``, (points, components), in larger steps if they would take too much room."""
+        # Each point keeps only its change from the one before, which is small and compresses well.
+        changes = packed(np.diff(codes, axis=0, prepend=codes[:1] * 0).T)
+        if (excess := size_of(changes) / MOST_BYTES) > 1:
+            factor = 1.2 * excess**2
+            return replace(self, step=factor * self.step).data(
+                (codes / np.float32(factor)).round().astype(np.int16)
+            )
+        patterns = self.axes * self.step * self.units
+        return {"center": packed(self.center), "patterns": packed(patterns.T), "changes": changes}
+
+
+def decoded_grid(model: Model, plane: Plane, survey: Survey, columns: np.ndarray) -> dict[str, Any]:
     """The means and deviations of these ``columns`` at the cell centers of as fine a grid as a page can hold."""
-    side = grid_side(model, int(np.clip(math.isqrt(MOST_CELLS // len(columns)), COARSEST, FINEST)))
-    mean, std = decode_at(model, plane.axes, plane.grid(side), columns)
-    # Columns that share a kernel have one pattern of deviations, and so the same codes, which compress to little.
-    logs = np.log(std.clip(1e-150))
+    units, some = survey.units[columns], slice(2_000_000 // len(columns) + 50)
+    at_rows = np.stack([survey.mean[some, columns], survey.std[some, columns]])
+    mean, std = np.hstack([at_rows, decode_at(model, plane.axes, plane.grid(12), columns)])
+    usual = np.sqrt(np.mean((at_rows[1] / units) ** 2))
+    of_mean = GridCoding.measure(mean, units, MEAN_ERROR * usual / (4 if len(units) <= FEW_COLUMNS else 1))
+    of_std = GridCoding.measure(_logs(std), np.ones(len(units)), LOG_STD_ERROR)
+
+    wanted = np.clip(2 * math.isqrt(len(model.record.positions)), USUAL, FINEST)
+    most = min(MOST_DECODED // len(survey.names), MOST_KEPT // (len(of_mean.axes) + len(of_std.axes)))
+    side = grid_side(model, plane, max(COARSEST, min(int(wanted), math.isqrt(most))))
+    blocks = decoded_blocks(model, plane.axes, plane.grid(side), columns)
+    coded = [(of_mean.codes(mean), of_std.codes(_logs(std))) for mean, std in blocks]
+    mean_codes, std_codes = map(np.vstack, zip(*coded, strict=True))
     return {
         "across": side,
-        "down": len(mean) // side,
-        "mean": _coded(mean, np.uint16 if mean.size <= FINE_CELLS else np.uint8),
-        "logStd": _coded(logs, np.uint8),
+        "down": len(mean_codes) // side,
+        "mean": of_mean.data(mean_codes),
+        "logStd": of_std.data(std_codes),
     }
 
 
-def _coded(values: np.ndarray, kind: type[np.unsignedinteger]) -> dict[str, Any]:
-    """
-    (points, columns) as whole steps from each column's lowest value. Each point keeps only its difference from the
-    one before, which is small and compresses well.
-    """
-    low, step = values.min(axis=0), np.ptp(values, axis=0) / np.iinfo(kind).max
-    codes = ((values - low) / np.where(step > 0, step, 1)).round().astype(kind)
-    return {
-        "low": packed(low),
-        "step": packed(step),
-        "changes": packed(np.diff(codes, axis=0, prepend=codes[:1] * 0)),
-    }
+def _logs(std: np.ndarray) -> np.ndarray:
+    return np.log(std.clip(1e-150))  # a constant column has no deviation

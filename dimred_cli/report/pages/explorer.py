@@ -49,25 +49,25 @@ def write_explorer(
     survey = Survey.of(model, plane.axes)
     columns = _kept_columns(rows, survey, options.color, every=shape is not None)
     paths = all_paths(model, rows.new)
-    carried = rows.carried()
+    carried, are_counts = rows.carried(), model.record.preparation.counts is not None
     data: dict[str, Any] = {
         "theme": theme(),
         "map": map_data(
             plane, np.arange(len(rows.positions)), rows.trained, uncertainty(model, plane), paths
         ),
         "latent": [f"z{axis + 1}" for axis in plane.axes],
-        "columns": _column_data(survey, columns, shape),
-        "grid": decoded_grid(model, plane, columns),
+        "columns": _column_data(survey, columns, shape, are_counts),
+        "grid": decoded_grid(model, plane, survey, columns),
         "carried": [_carried_data(rows, column, cells) for column, cells in carried.items()],
         "color": options.color or coloring.title,
         "odd": _odd_data(rows),
         "firstWithCells": rows.first_with_cells,
-        "areSmoothed": model.record.preparation.counts is not None,
+        "areSmoothed": are_counts,
     }
     monitor.report("packing the rows")
     known = (len(rows.positions) - rows.first_with_cells) * len(columns)
     cells = packed_cells(rows.cells(columns), MOST_BYTES - size_of(data)) if 0 < known <= MOST_CELLS else None
-    is_prepared = model.record.preparation.counts or model.record.preparation.batches
+    is_prepared = are_counts or model.record.preparation.batches
     data |= {"cells": cells, "savesCells": bool(cells and not cells["levels"] and not is_prepared)}
     contents = _contents(rows, list(carried), len(columns), cells)
     title = plain(options.title or name, 120)
@@ -99,10 +99,12 @@ def _kept_columns(rows: ExploredRows, survey: Survey, color: str | None, every: 
     return np.sort([place for place in ranked if place < count][: count if every else MOST_COLUMNS])
 
 
-def _column_data(survey: Survey, columns: np.ndarray, shape: tuple[int, ...] | None) -> dict[str, Any]:
+def _column_data(
+    survey: Survey, columns: np.ndarray, shape: tuple[int, ...] | None, are_counts: bool
+) -> dict[str, Any]:
     names, sources = ([texts[place] for place in columns] for texts in (survey.names, survey.sources))
     mean, std = survey.mean[:, columns], survey.std[:, columns]
-    may_be_curve = shape is None and names == sources and len(names) >= LEAST_CURVE
+    may_be_curve = shape is None and names == sources and len(names) >= LEAST_CURVE and not are_counts
     return {
         "names": names,
         "categories": [

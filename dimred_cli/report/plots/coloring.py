@@ -38,11 +38,16 @@ class Coloring:
     classes: tuple[str, ...] = ()
     rest: str = "no value"
     dates: bool = False
+    caveat: str = ""  # how the values differ from the table's
     limits: tuple[float, float] | None = None  # of the continuous scale, if not the values' own
 
     @property
     def continuous(self) -> bool:
         return not self.classes
+
+    @property
+    def heading(self) -> str:
+        return plain(self.title) + (f" ({self.caveat})" if self.caveat else "")
 
     def spell(self, value: float) -> str:
         """A point on the continuous scale."""
@@ -109,17 +114,18 @@ def choose_coloring(
     tables += [in_order_of(model, rows).values for rows in sources[1:]]
     if column in names:
         values = np.concatenate([table[:, names.index(column)] for table in tables])
-        title = column if held is not None else f"{column} (dots: as reconstructed)"
+        caveat = "dots: as reconstructed" if held is None else ""
     else:  # one of the counts, of which the model has the components
         index, table = column_names(model).index(column), np.vstack(tables)
         blocks = (
             Prediction(table[block]) for block in row_blocks(len(table), len(column_names(model)), 1 << 22)
         )
         values = np.concatenate([restored(model, block)[1].mean[:, index].copy() for block in blocks])
-        title = f"{column} (smoothed)"
+        caveat = "smoothed"
     if scale == "classes":
-        return _of_classes(title, np.char.mod("%g", values).astype(object), np.isnan(values), most)
-    return Coloring(values, title)
+        cells = np.char.mod("%g", values).astype(object)
+        return replace(_of_classes(column, cells, np.isnan(values), most), caveat=caveat)
+    return Coloring(values, column, caveat=caveat)
 
 
 def _of_text(sources: list[Rows], column: str, scale: str | None, most: int, grouping: bool) -> Coloring:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -37,8 +38,8 @@ FAINTEST = 0.04  # the opacity where the model knows nothing
 class ColumnMap:
     """``mean`` is (lines, side, 1) on the plane's grid, or has a layer for each of a category's ``classes``."""
 
-    name: str
     mean: np.ndarray
+    std: np.ndarray
     opacity: np.ndarray  # (lines, side)
     at_rows: np.ndarray  # the values where the rows are, which set the color scale
     classes: tuple[str, ...]
@@ -63,10 +64,12 @@ def columns(models: Named, data: None, options: PlotOptions) -> Figure:
     for index, frame in enumerate(frames):
         line, place = divmod(index, len(names))
         limits = value_range(np.concatenate([maps[place].at_rows for maps in lines]))
-        _draw_panel(frame, planes[line], lines[line][place], limits)
+        (_draw_panel if len(planes[line].axes) == 2 else _draw_curves)(
+            frame, planes[line], lines[line][place], limits
+        )
         set_heading(frame, plain(names[place], 28), plain(models[line][0], 32) if len(models) > 1 else "")
         grid = frame.get_subplotspec()
-        if grid and grid.is_first_col():
+        if grid and grid.is_first_col() and len(planes[line].axes) == 2:
             frame.set_ylabel(plain(planes[line].names[1]), color=MUTED, fontsize=9)
         if grid and (len(models) > 1 or index + grid.get_gridspec().ncols >= len(frames)):
             frame.set_xlabel(planes[line].names[0], color=MUTED, fontsize=9)
@@ -82,11 +85,8 @@ def _chosen(models: Named, surveys: list[Survey], options: PlotOptions) -> list[
         names = first.named_by(options.columns, models[0][1].record.header)
     else:
         common = set.intersection(*(set(survey.sources) for survey in surveys))
-        ranked = dict.fromkeys(
-            first.sources[place] for place in first.ranked() if first.variances[place] > 1e-12
-        )
         count = options.count or (SHOWN if len(models) == 1 else SHOWN_SIDE_BY_SIDE)
-        names = [name for name in ranked if name in common][:count]
+        names = first.leading(count, common)
     if not names or not all(len(survey.places(name)) for survey in surveys for name in names):
         cause = "the models do not have these columns in common; plot them one at a time"
         raise DimredError(cause if len(models) > 1 else "no column varies over this map")
@@ -98,18 +98,19 @@ def _chosen(models: Named, surveys: list[Survey], options: PlotOptions) -> list[
 
 
 def _column_maps(model: Model, plane: Plane, survey: Survey, names: list[str]) -> list[ColumnMap]:
-    side = grid_side(model, 96)
+    side = grid_side(model, plane, 96)
     points = plane.grid(side)
     places = [survey.places(name) for name in names]
-    means = decode_at(model, plane.axes, points, np.concatenate(places))[0]
-    parts = np.split(means, np.cumsum([len(some) for some in places])[:-1], axis=1)
+    moments = decode_at(model, plane.axes, points, np.concatenate(places))
+    parts = np.split(moments, np.cumsum([len(some) for some in places])[:-1], axis=2)
     opacity = _sureness(model, plane.axes, points).clip(FAINTEST).reshape(-1, side)
     maps = []
-    for name, some, mean in zip(names, places, parts, strict=True):
+    for name, some, part in zip(names, places, parts, strict=True):
         is_share = survey.sources[some[0]] in model.record.categories
         at_rows = np.array([0.0, 1.0]) if is_share else np.quantile(survey.mean[:, some], [0.002, 0.998])
         classes = model.record.categories.get(name, ())
-        maps.append(ColumnMap(name, mean.reshape(*opacity.shape, -1), opacity, at_rows, classes, is_share))
+        mean, std = part.reshape(2, *opacity.shape, -1)
+        maps.append(ColumnMap(mean, std, opacity, at_rows, classes, is_share))
     return maps
 
 
@@ -138,6 +139,30 @@ def _draw_panel(frame: Axes, plane: Plane, column: ColumnMap, limits: tuple[floa
     frame.spines[:].set_visible(True)
 
 
+def _draw_curves(frame: Axes, plane: Plane, column: ColumnMap, limits: tuple[float, float]) -> None:
+    """A map of one dimension leaves the height for the value: a curve in its 95% band, or one for each class."""
+    places, (mean,), (std,) = plane.grid(len(column.mean[0]))[:, 0], column.mean, column.std
+    drawn = np.argsort(-mean.mean(axis=0))[: len(PALETTE)]
+    for color, layer in zip(PALETTE, drawn, strict=False):
+        ends = np.column_stack([places, mean[:, layer]])
+        steps = np.stack([ends[:-1], ends[1:]], axis=1)
+        frame.add_collection(
+            LineCollection(list(steps), colors=color, alpha=column.opacity[0, 1:], linewidths=1.6)
+        )
+    if column.classes:
+        _add_legend(frame, [column.classes[layer] for layer in drawn], has_others=False)
+    if column.is_share:
+        frame.yaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        frame.fill_between(
+            places, *(mean + np.array([-1.96, 1.96]) * std).T, color=PALETTE[0], alpha=0.12, lw=0
+        )
+    rug = plane.points[plane.sample(MOST_DOTS), 0]
+    frame.plot(rug, 0 * rug + 0.02, ".", color=INK, alpha=0.3, ms=2, transform=frame.get_xaxis_transform())
+    margin = 0.2 * (limits[1] - limits[0])
+    frame.set(xticks=[], xlim=plane.limits[0], ylim=(limits[0] - margin, limits[1] + margin))
+
+
 def _scale_pixels(frame: Axes, column: ColumnMap, limits: tuple[float, float]) -> np.ndarray:
     """The colors of a number, whose color bar this adds."""
     scale = ScalarMappable(Normalize(*limits), SCALE)
@@ -155,13 +180,16 @@ def _class_pixels(frame: Axes, column: ColumnMap) -> np.ndarray:
     named = sorted(code for code in np.argsort(-ground)[: len(PALETTE)] if ground[code])
     colors = np.tile(to_rgba_array(NEUTRAL), (len(ground), 1))
     colors[named] = to_rgba_array(PALETTE)[: len(named)]
-    entries = [(mark(PALETTE[rank], "s"), plain(column.classes[code], 14)) for rank, code in enumerate(named)]
-    if np.count_nonzero(ground) > len(named):
-        entries.append((mark(NEUTRAL, "s"), "others"))
+    _add_legend(frame, [column.classes[code] for code in named], bool(np.count_nonzero(ground) > len(named)))
+    return colors[likeliest]
+
+
+def _add_legend(frame: Axes, names: list[str], has_others: bool) -> None:
+    entries = [(mark(color, "s"), plain(name, 14)) for color, name in zip(PALETTE, names, strict=False)]
+    entries += [(mark(NEUTRAL, "s"), "others")] * has_others
     frame.legend(
         *zip(*entries, strict=True), loc="upper left", bbox_to_anchor=(1, 1), borderaxespad=0, handletextpad=0
     )
-    return colors[likeliest]
 
 
 def _caption(models: Named, options: PlotOptions) -> str:
@@ -171,7 +199,7 @@ def _caption(models: Named, options: PlotOptions) -> str:
         "far from the rows" if kind else "where the model is unsure" for kind in sorted(linear)
     )
     parts = [f"{plain(name)} · {describe(model)}"] if len(models) == 1 else []
-    parts += [] if options.columns else ["the columns that vary most over the map"]
+    parts += [] if options.columns else ["the columns that vary most"]
     if counts := model.record.preparation.counts:
         parts.append(counts.units)
     return f"Decoded values, faded {faded}. Dots are training rows.\n{' · '.join(parts)}"

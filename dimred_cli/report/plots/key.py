@@ -84,9 +84,10 @@ def add_keys(panels: list[Panel], notes: Entries | None = None) -> list[Panel]:
     returned on its scale.
     """
     notes = list(notes or [])
-    if len({(p.coloring.title, p.coloring.classes, p.coloring.rest) for p in panels}) == 1:
+    if len({panel.coloring.title for panel in panels}) == 1:
         limits = value_range(np.concatenate([panel.coloring.values for panel in panels]))
         panels = [replace(panel, coloring=replace(panel.coloring, limits=limits)) for panel in panels]
+    if len({(p.coloring.heading, p.coloring.classes, p.coloring.rest) for p in panels}) == 1:
         top_line = [panel for panel in panels if _on_top_line(panel.frame)]
         groups = [(top_line[-1], panels)]
     else:
@@ -132,7 +133,7 @@ def _on_top_line(frame: Axes) -> bool:
 
 def _add_color_bar(frame: Axes, coloring: Coloring) -> None:
     bar_frame = frame.inset_axes((1.03, 0.15, 0.03, 0.7))
-    bar = frame.figure.colorbar(color_scale(coloring), bar_frame, label=plain(coloring.title))
+    bar = frame.figure.colorbar(color_scale(coloring), bar_frame, label=coloring.heading)
     bar.outline.set_visible(False)
     if coloring.dates:
         bar.locator = AutoDateLocator()
@@ -150,7 +151,7 @@ def _add_classes(frame: Axes, coloring: Coloring, rest: Entries) -> Legend:
     entries += rest
     key = frame.legend(
         *zip(*entries, strict=True),
-        title=plain(coloring.title, 24),
+        title="\n".join(filter(None, (plain(coloring.title, 24), coloring.caveat))),
         title_fontproperties={"weight": "bold", "size": 9},
         ncols=math.ceil(len(entries) / LEGEND_LINES),
         loc="upper left",

@@ -57,8 +57,11 @@ class Labels(Artist):
             text.set_position(tuple((center + 0.5) * cell / self.frame.bbox.size))
             if text.arrow_patch:
                 text.arrow_patch.set_visible(gap * CELL > BESIDE)
-            text.draw(renderer)
             self.texts.append(text)
+        for text in reversed(
+            self.texts
+        ):  # later names lie further out, and their lines pass under the others
+            text.draw(renderer)
 
     def _pixels(self, points: np.ndarray) -> np.ndarray:
         """Places on the map, as pixels from the frame's bottom left."""

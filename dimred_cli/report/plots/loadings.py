@@ -15,7 +15,7 @@ from dimred_cli.report.plots.maps import draw_rows, map_panels
 from dimred_cli.report.plots.plane import Plane, plane_of, shown_axes
 from dimred_cli.report.plots.request import PlotOptions
 from dimred_cli.report.plots.style import INK, MUTED, Named, describe, set_heading
-from dimred_cli.report.plots.surface import Survey
+from dimred_cli.report.plots.surface import Survey, leading_columns
 from dimred_cli.tables.rows import Rows
 
 SHOWN, MOST_ARROWS = 12, 60
@@ -43,8 +43,8 @@ def loadings(models: Named, data: None, options: PlotOptions) -> Figure:
             asked = survey.named_by(options.columns, model.record.header)
             chosen = np.unique(np.concatenate([survey.places(column) for column in asked]))
         else:
-            sizes = ((arrows * np.nanstd(plane.points, axis=0)) ** 2).sum(axis=1)
-            chosen = np.argsort(-sizes, kind="stable")[: min(options.count or SHOWN, np.count_nonzero(sizes))]
+            shown_part = plane.points[plane.sample(len(survey.mean))] @ arrows.T
+            chosen = leading_columns(shown_part, options.count or SHOWN)
         if len(chosen) > MOST_ARROWS:
             raise UsageError(
                 f"one plot holds at most {MOST_ARROWS} arrows, not {len(chosen):,}; ask for fewer"

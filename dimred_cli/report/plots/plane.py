@@ -153,9 +153,10 @@ def grid_points(limits: np.ndarray, side: int) -> np.ndarray:
     return np.column_stack([grid.ravel() for grid in np.meshgrid(*ticks)])
 
 
-def grid_side(model: Model, wanted: int) -> int:
+def grid_side(model: Model, plane: Plane, wanted: int) -> int:
     """How many cells across a grid can be decoded in a few seconds. The exact solver pays rows² for each."""
-    return min(wanted, max(32, 200_000 // max(model.dense_rows, 1)))
+    side = min(wanted, max(32, 200_000 // max(model.dense_rows, 1)))
+    return side if len(plane.axes) == 2 else min(side**2, 1000)
 
 
 def relative_deviation(model: Model, axes: tuple[int, ...], points: np.ndarray) -> np.ndarray:
@@ -178,7 +179,7 @@ def uncertainty(model: Model, plane: Plane) -> np.ndarray | None:
     """
     if model.record.settings.method in LINEAR_METHODS:
         return None
-    side = grid_side(model, 64)
+    side = grid_side(model, plane, 64)
     return relative_deviation(model, plane.axes, plane.grid(side)).reshape(-1, side)
 
 

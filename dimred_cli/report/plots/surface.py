@@ -1,6 +1,6 @@
 """The table's columns as the model decodes them across the map. NumPy alone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,24 +17,46 @@ from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.wording import listed
 
 SURVEYED_ROWS, SURVEYED_CELLS = 2000, 4_000_000
+NEAR_COPY, MOST_RIVALS = 0.95, 1000  # a correlation, and the columns among which it is looked for
 
 
 def _numeric_targets(model: Model) -> tuple[str, ...]:
     return tuple(name for name in model.target_columns if name not in model.class_columns)
 
 
-def _decoded_blocks(model: Model, axes: tuple[int, ...], points: np.ndarray) -> Iterator[np.ndarray]:
+def decoded_blocks(
+    model: Model, axes: tuple[int, ...], points: np.ndarray, columns: np.ndarray
+) -> Iterator[np.ndarray]:
+    """``decode_at``, a block of points at a time."""
     latent, targets = lift(model, axes, points), _numeric_targets(model)
     for block in row_blocks(len(latent), len(column_names(model)), CELLS_PER_CALL // 4):
         found = restored(model, decoded(model, latent.take(block), std=True))[1]
         assert found.std is not None
         mean = np.column_stack([found.mean, *(found.targets[name] for name in targets)])
-        yield np.stack([mean, np.column_stack([found.std, *(found.targets_std[name] for name in targets)])])
+        std = np.column_stack([found.std, *(found.targets_std[name] for name in targets)])
+        yield np.stack([mean.take(columns, axis=1), std.take(columns, axis=1)])
 
 
 def decode_at(model: Model, axes: tuple[int, ...], points: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Means and deviations, (2, points, columns), at points of the shown axes. ``columns`` index a ``Survey``'s."""
-    return np.concatenate([block[..., columns] for block in _decoded_blocks(model, axes, points)], axis=1)
+    return np.concatenate(list(decoded_blocks(model, axes, points, columns)), axis=1)
+
+
+def leading_columns(values: np.ndarray, count: int) -> np.ndarray:
+    """
+    The places of the ``count`` columns that vary most, in that order. A near copy of an earlier one would show
+    nothing new, so it gives way to any other column with half the deviation of the last that would be shown.
+    """
+    variances = values.var(axis=0)
+    ranked = np.argsort(-variances, kind="stable")[: (variances > 1e-12 * variances.max()).sum()]
+    if len(ranked) <= count:
+        return ranked
+    rivals = ranked[variances[ranked] >= variances[ranked[count - 1]] / 4][:MOST_RIVALS]
+    alike = np.atleast_2d(np.corrcoef(values[:, rivals].T)) > NEAR_COPY
+    is_copy = np.zeros(len(rivals), bool)
+    for rank in range(len(rivals)):
+        is_copy[rank] = (alike[rank, :rank] & ~is_copy[:rank]).any()
+    return rivals[np.sort(np.argsort(is_copy, kind="stable")[:count])]
 
 
 @dataclass(frozen=True)
@@ -62,14 +84,18 @@ class Survey:
         units[np.array(names) != sources] /= 2  # an indicator's deviation is at most ½
         return cls(names, sources, mean, std, units)
 
-    @property
-    def variances(self) -> np.ndarray:
-        """Each column's variance over the map, in its ``unit``."""
-        return self.mean.var(axis=0) / self.units**2
-
     def ranked(self) -> np.ndarray:
         """The columns' places, those that vary most over the map first."""
-        return np.argsort(-self.variances, kind="stable")
+        return np.argsort(-self.mean.var(axis=0) / self.units**2, kind="stable")
+
+    def leading(self, count: int, among: Collection[str]) -> list[str]:
+        """The ``leading_columns`` of those in the table that are ``among`` these. A category counts once."""
+        highest = {
+            self.sources[place]: place for place in self.ranked()[::-1] if self.sources[place] in among
+        }
+        places = np.sort(list(highest.values()))
+        chosen = leading_columns(self.mean[:, places] / self.units[places], count) if highest else []
+        return [self.sources[places[index]] for index in chosen]
 
     def places(self, name: str) -> np.ndarray:
         """Where a column is, or all the indicators of a category."""

@@ -17,7 +17,7 @@ function savedColumns({ data, table, view }) {
   const theirs = carried.map(({ name, cells }) => [name, (row) => csvText(cells[row])]);
   columns.names.forEach((name, column) => {
     if (data.savesCells && columns.categories[column] === null) {
-      theirs.push([name, (row) => (table.hasCells(row) ? csvNumber(table.value(row, column)) : "")]);
+      theirs.push([name, (row) => (table.hasCells(row) ? csvNumber(table.cell(row, column)) : "")]);
     }
   });
   const ours = [

@@ -2,14 +2,41 @@
 
 const BAR = 1.96; // deviations either side that cover 95%
 
+/** Python's `GridCoding`: at each grid point, a row as whole multiples of a few patterns. */
+class CodedRows {
+  constructor({ center, patterns, changes }) {
+    const components = patterns.length / center.length;
+    const points = changes.length / components;
+    for (let i = 0; i < changes.length; i++) if (i % points) changes[i] += changes[i - 1];
+    Object.assign(this, { center, patterns, codes: changes, components, points });
+  }
+
+  /** The weighted mean of the rows at some grid points, given as [point, weight] pairs. */
+  mix(weighted) {
+    const { center, patterns, codes, components, points } = this;
+    const scores = new Float64Array(components);
+    for (let k = 0; k < components; k++) for (const [point, weight] of weighted) scores[k] += weight * codes[k * points + point];
+    return center.map((value, column) => {
+      for (let k = 0; k < components; k++) value += scores[k] * patterns[column * components + k];
+      return value;
+    });
+  }
+
+  /** One column at every grid point. */
+  column(column) {
+    const { center, patterns, codes, components, points } = this;
+    const values = new Float64Array(points).fill(center[column]);
+    for (let k = 0; k < components; k++) {
+      for (let point = 0; point < points; point++) values[point] += codes[k * points + point] * patterns[column * components + k];
+    }
+    return values;
+  }
+}
+
 /** Python's `decoded_grid`: means and deviations anywhere on the map, from the four grid points around. */
 class DecodedGrid {
   constructor({ across, down, mean, logStd }) {
-    Object.assign(this, { across, down, mean, logStd, width: mean.low.length });
-    for (const part of [mean, logStd]) {
-      const codes = (part.codes = part.changes);
-      for (let i = this.width; i < codes.length; i++) codes[i] += codes[i - this.width];
-    }
+    Object.assign(this, { across, down, mean: new CodedRows(mean), logStd: new CodedRows(logStd), width: mean.center.length });
   }
 
   /** The grid points around a place, each with its weight. */
@@ -26,17 +53,9 @@ class DecodedGrid {
     ];
   }
 
-  /** One column's weighted mean over `corners`. */
-  mixed({ codes, low, step }, corners, column) {
-    let code = 0;
-    for (const [point, weight] of corners) code += weight * codes[point * this.width + column];
-    return low[column] + step[column] * code;
-  }
-
   at(x, y) {
     const corners = this.corners(x, y);
-    const row = (part) => part.low.map((_, column) => this.mixed(part, corners, column));
-    return { mean: row(this.mean), std: row(this.logStd).map(Math.exp) };
+    return { mean: this.mean.mix(corners), std: this.logStd.mix(corners).map(Math.exp) };
   }
 }
 
@@ -53,19 +72,21 @@ class Table {
     return row !== null && row >= this.firstWithCells;
   }
 
-  value(row, column) {
-    const { cells, grid, map } = this;
-    if (this.hasCells(row)) return cells.values[cells.starts[column] + cells.codes[(row - this.firstWithCells) * this.width + column]];
-    return grid.mixed(grid.mean, grid.corners(map.x[row], map.y[row]), column);
+  cell(row, column) {
+    const { values, starts, codes } = this.cells;
+    return values[starts[column] + codes[(row - this.firstWithCells) * this.width + column]];
   }
 
   /** A row's own cells, or null if the page lacks them. */
   own(row) {
-    return this.hasCells(row) ? Float64Array.from({ length: this.width }, (_, column) => this.value(row, column)) : null;
+    return this.hasCells(row) ? Float64Array.from({ length: this.width }, (_, column) => this.cell(row, column)) : null;
   }
 
   column(column) {
-    return Float64Array.from({ length: this.length }, (_, row) => this.value(row, column));
+    const { grid, map } = this;
+    const decoded = this.firstWithCells ? grid.mean.column(column) : null;
+    const decodedAt = (row) => grid.corners(map.x[row], map.y[row]).reduce((sum, [point, weight]) => sum + weight * decoded[point], 0);
+    return Float64Array.from({ length: this.length }, (_, row) => (this.hasCells(row) ? this.cell(row, column) : decodedAt(row)));
   }
 
   /** Each column's total over `rows`, and how many cells that is of. */
@@ -78,8 +99,7 @@ class Table {
       for (const row of decoded) {
         for (const [point, weight] of grid.corners(map.x[row], map.y[row])) weights.set(point, (weights.get(point) ?? 0) + weight / decoded.length);
       }
-      const corners = [...weights];
-      for (let column = 0; column < width; column++) sums[column] = decoded.length * grid.mixed(grid.mean, corners, column);
+      sums.set(grid.mean.mix([...weights]).map((mean) => mean * decoded.length));
       counts.fill(decoded.length);
     }
     for (const row of rows) {

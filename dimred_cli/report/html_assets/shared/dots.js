@@ -40,11 +40,11 @@ class DotLayer {
       const y = centerY + pixels[i + 1];
       if (x < 0 || y < 0 || x >= width || y >= width) continue;
       const at = 4 * (y * width + x);
-      const alpha = pixels[i + 2] + (data[at + 3] * (255 - pixels[i + 2])) / 255;
-      const share = pixels[i + 2] / alpha;
-      data[at] += (red - data[at]) * share;
-      data[at + 1] += (green - data[at + 1]) * share;
-      data[at + 2] += (blue - data[at + 2]) * share;
+      const alpha = pixels[i + 2] + (((data[at + 3] * (255 - pixels[i + 2])) / 255) | 0);
+      const share = ((pixels[i + 2] << 8) / alpha) | 0; // of 256
+      data[at] += ((red - data[at]) * share) >> 8;
+      data[at + 1] += ((green - data[at + 1]) * share) >> 8;
+      data[at + 2] += ((blue - data[at + 2]) * share) >> 8;
       data[at + 3] = alpha;
     }
   }

@@ -103,11 +103,19 @@ class MapView {
 
   drawRows(width) {
     const { dots, chosen, theme, paint: { styles, codes }, map: { x, y, firstNew }, window: { left, bottom, size } } = this;
-    const margin = 0.02 * size;
-    const inView = (row) => x[row] > left - margin && x[row] < left + size + margin && y[row] > bottom - margin && y[row] < bottom + size + margin;
-    const put = (stamp, row) => dots.put(stamp, (((x[row] - left) / size) * width) | 0, ((1 - (y[row] - bottom) / size) * width) | 0);
-    const rows = this.order.filter(inView);
-    const added = rows.reduce((count, row) => count + (row >= firstNew), 0);
+    const [across, down, rows] = [new Int32Array(x.length), new Int32Array(x.length), []];
+    const margin = 10 * devicePixelRatio;
+    const isInView = (row) => across[row] > -margin && across[row] < width + margin && down[row] > -margin && down[row] < width + margin && !Number.isNaN(x[row]);
+    let added = 0;
+    for (let i = 0; i < x.length; i++) {
+      const row = this.order[i];
+      across[row] = ((x[row] - left) / size) * width;
+      down[row] = (1 - (y[row] - bottom) / size) * width;
+      if (!isInView(row)) continue;
+      rows.push(row);
+      if (row >= firstNew) added++;
+    }
+    const put = (stamp, row) => dots.put(stamp, across[row], down[row]);
     // Marks grow as fewer are in view.
     const sized = (count) => clamp((this.side / 27) / (count || 1) ** 0.3, 1, 4.5) * devicePixelRatio;
     const [small, large] = [sized(rows.length - added), 1.05 * sized(added)];
@@ -125,7 +133,7 @@ class MapView {
       if (row >= firstNew) put(outlines[styles[codes[row]].shape], row);
     }
     const ring = dots.stamp({ color: theme.odd, shape: 0 }, 1.4 * small + 2.2 * devicePixelRatio, 0.9, 1.2 * devicePixelRatio);
-    for (const row of this.oddRows) if (inView(row)) put(ring, row);
+    for (const row of this.oddRows) if (isInView(row)) put(ring, row);
     dots.show();
   }
 

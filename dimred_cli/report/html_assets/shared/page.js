@@ -1,6 +1,6 @@
 // Opening a page's data, and making its elements. Users' text reaches a page only as text nodes and by fillText.
 
-const TYPED_ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, float32: Float32Array, float64: Float64Array };
+const TYPED_ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, int16: Int16Array, uint32: Uint32Array, float32: Float32Array, float64: Float64Array };
 
 /** The data with everything that Python's `packed` compressed made whole again. */
 async function unpack(data) {
