@@ -93,8 +93,10 @@ class Survey:
         highest = {
             self.sources[place]: place for place in self.ranked()[::-1] if self.sources[place] in among
         }
+        if not highest:
+            return []
         places = np.sort(list(highest.values()))
-        chosen = leading_columns(self.mean[:, places] / self.units[places], count) if highest else []
+        chosen = leading_columns(self.mean[:, places] / self.units[places], count)
         return [self.sources[places[index]] for index in chosen]
 
     def places(self, name: str) -> np.ndarray:

@@ -59,10 +59,20 @@ function curveFigure({ curve, low, high }, lines, caption) {
   return element("div", canvas, element("p.note", caption));
 }
 
-/** The columns whose `values` lie furthest from `usual`, in units that make columns comparable. */
-function furthest({ units }, values, usual, among = [...values.keys()]) {
+/** Those `among` the columns whose `values` lie furthest from `usual`, in units that make columns comparable. */
+function furthest({ units }, values, usual, among) {
   const distance = (column) => Math.abs(values[column] - usual[column]) / units[column];
   return among.filter((column) => distance(column) > 1e-9).sort((a, b) => distance(b) - distance(a)).slice(0, LISTED);
+}
+
+/** Every numeric column, and of each category the class with the highest of `values`. */
+function oneClassEach({ categories }, values) {
+  const best = new Map();
+  categories.forEach((category, column) => {
+    const key = category ?? column;
+    if (!best.has(key) || values[column] > values[best.get(key)]) best.set(key, column);
+  });
+  return [...best.values()];
 }
 
 /** A cell of a modeled column. That of a class of a category is a share. */

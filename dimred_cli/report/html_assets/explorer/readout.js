@@ -57,11 +57,12 @@ class Readout {
 
   list(mean, errors, own) {
     const { columns, explorer } = this;
-    const lines = furthest(columns, mean, columns.average, this.numbersAndLikeliest(mean)).map((column) => {
+    const lines = furthest(columns, mean, columns.average, oneClassEach(columns, mean)).map((column) => {
       const isClass = columns.categories[column] !== null;
       const error = isClass ? 0 : errors[column];
       const cell = own ? own[column] : NaN;
-      const decoded = isClass ? spellShare(mean[column]) : `${spell(mean[column], error / 3)} ± ${spell(error, error / 3)}`;
+      const step = Math.max(error / 3, (columns.high[column] - columns.low[column]) / 1000);
+      const decoded = isClass ? spellShare(mean[column]) : `${spell(mean[column], step)} ± ${spell(error < step / 2 ? 0 : error, step)}`;
       return {
         name: columns.names[column],
         pick: () => explorer.colorBy(`modeled ${column}`),
@@ -76,17 +77,7 @@ class Readout {
   spellOwn(column, cell) {
     if (Number.isNaN(cell)) return "no value";
     if (this.columns.categories[column] !== null) return cell > 0.5 ? "yes" : "no";
-    return this.explorer.data.savesCells ? String(+cell.toPrecision(7)) : spellCell(this.columns, column, cell);
-  }
-
-  /** Every numeric column, and the likeliest class of each category. */
-  numbersAndLikeliest(mean) {
-    const best = new Map();
-    this.columns.categories.forEach((category, column) => {
-      const key = category ?? column;
-      if (!best.has(key) || mean[column] > mean[best.get(key)]) best.set(key, column);
-    });
-    return [...best.values()];
+    return this.explorer.data.savesCells && String(cell).length < 15 ? String(cell) : spellCell(this.columns, column, cell);
   }
 
   rowDetails(row) {

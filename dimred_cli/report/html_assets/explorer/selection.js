@@ -79,10 +79,10 @@ class RowSelection {
   comparison() {
     const { data: { columns }, table, readout } = this.explorer;
     const { inside, outside } = table.contrast(this.rows);
+    const difference = inside.map((value, column) => value - outside[column]);
     const headings = (title) => [title, "", "mean here", "the rest"];
     const parts = [element("h4", "What sets them apart")];
     if (readout.kind === "image") {
-      const difference = inside.map((value, column) => value - outside[column]);
       const shade = blackToWhite(columns.shades);
       parts.push(element(
         "div.pictures",
@@ -94,7 +94,8 @@ class RowSelection {
       const lines = [{ values: outside, color: "#616b77", dashes: [4, 4] }, { values: inside, color: BELOW }];
       parts.push(curveFigure(columns, lines, "Blue: their mean. Dashed: the rest's."));
     }
-    const lines = furthest(columns, inside, outside).slice(0, readout.kind === "list" ? 10 : 4).map((column) => ({
+    const ranked = furthest(columns, inside, outside, oneClassEach(columns, difference));
+    const lines = ranked.slice(0, readout.kind === "list" ? 10 : 4).map((column) => ({
       name: columns.names[column],
       pick: () => this.explorer.colorBy(`modeled ${column}`),
       bar: track(rangeOf(columns, column), outside[column], inside[column]),

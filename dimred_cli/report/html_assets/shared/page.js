@@ -80,6 +80,7 @@ function spell(value, step) {
   if (Number.isNaN(value)) return "–";
   if (!(step > 1e-100)) return String(+value.toPrecision(6));
   const decimals = -Math.floor(Math.log10(step));
+  if (value === 0 && decimals > 6) return "0";
   if (decimals > 6 || Math.abs(value) >= 1e9) {
     return value.toExponential(clamp(Math.floor(Math.log10(Math.abs(value))) + decimals, 0, 14));
   }
