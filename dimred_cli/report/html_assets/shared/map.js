@@ -132,8 +132,9 @@ class MapView {
       put(row < firstNew ? plain[codes[row]] : filled[codes[row]], row);
       if (row >= firstNew) put(outlines[styles[codes[row]].shape], row);
     }
-    const ring = dots.stamp({ color: theme.odd, shape: 0 }, 1.4 * small + 2.2 * devicePixelRatio, 0.9, 1.2 * devicePixelRatio);
-    for (const row of this.oddRows) if (isInView(row)) put(ring, row);
+    const [ring, fadedRing] = [0.9, 0.2].map((opacity) =>
+      dots.stamp({ color: theme.odd, shape: 0 }, 1.4 * small + 2.2 * devicePixelRatio, opacity, 1.2 * devicePixelRatio));
+    for (const row of this.oddRows) if (isInView(row)) put(chosen && !chosen[row] ? fadedRing : ring, row);
     dots.show();
   }
 
