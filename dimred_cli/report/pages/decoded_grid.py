@@ -18,6 +18,7 @@ from dimred_cli.report.plots.surface import Survey, decode_at, decoded_blocks
 COARSEST, USUAL, FINEST = 24, 160, 400  # points across
 MOST_DECODED, MOST_KEPT = 100_000_000, 14_000_000  # points times columns, and times components
 FEW_COLUMNS, MOST_COMPONENTS = 32, 128  # few columns lose no component
+MOST_AXIS_CELLS = 400_000  # components times columns, which large images would pass
 MOST_BYTES = 6_000_000  # for the means
 MEAN_ERROR = 0.1  # of the usual deviation
 LOG_STD_ERROR = 0.02
@@ -36,11 +37,12 @@ class GridCoding:
     def measure(cls, sample: np.ndarray, units: np.ndarray, error: float) -> Self:
         """The coding that misses ``sample`` by about ``error``, as a root mean square in ``units``."""
         scaled = (sample - sample[0]) / units
-        found = Projection.fit(scaled, MOST_COMPONENTS + 1)
+        most = int(np.clip(MOST_AXIS_CELLS // len(units), 4, MOST_COMPONENTS))
+        found = Projection.fit(scaled, most + 1)
         count = len(found.variances)
         if len(units) > FEW_COLUMNS:
             left = scaled.var(axis=0).sum() - np.cumsum(found.variances)  # after each component
-            count = min(1 + int((left / len(units) > error**2).sum()), count, MOST_COMPONENTS)
+            count = min(1 + int((left / len(units) > error**2).sum()), count, most)
         steps = (
             0.5 * error * math.sqrt(len(units) / count),  # rounding then adds little to the error
             math.sqrt(found.variances[count:].max(initial=0)),  # finer than a dropped component is no use
@@ -61,8 +63,12 @@ class GridCoding:
             return replace(self, step=factor * self.step).data(
                 (codes / np.float32(factor)).round().astype(np.int16)
             )
-        patterns = self.axes * self.step * self.units
-        return {"center": packed(self.center), "patterns": packed(patterns.T), "changes": changes}
+        return {
+            "center": packed(self.center),
+            "steps": packed(self.step * self.units),
+            "axes": packed(self.axes.T.astype(np.float32)),
+            "changes": changes,
+        }
 
 
 def decoded_grid(model: Model, plane: Plane, survey: Survey, columns: np.ndarray) -> dict[str, Any]:

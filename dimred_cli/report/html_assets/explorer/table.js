@@ -4,8 +4,9 @@ const BAR = 1.96; // deviations either side that cover 95%
 
 /** Python's `GridCoding`: at each grid point, a row as whole multiples of a few patterns. */
 class CodedRows {
-  constructor({ center, patterns, changes }) {
-    const components = patterns.length / center.length;
+  constructor({ center, steps, axes, changes }) {
+    const components = axes.length / center.length;
+    const patterns = Float64Array.from(axes, (value, i) => value * steps[Math.floor(i / components)]);
     const points = changes.length / components;
     for (let i = 0; i < changes.length; i++) if (i % points) changes[i] += changes[i - 1];
     Object.assign(this, { center, patterns, codes: changes, components, points });
