@@ -18,6 +18,7 @@ from dimred_cli.gp.posterior import Fit
 
 WIDENING = 1
 SHAKE = 0.45  # of the spacing between rows, so that those with one nearest do not coincide
+STRETCH = 200  # frames
 PER_ROW = ("mean", "position_variance")
 
 
@@ -30,6 +31,14 @@ def _per_row(function: Callable[..., np.ndarray], params: Params, *others: Param
     return jax.tree.map_with_path(apply, params, *others)
 
 
+def shuffled(data: Data, rng: np.random.Generator) -> np.ndarray:
+    """The rows' numbers in random order. A time series goes in stretches, so that frames keep those beside them."""
+    if data.side.times is None:
+        return rng.permutation(len(data))
+    stretches = np.array_split(np.lexsort((data.side.times, data.side.sequences)), len(data) // STRETCH + 1)
+    return np.concatenate([stretches[number] for number in rng.permutation(len(stretches))])
+
+
 def subset(fit: Fit, rows: np.ndarray) -> Fit:
     return Fit(fit.structure, _per_row(itemgetter(rows), fit.params), fit.data.take(rows))
 
@@ -40,7 +49,7 @@ def _by_minibatch(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) ->
     so its own bound moves its rows and the shared parameters much as the whole one would.
     """
     size = stage.rows
-    for rows in np.resize(rng.permutation(len(fit.data)), (math.ceil(len(fit.data) / size), size)):
+    for rows in np.resize(shuffled(fit.data, rng), (math.ceil(len(fit.data) / size), size)):
 
         def put(whole: np.ndarray, part: np.ndarray, rows: np.ndarray = rows) -> np.ndarray:
             whole = whole.copy()

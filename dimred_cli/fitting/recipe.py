@@ -270,7 +270,7 @@ def _starts(settings: Settings, rows: int, low_noise: bool) -> tuple[Start, ...]
 
 def _sample_rows(settings: Settings, rows: int) -> int:
     from_file = settings.init not in (*STARTS, None)
-    if settings.solver_entry.is_cubic or settings.engine == "gpy" or settings.dynamics or from_file:
+    if settings.solver_entry.is_cubic or settings.engine == "gpy" or from_file:
         return rows
     if settings.method == "deep" and rows > 1.5 * DEEP_SAMPLE:
         return DEEP_SAMPLE

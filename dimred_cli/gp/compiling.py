@@ -30,12 +30,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 MOST_STORED = 2000  # functions, of about 60 kB each
 SUFFIX = ".dimred"
 SOURCES = ("gp", "kernels", "fitting", "placing")  # the packages whose code is compiled
-OPTIONS: dict[str, dict[str, Any]] = {
-    # With JAX 0.10's new emitters, a kernel of distances makes a step 1.6 times as slow. JAX 0.11 has no choice.
-    "cpu": {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {},
-    # Trying out kernels for each matrix product takes far longer than the whole of most fits.
-    "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
-}
+# Trying out kernels for each matrix product takes far longer than the whole of most fits.
+GPU_OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+# With JAX 0.10's new CPU emitters, a kernel of distances makes a step 1.6 times as slow. JAX 0.11 has no choice.
+OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 _loading = threading.RLock()  # threads that need one function at once would each compile it
 
@@ -94,23 +92,26 @@ def _store(path: Path, executable: Any) -> None:
         file.write(hashlib.sha256(content).digest() + content)
 
 
-def _executable(function: Callable, static: int, arguments: tuple, signature: tuple, device: Any) -> Any:
-    name = f"{function.__module__}.{function.__qualname__}"
+def _executable(function: Callable, static: int, arguments: tuple, signature: tuple, options: dict) -> Any:
+    name, device = f"{function.__module__}.{function.__qualname__}", current_device()
     key = hashlib.sha256(repr((name, signature, _setting(device))).encode()).hexdigest()
     path = (folder := _folder()) and folder / f"{function.__name__.strip('_')}-{key[:32]}{SUFFIX}"
     if path and (found := _stored(path, device)):
         return found
     lowered = jax.jit(function, static_argnums=range(static)).lower(*arguments)
-    executable = lowered.compile(OPTIONS.get(device.platform))
+    executable = lowered.compile(GPU_OPTIONS if device.platform == "gpu" else options)
     if path:
         _store(path, executable)
     return executable
 
 
-def compiled(static: int = 0) -> Callable[[Function], Function]:
+def compiled(
+    static: int = 0, has_distances: Callable[..., bool] = lambda *static: True
+) -> Callable[[Function], Function]:
     """
     A decorator like ``jax.jit``, whose first ``static`` arguments are not arrays. Their ``repr``, and that of any
-    static field of the others, must tell all that the function reads of them.
+    static field of the others, must tell all that the function reads of them. ``has_distances`` says, of those first
+    arguments, whether its work is in kernels of distances.
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
@@ -123,10 +124,13 @@ def compiled(static: int = 0) -> Callable[[Function], Function]:
                 return function(*arguments)
             types = tuple((getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
             signature = (arguments[:static], tree, types, jax.enable_x64.value)
-            key = (signature, device := current_device())
+            key = (signature, current_device())
             if key not in known:
+                options = OLD_EMITTERS if has_distances(*arguments[:static]) else {}
                 with _loading:
-                    known[key] = known.get(key) or _executable(function, static, arguments, signature, device)
+                    known[key] = known.get(key) or _executable(
+                        function, static, arguments, signature, options
+                    )
             return known[key](*arguments[static:])
 
         return call

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, Params, stack_chunks, to_host
+from dimred_cli.gp.arrays import Array, Params, batch_size, stack_chunks, to_host
 from dimred_cli.gp.covariance import start_params
 from dimred_cli.gp.predictors import Basis, normal_log_density
 from dimred_cli.gp.priors import Prior, SideInfo
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.inducing import Inducing
-from dimred_cli.gp.solvers.neighbors import chain_log_density
+from dimred_cli.gp.solvers.neighbors import CHUNK, GROUP, chain_log_density
 from dimred_cli.kernels.expression import Leaf, parse_kernel
 
 HISTORY = 16  # a Matérn-3/2 process is Markov in its value and slope, which this many frames pin down
@@ -87,7 +87,10 @@ class Time(Dynamics):
         return {"lengthscale": np.full(1, 10.0), "noise": np.array(0.01)}
 
     def prepare(self, side: SideInfo) -> Params:
-        sets = stack_chunks(predecessors(side, HISTORY), min(250, len(side.times)), fill=-1)
+        order = np.lexsort((side.times, side.sequences))
+        later = np.bincount(side.sequences).cumsum()[side.sequences[order]] - 1 - np.arange(len(order))
+        sets = predecessors(side, HISTORY + GROUP)[order[later % GROUP == 0]]  # of each group's last frame
+        sets = stack_chunks(sets, min(batch_size(CHUNK), len(sets)), fill=-1)
         return super().prepare(side) | {"sets": sets, "times": side.times[:, None]}
 
     def log_density(self, params: Params, positions: Inputs, arrays: Params) -> Array:
@@ -107,6 +110,7 @@ class Time(Dynamics):
             sets,
             grams,
             cells.shape[-1],
+            GROUP,
         )
 
 

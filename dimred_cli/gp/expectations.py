@@ -3,12 +3,15 @@ Kernel expectations under Gaussian inputs, for one chunk of rows:
 ψ₀ = Σₙ E k(xₙ, xₙ), Ψ₁ = E k(xₙ, Z) and Ψ₂ = Σₙ E k(Z, xₙ) k(xₙ, Z). ``weight`` is 0 for a padding row.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.gp.arrays import Array, Params
 from dimred_cli.gp.covariance import covariance, diagonal
 from dimred_cli.kernels.expression import Kernel, summands
+
+LOG_NOTHING = -200.0  # the height of a padding row's bump
 
 Statistics = tuple[Array, Array, Array]
 
@@ -18,26 +21,44 @@ def has_closed_form(kernel: Kernel) -> bool:
     return len(summands(kernel)) == len(kernel.leaves) and len(varying) == 1 and varying[0] in CLOSED_FORMS
 
 
-def _gaussian_bumps(mean: Array, width: Array, log_height: Array, centers: Array) -> Array:
-    """exp(log_height − Σ_q (mean − center)² / width): quadratic in the centers, so one matrix product."""
+def _exponents(mean: Array, width: Array, log_height: Array, centers: Array) -> tuple[Array, Array]:
+    """log_height − Σ_q (mean − center)² / width is quadratic in the centers, and so the product of these two."""
     constant = log_height - (mean**2 / width).sum(1)
     rows = jnp.concatenate([constant[:, None], 2 * mean / width, -1 / width], 1)
-    return jnp.exp(rows @ jnp.concatenate([jnp.ones_like(centers[:, :1]), centers, centers**2], 1).T)
+    return rows, jnp.concatenate([jnp.ones_like(centers[:, :1]), centers, centers**2], 1).T
+
+
+@jax.custom_vjp
+def _summed_exp(rows: Array, columns: Array) -> Array:
+    """The column sums of exp(rows @ columns), with a derivative that makes no other array of that size."""
+    return jnp.exp(rows @ columns).sum(0)
+
+
+def _summed_exp_slopes(given: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    rows, columns = given
+    bumps = jnp.exp(rows @ columns)
+    return bumps @ (columns * cotangent).T, rows.T @ bumps * cotangent
+
+
+_summed_exp.defvjp(lambda *given: (_summed_exp(*given), given), _summed_exp_slopes)
 
 
 def _rbf(p: Params, mean: Array, variance: Array, weight: Array, inducing: Array) -> Statistics:
     mean = mean / p["lengthscale"]
     variance = variance / p["lengthscale"] ** 2
     inducing = inducing / p["lengthscale"]
-    first = _gaussian_bumps(mean, 2 * (1 + variance), -jnp.log1p(variance).sum(1) / 2, inducing)
+    first = jnp.exp(
+        jnp.matmul(*_exponents(mean, 2 * (1 + variance), -jnp.log1p(variance).sum(1) / 2, inducing))
+    )
     # k(z, x) k(x, z') is a bump at the midpoint of z and z', times a factor of their distance alone.
     i, j = np.triu_indices(len(inducing))
     pair = np.zeros((len(inducing),) * 2, int)
     pair[i, j] = pair[j, i] = np.arange(len(i))
     midpoints = (inducing[i] + inducing[j]) / 2
     apart = ((inducing[i] - inducing[j]) ** 2).sum(1)
-    bumps = _gaussian_bumps(mean, 1 + 2 * variance, -jnp.log1p(2 * variance).sum(1) / 2, midpoints)
-    second = ((weight @ bumps) * jnp.exp(-apart / 4))[pair]
+    log_height = jnp.where(weight > 0, -jnp.log1p(2 * variance).sum(1) / 2, LOG_NOTHING)
+    exponents = _exponents(mean, 1 + 2 * variance, log_height, midpoints)
+    second = (_summed_exp(*exponents) * jnp.exp(-apart / 4))[pair]
     return p["variance"] * weight.sum(), p["variance"] * first * weight[:, None], p["variance"] ** 2 * second
 
 

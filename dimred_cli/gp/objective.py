@@ -110,7 +110,7 @@ class Structure:
             likelihood += term if self.is_variational and prior.is_density else 0
         return jnp.array([objective, likelihood], float)
 
-    @compiled(static=1)
+    @compiled(static=1, has_distances=lambda self: not self.latent.layers)
     def _other_slopes(self, params: Params, arrays: Params, pull: Inputs) -> tuple[Params, Array]:
         """The gradient in the latent and the priors, given the views' ``pull`` on their inputs, and those terms."""
 

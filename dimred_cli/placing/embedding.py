@@ -151,8 +151,7 @@ class Embedder:
                 columns.append((np.asarray(below) - np.asarray(above)) / (2 * step.sum()))
             return np.stack(columns, -1)
 
-        precision = map_chunks(
-            chunk, chunk_size(len(values), values.shape[1], CHUNK), points, values, inputs
-        ) * np.outer(self.spread, self.spread)
+        size = chunk_size(len(values), values.shape[1], CHUNK)
+        precision = map_chunks(chunk, size, points, values, inputs) * np.outer(self.spread, self.spread)
         sizes, directions = np.linalg.eigh(np.nan_to_num(precision + precision.mT) / 2)
         return self.spread[:, None] * directions / np.sqrt(sizes.clip(1))[:, None]

@@ -20,16 +20,11 @@ ROUNDS, STEPS = 3, 150
 
 
 @compiled(static=1)
-@partial(jax.value_and_grad, argnums=1)
+@partial(jax.value_and_grad, argnums=2)
 def _objective(
-    prior: Dynamics,
-    free: Params,
-    anchors: Array,
-    row_objective: RowObjective,
-    trust: Array,
-    params: Params,
-    arrays: Params,
+    prior: Dynamics, given: tuple[Array, RowObjective, Array, Params, Params], free: Params
 ) -> Array:
+    anchors, row_objective, trust, params, arrays = given
     whole = Inputs(jnp.concatenate([free["mean"], anchors]))
     return trust @ row_objective.score(free["mean"])[0] + prior.log_density(params, whole, arrays)
 
@@ -118,16 +113,8 @@ class Smoother:
             misfit = np.asarray(score_rows(rows, free["mean"])[1])
             totals = [np.bincount(sequences, weights) for weights in ((~np.isnan(values)).sum(1), misfit)]
             trust = np.minimum(1, totals[0] / (totals[1] + 1e-300))[sequences]
-            objective = partial(
-                _objective,
-                self.prior,
-                anchors=anchors,
-                row_objective=rows,
-                trust=trust,
-                params=self.params,
-                arrays=arrays,
-            )
-            free = maximize(
-                objective, Coordinates(free, lambda path: self.embedder.reach), "lbfgsb", STEPS
-            ).params
+            given = anchors, rows, trust, self.params, arrays
+            objective = partial(_objective, self.prior, jax.device_put(given))
+            coordinates = Coordinates(free, lambda path: self.embedder.reach)
+            free = maximize(objective, coordinates, "lbfgsb", STEPS).params
         return free["mean"]

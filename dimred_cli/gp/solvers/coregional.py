@@ -63,10 +63,11 @@ def _kronecker_log_density(matrix: Array, outputs: Array, noise: Array, values: 
     still = jax.lax.stop_gradient((matrix, outputs, noise))
     value, (gamma, rows, lam, columns, precision), weights, correction = _kronecker(*still, values, gaps)
     vectors = jnp.concatenate([weights[None], correction])  # ½(Σ vvᵀ − P) is the derivative in the covariance
-    by_rows = jnp.einsum("vnd,vmd->nm", vectors * lam, vectors) - jnp.diag(precision @ lam)
+    turned = jnp.einsum("nm,vmd->nvd", rows, vectors * jnp.sqrt(lam.clip(0))).reshape(len(rows), -1)
+    by_rows = turned @ turned.T - (rows * (precision @ lam)) @ rows.T
     by_outputs = jnp.einsum("vnd,vne->de", vectors * gamma[:, None], vectors) - jnp.diag(gamma @ precision)
     by_noise = jnp.einsum("vnd,vne->de", vectors, vectors) - jnp.diag(precision.sum(0))
-    linear = (rows @ by_rows @ rows.T * matrix).sum() + (columns @ by_outputs @ columns.T * outputs).sum()
+    linear = (by_rows * matrix).sum() + (columns @ by_outputs @ columns.T * outputs).sum()
     linear += (columns @ by_noise @ columns.T).diagonal() @ noise
     return value + (linear - jax.lax.stop_gradient(linear)) / 2
 

@@ -146,7 +146,7 @@ class Inducing(Solver):
             zeroth - whitened.trace(),
         )
 
-    @compiled(static=1)
+    @compiled(static=1, has_distances=lambda self: self.is_random or not self.uncertain)
     def slopes(self, params: Params, inputs: Inputs, arrays: Params) -> Slopes:
         value, gradients = jax.value_and_grad(self.log_likelihood, (0, 1))(params, inputs, arrays)
         return Slopes(value, *gradients)

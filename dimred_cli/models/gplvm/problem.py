@@ -8,6 +8,7 @@ import numpy as np
 from dimred_cli.columns.layout import TARGETS, Layout
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.fitting.encoder import Encoder
+from dimred_cli.fitting.growth import shuffled
 from dimred_cli.fitting.recipe import Recipe, choose_recipe, encoder_blend
 from dimred_cli.fitting.starts.compute import Placed, Start, compute_start, jittered
 from dimred_cli.fitting.starts.graphs import Links, links_within, nearest_links
@@ -49,7 +50,7 @@ class Problem:
     @cached_property
     def sample(self) -> np.ndarray:
         """The rows that are fitted first."""
-        order = np.random.default_rng(self.settings.seed).permutation(len(self.data))
+        order = shuffled(self.data, np.random.default_rng(self.settings.seed))
         return np.sort(order[: self.recipe.sample_rows])
 
     def compute_starts(self) -> None:
