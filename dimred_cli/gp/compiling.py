@@ -31,7 +31,7 @@ MOST_STORED = 2000  # functions, of about 60 kB each
 SUFFIX = ".dimred"
 SOURCES = ("gp", "kernels", "fitting", "placing")  # the packages whose code is compiled
 # Trying out kernels for each matrix product takes far longer than the whole of most fits.
-GPU_OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+GPU_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 # With JAX 0.10's new CPU emitters, a kernel of distances makes a step 1.6 times as slow. JAX 0.11 has no choice.
 OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
@@ -98,7 +98,13 @@ def _executable(function: Callable, static: int, arguments: tuple, signature: tu
     path = (folder := _folder()) and folder / f"{function.__name__.strip('_')}-{key[:32]}{SUFFIX}"
     if path and (found := _stored(path, device)):
         return found
-    lowered = jax.jit(function, static_argnums=range(static)).lower(*arguments)
+
+    def renamed(*given: Any) -> Any:
+        return function(*given)
+
+    # If the caller has JAX's own cache on, the code must not come from there: it cannot be stored a second time.
+    renamed.__name__ = f"{function.__name__}_{os.urandom(4).hex()}"
+    lowered = jax.jit(renamed, static_argnums=range(static)).lower(*arguments)
     executable = lowered.compile(GPU_OPTIONS if device.platform == "gpu" else options)
     if path:
         _store(path, executable)
@@ -110,8 +116,8 @@ def compiled(
 ) -> Callable[[Function], Function]:
     """
     A decorator like ``jax.jit``, whose first ``static`` arguments are not arrays. Their ``repr``, and that of any
-    static field of the others, must tell all that the function reads of them. ``has_distances`` says, of those first
-    arguments, whether its work is in kernels of distances.
+    static field of the others, must tell all that the function reads of them. ``has_distances`` takes those first
+    arguments, and says whether the work is mostly in kernels of distances.
     """
 
     def decorate(function: Callable[..., Any]) -> Any:

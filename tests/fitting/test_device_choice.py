@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
@@ -45,34 +42,6 @@ def test_a_saved_model_follows_its_device_and_a_missing_gpu_is_refused(asked, mo
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     with pytest.raises(DimredError, match="--device cpu"):
         saved.on("gpu").reconstruct(saved.record.carried_rows)
-
-
-def test_a_full_cache_loses_its_older_half(tmp_path, monkeypatch):
-    monkeypatch.setattr(device, "MOST_COMPILED", 3)
-    for age in range(4):
-        device._prune(tmp_path)
-        assert len(list(tmp_path.iterdir())) == age
-        (tmp_path / f"{age}-cache").touch()
-        os.utime(tmp_path / f"{age}-cache", (0, 100 - age))
-    device._prune(tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["0-cache", "1-cache"]
-
-
-def test_a_named_cache_is_filled_and_a_truncated_entry_is_replaced(tmp_path):
-    script = """
-import jax, pathlib, sys
-from dimred_cli.gp.device import scope
-with scope("cpu"):
-    for _ in range(2):
-        jax.clear_caches()
-        jax.jit(jax.numpy.sin)(1.0)
-        (entry,) = pathlib.Path(sys.argv[1]).iterdir()
-        print(entry.stat().st_size)
-        entry.write_bytes(entry.read_bytes()[:20])
-"""
-    named = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
-    run = subprocess.run([sys.executable, "-c", script, tmp_path], env=named, capture_output=True, text=True)
-    assert not run.stderr and [int(size) > 20 for size in run.stdout.split()] == [True, True]
 
 
 def test_running_out_of_memory_is_one_line():

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from dimred_cli.gp.arrays import aligned_empty
 from dimred_cli.gp.device import scope
+from dimred_cli.pca.projection import Projection
 from dimred_cli.placing.bfgs import climb
 from dimred_cli.placing.search import ReconstructionIndex
 
@@ -44,19 +45,24 @@ def test_a_peak_outside_the_box_is_met_at_its_wall():
     assert_allclose(climbed(np.zeros((1, 2)), peak[None], box)[0][0], expected, atol=0.02)
 
 
+def index_of(known):
+    projection = Projection.fit(known, 96)
+    return ReconstructionIndex.build(projection, projection.apply(known).astype(np.float32))
+
+
 @pytest.mark.parametrize("offset", [0, 1e3])
-def test_the_atlas_finds_the_nearest_reconstruction(offset):
+def test_the_index_finds_the_nearest_reconstruction(offset):
     rng = np.random.default_rng(0)
     points = np.sin(rng.uniform(-2, 2, (3200, 2)) @ rng.normal(size=(2, 120))) + offset
     known, new = points[:3000], points[3000:] + rng.normal(0, 0.1, (200, 120))
-    index = ReconstructionIndex.build(known)
-    assert (index.nearest(new) == cdist(new, known).argmin(1)).mean() > 0.98
-    assert index.nearest(new[7:8]) == index.nearest(new)[7]
+    index = index_of(known)
+    assert (index.nearest(new) == cdist(new, known).argsort(1)[:, :2]).mean() > 0.98
+    assert_array_equal(index.nearest(new[7:8])[0], index.nearest(new)[7])
 
 
-def test_an_atlas_of_repeated_rows_has_no_empty_cluster():
+def test_an_index_of_repeated_rows_has_no_empty_cluster():
     known = np.eye(3).repeat(100, 0)
-    assert_array_equal(known[ReconstructionIndex.build(known).nearest(np.eye(3))], np.eye(3))
+    assert_array_equal(known[index_of(known).nearest(np.eye(3))[:, 0]], np.eye(3))
 
 
 def test_an_aligned_array_reaches_the_cpu_without_a_copy():

@@ -12,9 +12,8 @@ from numpy.testing import assert_allclose
 
 from dimred_cli.gp import batched, local
 from dimred_cli.gp.dynamics import Time
-from dimred_cli.gp.latents import Points
-from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.priors import SideInfo
+from dimred_cli.gp.solvers import neighbors
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.neighbors import Neighbors
 from dimred_cli.kernels.expression import Leaf
@@ -41,27 +40,23 @@ def pooled_calls(jaxpr):
         yield from pooled_calls(inner)
 
 
-@pytest.mark.parametrize("job", ["objective", "prediction", "scorer"])
+@pytest.mark.parametrize("job", ["neighbors", "dynamics", "prediction", "scorer"])
 def test_no_call_waits_for_the_thread_pool(job, dense):
     rng, kernel = np.random.default_rng(0), Leaf("rbf")
     points, block, view = rng.standard_normal((400, 2)), Block(rng.random((400, 3))), dense.params(kernel, 2)
-    side = SideInfo(times=np.arange(400.0), sequences=np.zeros(400, int))
-    structure = Structure(Points(), (Neighbors(kernel, 3),) * 2, (Time(),))
-    if job == "objective":
-        params = {"latent": {"mean": points}, "views": [view] * 2, "priors": [Time().start(points, side)]}
-        arrays = structure.prepare(params, Data((block,) * 2, side), rng)
-        traced = jax.make_jaxpr(jax.grad(structure.terms, has_aux=True))(params, arrays)
-    else:
-        predictor = structure.views[0].predictor(view, Inputs(points), block)
-        given = (*predictor._model, points, predictor.nearby(points))
-        traced = jax.make_jaxpr(
-            lambda: (
-                local._local_moments(*given)
-                if job == "prediction"
-                else predictor.scorer(points, block.values)
-            )
-        )()
-    calls = list(pooled_calls(traced.jaxpr))
+    side, solver = SideInfo(times=np.arange(400.0), sequences=np.zeros(400, int)), Neighbors(kernel, 3)
+    piece, nearby = solver.prepare(view, Inputs(points), block, rng)["pieces"][0], np.ones((400, 24, 2))
+    jobs = {
+        "neighbors": lambda x, p: neighbors._piece_slopes(
+            kernel, solver.group, 3, p, x[piece.sets], jax.device_put(piece)
+        ),
+        "dynamics": jax.grad(
+            lambda x, p: Time().log_density(Time().start(x, side), Inputs(x), Time().prepare(side))
+        ),
+        "prediction": lambda x, p: local._local_weights(kernel, p, nearby, x),
+        "scorer": lambda x, p: local._whiteners(kernel, p, nearby),
+    }
+    calls = list(pooled_calls(jax.make_jaxpr(jobs[job])(points, view).jaxpr))
     assert calls and not any(calls)
 
 

@@ -50,16 +50,14 @@ def evaluate(solver, params, block):
 @pytest.mark.parametrize("cpu", [True, False], ids=["lapack", "jax"])
 def test_the_gaussian_density_on_both_backends(cpu, dense, params, points, values, monkeypatch):
     monkeypatch.setattr(gaussian, "on_cpu", lambda: cpu)
-    fast = jax.jit(jax.value_and_grad(lambda *arrays: gaussian.log_density(*arrays, 5), (0, 1)))
     matrix = dense.covariance(KERNEL, params["views"][0], points)
-    inverse = np.linalg.inv(matrix)
+    inverse, padded = np.linalg.inv(matrix), np.pad(matrix, (0, 4), constant_values=7)
     for spread in np.zeros(20), np.arange(20) % 3 / 10:
-        value, (by_matrix, by_values) = fast(matrix, values, spread)
+        value, slope = gaussian.density_and_slope(padded, values, spread, 5)
         moment = values @ values.T + np.diag(spread)
         assert_allclose(value, -(5 * np.linalg.slogdet(2 * np.pi * matrix)[1] + (inverse * moment).sum()) / 2)
-        assert_allclose(by_matrix + by_matrix.T, inverse @ moment @ inverse - 5 * inverse, atol=1e-8)
-        assert_allclose(by_values, -inverse @ values, atol=1e-10)
-    assert np.isnan(fast(matrix - np.eye(20), values, spread)[0])
+        assert_allclose(slope + slope.T, np.pad(inverse @ moment @ inverse - 5 * inverse, (0, 4)), atol=1e-8)
+    assert np.isnan(gaussian.density_and_slope(matrix - np.eye(20), values, spread, 5)[0])
 
 
 @every_solver
@@ -117,7 +115,7 @@ def test_gaps_get_their_conditional_means_and_a_close_bound(solver, dense, param
 def test_few_neighbors_give_the_product_of_their_conditionals(dense, params, points, values, monkeypatch):
     monkeypatch.setattr(neighbors, "CHUNK", 4)
     solver, view = Neighbors(KERNEL, 3, earlier=4, group=3), params["views"][0]
-    sets = solver.prepare(view, Inputs(points), Block(values), np.random.default_rng(0))["sets"]
+    sets = solver.prepare(view, Inputs(points), Block(values), np.random.default_rng(0))["pieces"][0].sets
 
     def joint(places):
         rows = places[places >= 0]

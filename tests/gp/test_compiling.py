@@ -1,0 +1,101 @@
+"""Compiled code is stored, shared between tables, and the same on any number of devices."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from dimred_cli.gp import compiling
+
+
+def python(script, *arguments, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+def test_a_full_cache_loses_its_older_half(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiling, "MOST_STORED", 3)
+    for age in range(4):
+        compiling._prune(tmp_path)
+        assert len(list(tmp_path.iterdir())) == age
+        (tmp_path / str(age)).touch()
+        os.utime(tmp_path / str(age), (0, 100 - age))
+    compiling._prune(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1"]
+
+
+ROOT = """
+import jax, json, numpy as np
+from dimred_cli.gp.compiling import compiled
+from dimred_cli.gp.device import scope
+traced = []
+@compiled(static=1)
+def root(times, matrix):
+    traced.append(times)
+    return times * jax.lax.linalg.cholesky(matrix)[0, 0]
+with scope("cpu"):
+    print(json.dumps([[float(root(times, 4 * np.eye(3))) for times in (1, 2, 1)], traced]))
+"""
+
+
+def test_a_named_cache_spares_tracing_and_a_damaged_entry_is_replaced(tmp_path):
+    # JAX then stores every program too, and could hand the second run its code.
+    named = {"JAX_COMPILATION_CACHE_DIR": tmp_path, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
+    assert python(ROOT, **named) == [[2, 4, 2], [1, 2]]
+    for entry in tmp_path.glob("*" + compiling.SUFFIX):
+        entry.write_bytes(entry.read_bytes()[:-20])
+    assert python(ROOT, **named) == [[2, 4, 2], [1, 2]]
+    assert python(ROOT, **named) == [[2, 4, 2], []]
+
+
+SHAPES = """
+import jax, json, numpy as np, os
+from dimred_cli import GPLVM
+settings, environment, made = dict(jax.config.values), dict(os.environ), []
+jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: made.append("backend_compile" in name))
+counts = []
+for shape in (140, 5), (150, 9), (700, 4), (760, 40):
+    made.clear()
+    GPLVM(max_iters=3).fit(np.random.default_rng(0).normal(size=shape))
+    counts.append(sum(made))
+changed = [name for name in os.environ if name.startswith(("XLA", "JAX")) and name not in environment]
+print(json.dumps([counts, changed + [name for name in settings if jax.config.values[name] != settings[name]]]))
+"""
+
+
+def test_a_new_shape_compiles_nothing_and_the_callers_settings_stay(tmp_path):
+    counts, changed = python(SHAPES, JAX_COMPILATION_CACHE_DIR=tmp_path)
+    assert counts[0] and counts[2] and not (counts[1] or counts[3])
+    assert not changed
+
+
+DEVICES = """
+import jax, json, numpy as np, sys, threadpoolctl
+from dimred_cli import GPLVM
+from dimred_cli.gp.solvers import neighbors
+used, piece = set(), neighbors._piece
+def watched(*given):
+    made = piece(*given)
+    used.update(device.id for device in made.grams.devices())
+    return made
+neighbors._piece = watched
+values = np.sin(np.random.default_rng(0).normal(size=(700, 3)) @ np.arange(18).reshape(3, 6) / 9)
+with threadpoolctl.threadpool_limits(int(sys.argv[1])):
+    model = GPLVM(max_iters=15, init="pca").fit(values).model_
+print(json.dumps([sorted(used), model.record.positions.ravel().tolist()]))
+"""
+
+
+def test_a_fit_uses_every_device_and_does_not_depend_on_their_number():
+    one, three = (python(DEVICES, count, JAX_NUM_CPU_DEVICES=count) for count in (1, 3))
+    assert (one[0], three[0]) == ([0], [0, 1, 2])
+    assert three[1] == pytest.approx(one[1], abs=1e-4)
