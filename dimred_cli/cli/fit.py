@@ -160,7 +160,7 @@ def _report(
 ) -> None:
     from dimred_cli.cli.chunks import write_training
     from dimred_cli.evaluation.apply import Applied
-    from dimred_cli.evaluation.results import fitted, plain, with_scores
+    from dimred_cli.evaluation.results import fitted, plain, quality, with_scores
     from dimred_cli.evaluation.scores import training_scores
 
     stream = sys.stderr if embedding == "-" else sys.stdout
@@ -169,7 +169,8 @@ def _report(
     if stream is sys.stderr and quiet and form == "table":
         return
     result = with_scores(fitted(model, output), training_scores(model, rows))
-    print_result(result | {"parameters": plain(model.parameters())}, form, stream=stream)
+    result |= {"parameters": plain(model.parameters()), "quality": quality(model)}
+    print_result(result, form, stream=stream)
     if form == "table" and shows_color(stream) and model.dims and not quiet:
         from dimred_cli.report.terminal_map import draw_map
 

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,8 +13,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.estimators.frames import frame_table, with_labels
-from dimred_cli.estimators.parameters import as_settings, column_list
+from dimred_cli.estimators.frames import as_text, frame_table, with_labels
+from dimred_cli.estimators.parameters import RandomState, as_settings, column_list, seed_of
+from dimred_cli.evaluation.results import quality
 from dimred_cli.interrupts import interruptible
 from dimred_cli.models.answers import (
     class_columns,
@@ -31,6 +33,7 @@ from dimred_cli.models.base import Model, as_categories, blind, expected_by, lat
 from dimred_cli.models.calibrated import calibrated, training_oddness
 from dimred_cli.models.file import load_model, save_model
 from dimred_cli.models.fit import fit_model
+from dimred_cli.models.sampling import RowSource
 from dimred_cli.options.declare import LINEAR_METHODS
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.options.settings import SETTINGS, STARTS, Settings
@@ -100,7 +103,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
         self.n_components_, self.settings_ = model.dims, model.record.settings
         self.mse_, self.log_likelihood_ = model.record.mse, model.record.log_likelihood
         self.stopped_, self.notes_ = model.record.stopped, [*notes, *model.record.notes]
-        self.parameters_ = model.parameters()
+        self.parameters_, self.quality_ = model.parameters(), quality(model)
         return self
 
     @classmethod
@@ -212,6 +215,32 @@ class _Reducer(TransformerMixin, BaseEstimator):
         density = self.score_samples(X)
         return np.nan if np.isnan(density).all() else float(np.nanmean(density))
 
+    def sample(
+        self,
+        n_samples: int = 1,
+        seed: int = 0,
+        *,
+        label: Any = None,
+        return_carried: bool = False,
+        random_state: RandomState = None,
+    ) -> Any:
+        """
+        New rows of ``columns_`` like the training rows, or like those of one ``label``; under ``counts``, of every
+        column of counts. If asked, also their label and other carried columns, by name.
+        """
+        check_is_fitted(self)
+        if not isinstance(n_samples, Integral) or n_samples < 1:
+            raise UsageError(f"n_samples must be an int of at least 1, not {n_samples!r}")
+        record, seed = self.model_.record, seed_of(random_state, seed)
+        source = RowSource.of(self.model_, None if label is None else as_text([label])[0])
+        chunks = list(source.chunks(int(n_samples), seed))
+        drawn = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in source.columns}
+        names = record.table_columns if record.preparation.counts else self.columns_
+        empty = np.full(n_samples, np.nan)  # as such a column was in training
+        rows = np.column_stack([drawn.pop(name, empty) for name in names])
+        rows = rows if record.categories else rows.astype(float)
+        return (rows, drawn) if return_carried else rows
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file that the commands and ``load`` read."""
         check_is_fitted(self)
@@ -248,14 +277,13 @@ class PCA(_Reducer):
     batch: str | None = None
     matrix: str | None = None
     allow_absent: bool = False
+    n_components: int | float | str | None = None
+    random_state: RandomState = None
 
     def _adopt(
         self, model: Any, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
     ) -> Self:
-        self.components_, self.explained_variance_ = (
-            model.projector.subspace.axes,
-            model.projector.subspace.variances,
-        )
+        self.components_, self.explained_variance_ = model.loadings(), model.projector.subspace.variances
         self.explained_variance_ratio_ = model.explained_variance_ratio()
         self.mean_, self.scale_ = model.projector.scaling.offset, model.projector.scaling.scale
         return super()._adopt(model, header, numeric, notes)
@@ -303,6 +331,8 @@ class GPLVM(_Reducer):
     batch: str | None = None
     matrix: str | None = None
     allow_absent: bool = False
+    n_components: int | float | str | None = None
+    random_state: RandomState = None
 
     def _adopt(
         self, model: Any, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()

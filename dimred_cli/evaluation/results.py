@@ -45,6 +45,20 @@ def with_scores(result: dict[str, Any], scores: Scores, scored_on: str = "test")
     return result | plain(means) | {"rows": scores.rows, "scored_on": scored_on}
 
 
+def quality(model: Model) -> dict[str, Any] | None:
+    """How good the map is on the rows that its calibration held out, if that is known."""
+    calibration = model.record.calibration
+    return plain(asdict(calibration.quality)) if calibration and calibration.quality else None
+
+
+def _loadings(model: Model) -> dict[str, dict[str, float]] | None:
+    """For each component of a linear model, each column's weight in it."""
+    if (loadings := model.loadings()) is None:
+        return None
+    columns = (dict(zip(model.record.columns, weights, strict=True)) for weights in loadings.tolist())
+    return dict(zip(latent_names(model.dims), columns, strict=True))
+
+
 def details(model: Model, name: str) -> dict[str, Any]:
     record = model.record
     relevance = model.relevance() if model.dims else {}
@@ -66,6 +80,8 @@ def details(model: Model, name: str) -> dict[str, Any]:
         **_sharing(relevance),
         "notes": record.notes,
         "versions": record.versions,
+        "quality": quality(model),
+        "loadings": _loadings(model),
     }
     return plain(fitted(model, name) | more)
 

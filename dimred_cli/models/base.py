@@ -16,6 +16,7 @@ from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.roles import Expected
 from dimred_cli.tables.rows import Categories, Rows
 from dimred_cli.uncertainty.calibration import Calibration
+from dimred_cli.uncertainty.marginals import covering_sample
 
 
 def latent_names(dims: int) -> tuple[str, ...]:
@@ -153,6 +154,13 @@ class Model(ABC):
         """The training rows, where the model has to hold them."""
         return None
 
+    def examples(self, order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers and the cells of about the first ``most`` training rows in ``order``, for sampling to imitate."""
+        values = self.training_values
+        assert values is not None
+        chosen = covering_sample(values, order, most)
+        return chosen, values[chosen].astype(float)
+
     def on(self, device: str | None) -> Self:
         """The same model, computing on this ``--device``."""
         return self
@@ -198,6 +206,10 @@ class Model(ABC):
 
     def explained_variance_ratio(self) -> np.ndarray | None:
         """Each component's share of the variance, for the linear methods."""
+        return None
+
+    def loadings(self) -> np.ndarray | None:
+        """(dims, columns): each component's unit direction among the scaled columns, for the linear methods."""
         return None
 
     def covariance(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:

@@ -12,7 +12,8 @@ from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.gp.threads import one_thread
 from dimred_cli.models.answers import oddness, required_calibration
 from dimred_cli.models.base import Model, Placement, blind
-from dimred_cli.models.calibrating import calibrate, fold_masks, held_rows
+from dimred_cli.models.calibrating import calibrate
+from dimred_cli.models.folds import fold_masks, held_rows
 from dimred_cli.models.linear.fit import fit_linear
 from dimred_cli.models.training import TrainingSet
 from dimred_cli.tables.rows import Rows

@@ -1,16 +1,21 @@
 """Calibrating a model on some of its training rows, which a copy of it is made to forget."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from dimred_cli.columns.hiding import hidden_cells
 from dimred_cli.columns.scaling import column_squares
-from dimred_cli.columns.units import column_weights
 from dimred_cli.models.base import Model, Placement, Prediction, blind
-from dimred_cli.models.signals import labeled_positions, misfit_and_distance, mixture_of, weighed
+from dimred_cli.models.folds import MOST_HELD, STRETCH, Fold, Forget, fold_masks, held_rows
+from dimred_cli.models.quality import map_quality
+from dimred_cli.models.signals import (
+    column_gains,
+    labeled_positions,
+    misfit_and_distance,
+    mixture_of,
+    weighed,
+)
 from dimred_cli.tables.classes import source_columns, tidy
 from dimred_cli.tables.rows import Rows
 from dimred_cli.uncertainty.bars import FEW_GAPS, MANY_GAPS, GapBars, column_widths
@@ -19,44 +24,9 @@ from dimred_cli.uncertainty.mixture import variance_factors
 from dimred_cli.uncertainty.novelty import NoveltyScale
 from dimred_cli.uncertainty.votes import Vote, nearest_classes
 
-HELD_SHARE, MOST_HELD, LEAST_HELD = (
-    0.2,
-    400,
-    120,
-)  # a small table is gone through several times to reach the least
 LEAST_ROWS = 10
-STRETCH = 10  # frames that a time series holds out together, since those beside one would give it away
 GAP_TRIALS, GAP_CELLS = 600, 50_000  # the most rows, and cells, that get gaps
 RIDGES = (0.01, 0.1, 0.3, 1.0, 3.0, 30.0)
-
-Forget = Callable[[np.ndarray], Model]  # the model without the training rows of a mask
-
-
-class Fold(NamedTuple):
-    """Held-out ``rows``, their ``numbers`` among the training rows, and the ``model`` that lacks them."""
-
-    model: Model
-    rows: Rows
-    numbers: np.ndarray
-
-
-def fold_masks(count: int, in_stretches: bool, every_row: bool = False) -> Iterator[np.ndarray]:
-    """Masks of equally many rows, so that the folds share their compiled code."""
-    size = int(HELD_SHARE * count) if every_row else min(int(HELD_SHARE * count), MOST_HELD)
-    length = min(STRETCH, size) if in_stretches else 1
-    order = (
-        np.random.default_rng(0)
-        .permutation(count // length + 1)[np.arange(count) // length]
-        .argsort(kind="stable")
-    )
-    for first in range(0, count if every_row else min(LEAST_HELD, count - size + 1), size):
-        yield np.isin(np.arange(count), np.roll(order, -first)[:size])
-
-
-def held_rows(rows: Rows, held: np.ndarray) -> Rows:
-    """The rows of a mask, in double precision, as new rows would come."""
-    some = rows.take(held)
-    return replace(some, values=some.values.astype(float, copy=False))
 
 
 def _summary(model: Model, rows: Rows) -> ColumnSummary:
@@ -65,12 +35,12 @@ def _summary(model: Model, rows: Rows) -> ColumnSummary:
     seen = ~np.isnan(sample)
     means = np.where(scaling.varies, np.nansum(sample, 0) / seen.sum(0).clip(1), scaling.constant)
     variances = column_squares(sample - means) / seen.sum(0).clip(1)
-    weights = column_weights(rows) if model.record.weights is None else model.record.weights
-    variances = np.where(scaling.varies, np.maximum(variances, 1e-6 / np.where(weights > 0, weights, 1)), 0)
+    gains = column_gains(model, rows)
+    variances = np.where(scaling.varies, np.maximum(variances, 1e-6 / np.where(gains > 0, gains**2, 1)), 0)
     # As Good and Turing would: a constant column changes about as often as a row is alone in changing one.
     ordered = np.sort(sample, axis=0)
     all_but_one = ((ordered[0] == ordered[-2]) | (ordered[1] == ordered[-1])) & (ordered[0] != ordered[-1])
-    return ColumnSummary(means, variances, np.sqrt(weights), (1 + int(all_but_one.sum())) / (len(sample) + 1))
+    return ColumnSummary(means, variances, gains, (1 + int(all_but_one.sum())) / (len(sample) + 1))
 
 
 def _gap_calibration(
@@ -215,4 +185,5 @@ def calibrate(model: Model, rows: Rows, forget: Forget) -> Calibration | None:
         novelty=NoveltyScale.measure(distance, misfit),
         votes=tuple(_vote(model, name, folds, placements) for name in model.class_columns),
         density_factors=factors,
+        quality=map_quality(model, rows, folds, trips, columns),
     )

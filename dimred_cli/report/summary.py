@@ -3,11 +3,13 @@
 import csv
 import io
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from dimred_cli.evaluation.ranking import DESCRIPTION, SCORES, best_value, likelihoods_compare
+from dimred_cli.wording import count_of, shorten
 
 Result = Mapping[str, Any]
 
@@ -19,14 +21,46 @@ _SCORED_ON = {
 }
 
 
+WIDEST = 100  # characters: a wider table is hard to follow, and wraps wherever it is pasted
+WIDEST_NAME = 32
+GAP = 2  # spaces between columns
+# After the name and the ranking score, a comparison shows as many of these as fit.
+_BY_IMPORTANCE = (
+    *(
+        "±",
+        "scored_on",
+        "target_accuracy",
+        "target_mse",
+        "relative_mse",
+        "relative_hidden_mse",
+        "neighbor_accuracy",
+    ),
+    *(
+        "mse",
+        "test_log_likelihood",
+        "fit_seconds",
+        "trustworthiness",
+        "purity",
+        "hidden_mse",
+        "log_likelihood",
+    ),
+)
+_GOOD_ENDS = (None, "converged", "completed")
+MOST_LOADED_COLUMNS, MOST_LOADED_DIMS = 32, 8
+
+
 @dataclass(frozen=True)
 class RankedTable:
-    """A ranked table as plain text. ``best`` has the shape of ``rows``; ``notes`` go underneath."""
+    """
+    A ranked table as plain text. ``best`` has the shape of ``rows``. ``notes`` go underneath, and ``subjects`` has
+    the heading of the column that a note explains.
+    """
 
     headings: list[str]
     rows: list[list[str]]
     best: list[list[bool]]
     notes: list[str]
+    subjects: dict[str, str] = field(default_factory=dict)
 
 
 def printable(text: str) -> str:
@@ -34,14 +68,14 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
 
 
-def cell(value: Any) -> str:
-    """A value as text. A number has six significant digits, and every digit before the point."""
+def cell(value: Any, digits: int = 6) -> str:
+    """A value as text. A number has so many significant digits, and every digit before the point."""
     if value is None:
         return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.1f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+        return f"{value:.1f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
     if isinstance(value, list | tuple):
         return ", ".join(map(cell, value))
     return printable(str(value))
@@ -62,7 +96,7 @@ def comparison_cells(results: Sequence[Result], rank_by: str) -> RankedTable:
     keys += [key for key in (*context, "scored_on") if len(values(key)) > 1]
     best = {key: best_value(done, key) for key in keys if key in SCORES and len(done) > 1}
 
-    notes = []
+    notes, subjects = [], {}
     if done:
         scored_on = " or ".join(sorted(_SCORED_ON[kind] for kind in values("scored_on"))) or "rows"
         notes.append(f"Ranked by {rank_by}, on {done[0]['rows']} {scored_on}.")
@@ -70,18 +104,33 @@ def comparison_cells(results: Sequence[Result], rank_by: str) -> RankedTable:
         notes.append("The first two are within a standard error of each other.")
     if "log_likelihood" in keys:
         unlike = "" if likelihoods_compare(done) else "; these differ in kind or rows, so none is marked best"
-        notes.append(f"log_likelihood and purity are of the training rows{unlike}.")
+        notes.append(f"log_likelihood is of the training rows{unlike}.")
+        subjects[notes[-1]] = "log_likelihood"
+    if "purity" in keys:
+        notes.append("purity is of the training rows.")
+        subjects[notes[-1]] = "purity"
+    notes += [
+        printable(f"{r['name']} stopped early: {r['stopped']}.")
+        for r in done
+        if r.get("stopped") not in _GOOD_ENDS
+    ]
     if common := [f"{key} {cell(*values(key))}" for key in context if len(values(key)) == 1]:
         notes.append(f"Wherever they apply: {', '.join(common)}.")
     notes += [printable(f"{r['name']} failed: {r['error']}") for r in results if r.get("error")]
     return RankedTable(
         headings=[{"standard_error": "±", "log_likelihood_kind": "kind"}.get(key, key) for key in keys],
         rows=[
-            ["failed" if key == rank_by and r.get("error") else cell(r.get(key)) for key in keys]
+            [
+                "failed"
+                if key == rank_by and r.get("error")
+                else cell(r.get(key), 2 if key == "standard_error" else 4)
+                for key in keys
+            ]
             for r in results
         ],
         best=[[r.get(key) is not None and r[key] == best.get(key) for key in keys] for r in results],
         notes=notes,
+        subjects=subjects,
     )
 
 
@@ -132,6 +181,48 @@ def _matrix(rows: list[list[Any]], most: int = 16) -> str:
     return "\n".join("  ".join(text.rjust(width) for text in row) for row in cells)
 
 
+def _quality_lines(quality: Result, dims: int) -> list[str]:
+    """How good the map is, in words and percentages."""
+    maps = {"this map": quality["map"]} | ({"PCA": quality["pca"]} if quality["pca"] else {})
+    questions = {
+        "variance_kept": f"Variance kept in {count_of(dims, 'dimension')}",
+        "neighbor_accuracy": "Rows that land beside their own class",
+    }
+    which = "held-out" if quality["held_out"] else "training"
+    lines = [f"On {quality['rows']} {which} rows".ljust(40) + "".join(f"{name:>10}" for name in maps)]
+    for key, question in questions.items():
+        if all(scores[key] is not None for scores in maps.values()):
+            lines.append(
+                f"  {question:<38}" + "".join(f"{_percent(scores[key]):>10}" for scores in maps.values())
+            )
+    if quality["pca"]:
+        lines.append("The map's figures can be a few points high, since these rows were in the fit at first.")
+    return lines
+
+
+def _percent(share: float) -> str:
+    """A share in whole percent, with a decimal near 100% so that it is not rounded up to that."""
+    return f"{math.floor(1000 * share + 1e-6) / 10:g}%" if share > 0.99 else f"{round(100 * share)}%"
+
+
+def _loading_lines(loadings: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """A line for each column, with its weight in each component. Of many, those that weigh most."""
+    shown = dict(list(loadings.items())[:MOST_LOADED_DIMS])
+    columns = list(loadings["z1"])
+    is_cut = len(columns) > MOST_LOADED_COLUMNS or len(shown) < len(loadings)
+    if len(columns) > MOST_LOADED_COLUMNS:
+        columns.sort(key=lambda name: -max(abs(weights[name]) for weights in shown.values()))
+    names = {name: shorten(name, WIDEST_NAME) for name in columns[:MOST_LOADED_COLUMNS]}
+    width = max(len("loadings"), *(2 + len(text) for text in names.values()))
+    lines = ["loadings".ljust(width) + "".join(f"{dim:>8}" for dim in shown)]
+    for name, text in names.items():
+        lines.append(
+            f"  {text}".ljust(width) + "".join(f"{weights[name]:>z8.3f}" for weights in shown.values())
+        )
+    whole = f"  of {count_of(len(columns), 'column')} and {count_of(len(loadings), 'component')} (--json prints all)"
+    return lines + [whole] * is_cut
+
+
 def _brief(value: Any, most: int = 32) -> Any:
     if isinstance(value, dict):
         return {key: _brief(item) for key, item in value.items()}
@@ -141,11 +232,18 @@ def _brief(value: Any, most: int = 32) -> Any:
 
 
 def as_table(result: Result, width: int, color: bool) -> str:
-    """One result, a key on each line. Lists wrap between their items; a number is never broken."""
+    """
+    One result, a key on each line, after its quality and before its loadings. Lists wrap between their items; a
+    number is never broken.
+    """
     from rich.table import Table
     from rich.text import Text
 
-    lines = list(_lines(_brief(dict(result))))
+    keys = dict(result)
+    quality, loadings = keys.pop("quality", None), keys.pop("loadings", None)
+    above = [*_quality_lines(quality, result["dims"]), ""] if quality else []
+    below = ["", *_loading_lines(loadings)] if loadings else []
+    lines = list(_lines(_brief(keys)))
     table = Table(box=None, show_header=False, pad_edge=False)
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
@@ -154,42 +252,65 @@ def as_table(result: Result, width: int, color: bool) -> str:
     # A matrix's lines, known by their double spaces, must stay whole, as must the words of anything else.
     whole = [part for _, text in lines for part in (text.split("\n") if "  " in text else text.split())]
     needed = max(len(name) for name, _ in lines) + 2 + max(map(len, whole))
-    return _render([table], max(width, needed), color)
+    listing = _render([table], max(min(width, WIDEST), needed), color).splitlines()
+    return "".join(f"{line}\n" for line in (*above, *listing, *below))
+
+
+def _fitting(headings: list[str], widths: list[int]) -> list[int]:
+    """The places of the columns to show: the first two, and by importance those that fit in ``WIDEST``."""
+    others = [heading for heading in headings[2:] if heading not in (*_BY_IMPORTANCE, "kind")]
+    shown = headings[:2]
+    for heading in (*_BY_IMPORTANCE, *others):
+        more = [heading, "kind"] if heading == "log_likelihood" else [heading]
+        wider = {*shown, *more}.intersection(headings)
+        if sum(widths[headings.index(one)] + GAP for one in wider) - GAP <= WIDEST:
+            shown = list(wider)
+    return sorted(map(headings.index, shown))
 
 
 def as_ranked_table(cells: RankedTable, width: int, color: bool) -> str:
-    """The table as text. Columns that do not fit in ``width`` continue in a further table below."""
-    from rich import box
+    """The most telling columns as text. In a narrow terminal, they continue in a further table below."""
     from rich.cells import cell_len
     from rich.table import Table
     from rich.text import Text
 
     texts = [
         [
-            Text(f"* {text}", "bold green") if best else Text(text)
+            Text(f"*{text}", "bold green") if best else Text(text)
             for text, best in zip(row, marks, strict=True)
         ]
         for row, marks in zip(cells.rows, cells.best, strict=True)
     ]
-    widths = [3 + max(cell_len(h), *(row[i].cell_len for row in texts)) for i, h in enumerate(cells.headings)]
-    width = max(width, widths[0] + max(widths[1:]))
+    headings = [heading.replace("_", "_ ").split() for heading in cells.headings]  # a word on each line
+    widths = [
+        max(*map(cell_len, words), *(row[i].cell_len for row in texts)) for i, words in enumerate(headings)
+    ]
+    widths[0] = min(widths[0], WIDEST_NAME)
+    shown = _fitting(cells.headings, widths)
+    width = max(min(width, WIDEST), widths[0] + GAP + max(widths[i] for i in shown[1:]))
     blocks = [[0]]
-    for column in range(1, len(widths)):
-        if sum(widths[i] for i in blocks[-1]) + widths[column] > width:
+    for column in shown[1:]:
+        if sum(widths[i] + GAP for i in blocks[-1]) + widths[column] > width:
             blocks.append([0])
         blocks[-1].append(column)
     parts: list[Any] = []
     for block in blocks:
-        table = Table(box=box.SIMPLE_HEAD if color else box.ASCII, show_edge=False, pad_edge=False)
+        table = Table(box=None, pad_edge=False)
         for column in block:
+            heading = Text("\n".join(headings[column]))
             table.add_column(
-                Text(cells.headings[column]), justify="right" if column else "left", no_wrap=True
+                heading, justify="right" if column else "left", width=widths[column], overflow="fold"
             )
         for row in texts:
             table.add_row(*(row[column] for column in block))
         parts += [table, Text()]
-    marked = ["* marks the best of each column."] if any(map(any, cells.best)) else []
-    return _render([*parts, *(Text(note, "dim") for note in [*marked, *cells.notes])], width, color)
+
+    hidden = [heading for place, heading in enumerate(cells.headings) if place not in shown]
+    notes = ["* marks the best of each column."] if any(map(any, cells.best)) else []
+    notes += [note for note in cells.notes if cells.subjects.get(note) not in hidden]
+    if scores := [heading for heading in hidden if heading in SCORES]:
+        notes.append(f"--csv and --json also have {', '.join(scores)}.")
+    return _render([*parts, *(Text(note, "dim") for note in notes)], width, color)
 
 
 def _render(parts: Sequence[Any], width: int, color: bool) -> str:

@@ -35,6 +35,22 @@ class GapCalibration:
 
 
 @dataclass(frozen=True)
+class MapScores:
+    variance_kept: float  # by the trip to the map and back: 0 is guessing the means, and 1 is no error
+    neighbor_accuracy: float | None  # for a label of classes
+
+
+@dataclass(frozen=True)
+class Quality:
+    """How good the ``map`` is on so many ``rows``, beside ``pca`` unless it is linear itself."""
+
+    rows: int
+    map: MapScores
+    pca: MapScores | None
+    held_out: bool  # false for a linear model of so many rows that leaving some out would change nothing
+
+
+@dataclass(frozen=True)
 class Calibration:
     rows: int  # how many were held out
     columns: ColumnSummary
@@ -48,3 +64,4 @@ class Calibration:
     training_oddness: np.ndarray | None = (
         None  # (rows, 2): novelty and oddest column, if the rows are not kept
     )
+    quality: Quality | None = None

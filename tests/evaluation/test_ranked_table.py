@@ -1,5 +1,6 @@
 import pytest
 
+from dimred_cli.evaluation.ranking import SCORES
 from dimred_cli.evaluation.results import KEYS
 from dimred_cli.report.summary import as_ranked_table, as_table, comparison_cells
 
@@ -45,8 +46,22 @@ def test_likelihoods_of_different_kinds_have_no_best():
 def test_no_width_cuts_a_number_or_reads_a_name_as_markup(width):
     cells = comparison_cells(RESULTS, "mse")
     words = as_ranked_table(cells, width, color=False).split()
-    assert all(text in words for row in cells.rows for text in row)
+    assert all(text in words or f"*{text}" in words for row in cells.rows for text in row)
     assert {"-20337247.2", "[red]a"} <= set(as_table(RESULTS[0], width, color=False).split())
+
+
+def test_every_score_of_long_names_fits_100_characters_or_is_named_below():
+    scores = dict.fromkeys(SCORES, -0.00012345678)
+    results = [result(f"models/{'long-' * 20}{i}.joblib", **scores, kernel=f"k{i}") for i in range(2)]
+    text = as_ranked_table(comparison_cells(results, "purity"), 240, color=False)
+    assert max(map(len, text.splitlines())) <= 100 and text.count("name ") == 1
+    left_out = text.partition("also have")[2].replace(",", " ").rstrip(".\n").split()
+    assert "purity" not in left_out and text.count("-0.0001235") == 2 * (len(SCORES) - len(left_out))
+
+
+def test_a_fit_that_was_cut_short_is_named():
+    notes = comparison_cells([RESULTS[0] | {"stopped": "time-limit"}, RESULTS[1]], "mse").notes
+    assert [note for note in notes if "early" in note] == ["[red]a stopped early: time-limit."]
 
 
 def test_a_dumb_terminal_does_not_cut_numbers(monkeypatch):

@@ -57,7 +57,29 @@ def test_every_setting_is_a_parameter():
         "categorical",
         "matrix",
         "allow_absent",
+        "n_components",
+        "random_state",
     }
+
+
+def test_scikit_learns_names_stand_for_ours_and_win():
+    assert PCA(n_components=3).fit(VALUES).n_components_ == 3
+    assert clone(PCA(2)).set_params(n_components=1).fit(VALUES).n_components_ == 1
+    for theirs, ours in ((0.9, {"variance": 0.9}), ("mle", {"dims": "auto"})):
+        assert PCA(n_components=theirs).fit(VALUES).n_components_ == PCA(**ours).fit(VALUES).n_components_
+
+    quick = {"init": "random", "max_iters": 0}
+    theirs = GPLVM(n_components=2, random_state=7, **quick).fit(VALUES)
+    assert theirs.get_params()["dims"] is None and theirs.settings_.seed == 7
+    np.testing.assert_array_equal(theirs.embedding_, GPLVM(2, seed=7, **quick).fit(VALUES).embedding_)
+    seeds = {PCA(random_state=np.random.RandomState(seed)).fit(VALUES).settings_.seed for seed in (1, 1, 2)}
+    assert len(seeds) == 2
+
+
+@pytest.mark.parametrize("wrong", [{"n_components": 0.5}, {"n_components": True}, {"random_state": -1}])
+def test_a_wrong_value_under_scikit_learns_name_is_refused_by_that_name(wrong):
+    with pytest.raises(UsageError, match=next(iter(wrong))):
+        GPLVM(**wrong).fit(VALUES)
 
 
 def test_importing_the_package_imports_nothing_heavy():

@@ -10,6 +10,7 @@ from dimred_cli.columns.scaling import Scaling, column_squares, row_blocks
 from dimred_cli.errors import DimredError
 from dimred_cli.models.base import Placement
 from dimred_cli.models.linear.model import LinearModel
+from dimred_cli.models.linear.outline import Outline
 from dimred_cli.models.linear.projector import Projector, Subspace
 from dimred_cli.models.training import TrainingSet
 from dimred_cli.options.settings import Settings
@@ -70,7 +71,8 @@ def fit_linear(training: TrainingSet, settings: Settings) -> LinearModel:
         log_likelihood_kind=kind,
         stopped="converged" if converged else "max-iters",
     )
-    return LinearModel(record, projector, placement.std if gaps else placement.std[:1])
+    outline = Outline.measure(projector, values, placement.position)
+    return LinearModel(record, projector, placement.std if gaps else placement.std[:1], outline)
 
 
 def _fit_with_gaps(values: np.ndarray, scaling: Scaling, settings: Settings, dims: int | None) -> Factors:

@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from dimred_cli.columns.scaling import Scaling
+from dimred_cli.errors import DimredError
 from dimred_cli.models.base import Model, Placement, Prediction, Record
+from dimred_cli.models.linear.outline import Outline
 from dimred_cli.models.linear.projector import Projector
 from dimred_cli.models.serialization import rebuilt
 from dimred_cli.tables.rows import Rows
@@ -16,10 +18,21 @@ from dimred_cli.tables.rows import Rows
 class LinearModel(Model):
     projector: Projector
     position_std: np.ndarray  # of the training rows; a single row when they had no gaps
+    outline: Outline | None  # a file of format 1 has none
 
     @property
     def scaling_of_columns(self) -> Scaling:
         return self.projector.scaling
+
+    def examples(self, order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Stand-ins for the training rows, which are not kept: a row is drawn at the position of each."""
+        if self.outline is None:
+            raise DimredError(
+                "sampling needs the columns' ranges, which this older model lacks; fit it again"
+            )
+        chosen = order[:most]
+        means = self.projector.predict(self.record.positions[chosen], None).mean
+        return chosen, self.outline.around(means, np.random.default_rng(0))
 
     def embed(self, rows: Rows, std: bool = False) -> Placement:
         return self.projector.place(rows.values, std, decode=False)[0]
@@ -45,6 +58,9 @@ class LinearModel(Model):
         space = self.projector.subspace
         return space.variances / (space.variances.sum() + space.noise * (space.axes.shape[1] - self.dims))
 
+    def loadings(self) -> np.ndarray:
+        return self.projector.subspace.axes
+
     def parameters(self) -> dict[str, Any]:
         ratio = self.explained_variance_ratio()
         return {
@@ -59,11 +75,11 @@ class LinearModel(Model):
         return self.record.log_likelihood if self.record.log_likelihood_kind == "exact" else None
 
     def state(self) -> dict[str, Any]:
-        return {"projector": self.projector, "position_std": self.position_std}
+        return {"projector": self.projector, "position_std": self.position_std, "outline": self.outline}
 
     @classmethod
     def from_state(cls, record: Record, state: dict[str, Any]) -> Self:
         projector = rebuilt(Projector, state["projector"])
         if projector.subspace.axes.shape != (record.positions.shape[1], len(record.columns)):
             raise ValueError("its axes do not match its columns")
-        return cls(record, projector, state["position_std"])
+        return cls(record, projector, state["position_std"], rebuilt(Outline, state.get("outline")))
