@@ -11,6 +11,7 @@ from sklearn.mixture import GaussianMixture
 
 COMPONENTS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
 DRAWS = 1200  # from each sampler, for each table
+DISTANCE = "Distance from the training rows over that of held-out rows, in the closest table"
 
 
 def split(path):
@@ -99,21 +100,24 @@ def table_scores(bench, path, *options):
 
 
 def _all_tables(bench, *options):
+    """Show the forest's figures, and give each table's distance ratio."""
     paths = sorted((bench.data / "everyday").glob("*.csv"))
     *aucs, ratios = np.array([table_scores(bench, path, *options) for path in paths]).T
     for columns, ours, theirs in (("the numbers", *aucs[:2]), ("every column", *aucs[2:])):
         note = f"the mixture's is the target; lower on {(ours < theirs).sum()} of {len(paths)} tables"
         bench.show(f"A forest's mean AUC on {columns}", ours.mean(), "<", theirs.mean(), note)
-    note = f"median table: {np.median(ratios):.2f}"
-    bench.show("The least distance from training rows, over held-out rows'", ratios.min(), "≥", 1, note)
+    return ratios
 
 
 def gplvm(bench):
-    _all_tables(bench)
+    ratios = _all_tables(bench)
+    bench.show(DISTANCE, ratios.min(), "≥", 1, f"median table: {np.median(ratios):.2f}")
 
 
 def pca(bench):
-    _all_tables(bench, "--method", "pca")
+    """A linear model keeps no rows to measure its distance from, so that has no target."""
+    ratios = _all_tables(bench, "--method", "pca")
+    bench.show(DISTANCE, ratios.min(), note=f"median table: {np.median(ratios):.2f}")
 
 
 CASES = [gplvm, pca]

@@ -8,7 +8,7 @@ from dimred_cli.cli.streams import check_outputs, print_result
 @command(common="json csv output")
 def info(model_path: ModelPath, *, printing: Printing, output: str | None = OUTPUT) -> None:
     """
-    Show a model's quality, settings, columns, fitted parameters and any loadings.
+    Show a model's quality, settings, parameters and any loadings.
 
     \b
     Example:

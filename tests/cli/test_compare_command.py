@@ -121,7 +121,9 @@ def test_saved_models_need_the_same_columns_in_any_order(dimred, refused, write_
 
 
 def test_unlike_likelihoods_are_not_ranked(dimred, refused, gplvm):
-    assert "none is marked best" in dimred(f"compare pca.joblib {gplvm} --test new.csv").out
+    shown = dimred(f"compare pca.joblib {gplvm} --test new.csv --report r.html").out
+    assert "none is marked best" in Path("r.html").read_text("utf-8")
+    assert max(map(len, shown.splitlines())) <= 100
     assert "kind" in refused(f"compare pca.joblib {gplvm} --test new.csv --rank-by log_likelihood")
 
 
