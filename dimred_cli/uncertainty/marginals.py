@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 MOST_DECIMALS = 9
+MOST_STRAYS = 0.02  # of a column's different values may have more decimals, as 9.899999 has among tenths
 EXACT = 2.0**52  # past this, every float is a whole number
 
 
@@ -34,17 +35,21 @@ class Marginals:
         return cls(np.take_along_axis(np.sort(values, axis=0), ranks, 0).astype(float))
 
     @cached_property
-    def _grid(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each column, ten to the power of its decimals, and its step times that. Both are NaN if it has none."""
-        powers, steps = np.full((2, self.quantiles.shape[1]), np.nan)
+    def _grid(self) -> np.ndarray:
+        """
+        For each column, ten to the power of its decimals and, in those units, one of its values and its step. All
+        are NaN for a column that is written in full.
+        """
+        grid = np.full((3, self.quantiles.shape[1]), np.nan)
+        is_distinct = np.diff(self.quantiles, axis=0, prepend=-np.inf) > 0
         for power in 10.0 ** np.arange(MOST_DECIMALS + 1):
-            undecided = np.flatnonzero(np.isnan(powers))
-            cells = self.quantiles[:, undecided]
-            whole = np.round(cells * power)
-            fits = ((whole / power == cells) & (np.abs(whole) < EXACT)).all(0)
-            powers[undecided[fits]] = power
-            steps[undecided[fits]] = np.gcd.reduce((whole - whole[0])[:, fits].astype(np.int64)).clip(1)
-        return powers, steps
+            whole = np.round(self.quantiles * power)
+            exact = (whole / power == self.quantiles) & (np.abs(whole) < EXACT)
+            fits = np.isnan(grid[0]) & ((is_distinct & ~exact).sum(0) <= MOST_STRAYS * is_distinct.sum(0))
+            origins = np.where(exact, whole, np.inf)[:, fits].min(0)
+            offsets = np.where(exact[:, fits], whole[:, fits] - origins, 0).astype(np.int64)
+            grid[:, fits] = np.full(len(origins), power), origins, np.gcd.reduce(offsets).clip(1)
+        return grid
 
     @cached_property
     def _is_repeated(self) -> np.ndarray:
@@ -54,7 +59,7 @@ class Marginals:
     @property
     def is_whole(self) -> np.ndarray:
         """For each column, whether it holds whole numbers."""
-        return self._grid[0] == 1
+        return ((self.quantiles % 1 == 0) & (np.abs(self.quantiles) < EXACT)).all(0)
 
     def normal_scores(self, values: np.ndarray) -> np.ndarray:
         """Each cell as the standard normal value of the same rank. Equal cells share their middle rank."""
@@ -79,8 +84,7 @@ class Marginals:
         above = np.minimum(below + 1, levels - 1)
         low, high = self.quantiles[below, columns], self.quantiles[above, columns]
         snaps = self._is_repeated[below, columns] | self._is_repeated[above, columns]
-        cells = np.where(snaps, np.where(part < 0.5, low, high), (low + part * (high - low)).clip(low, high))
-        powers, steps = self._grid
-        least = np.round(self.quantiles[0] * powers)
-        rounded = (least + steps * np.round((cells * powers - least) / steps)) / powers
-        return np.where(np.isnan(powers), cells, rounded)
+        between, (powers, origins, steps) = low + part * (high - low), self._grid
+        rounded = (origins + steps * np.round((between * powers - origins) / steps)) / powers
+        between = np.where(np.isnan(powers), between, rounded).clip(low, high)
+        return np.where(snaps, np.where(part < 0.5, low, high), between)

@@ -149,3 +149,9 @@ def test_marginals_keep_steps_and_extreme_sizes():
     assert set(drawn[:, 0]) == {0.15, 0.45, 0.75, 1.05}
     np.testing.assert_array_equal(drawn[[0, -1]], cells[[0, -1]])
     assert not marginals.is_whole.any()
+
+
+def test_one_stray_value_does_not_set_a_columns_decimals():
+    cells = np.append(np.arange(99) / 10, 9.899999)[:, None]
+    drawn = Marginals.measure(cells, 100).at(np.linspace(0, 1, 500)[:, None])
+    assert set(drawn[:, 0]) == set(cells[:, 0])
