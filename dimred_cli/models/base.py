@@ -85,6 +85,11 @@ class Record:
         return Rows(self.positions, names, self.carried, self.label, notation=self.notation)
 
     @property
+    def shuffled_rows(self) -> np.ndarray:
+        """The numbers of the training rows that have a position, in a random order that is always the same."""
+        return np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(self.positions).all(1)))
+
+    @property
     def labels(self) -> np.ndarray | None:
         return self.carried.get(self.label) if self.label else None
 

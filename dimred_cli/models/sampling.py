@@ -14,7 +14,7 @@ from dimred_cli.preparing.counts import CountCoding
 from dimred_cli.tables.classes import MOST_CLASSES, class_names, holds_classes, indicators, tidy
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Categories, Rows, is_date
-from dimred_cli.uncertainty.sampler import Examples, Sampler
+from dimred_cli.uncertainty.sampler import SCATTER_NEIGHBORS, Examples, Sampler
 from dimred_cli.wording import listed, suggest
 
 EXAMPLE_CELLS, LEAST_EXAMPLES, MOST_EXAMPLES = 2_000_000, 500, 5000  # a larger table is sampled
@@ -80,13 +80,16 @@ def _coordinates(model: Model, rows: Rows) -> np.ndarray:
     return np.column_stack([rows.values, *(spread * (one - one.mean()) / (one.std() or 1) for one in inputs)])
 
 
-def _as_counts(
-    counts: CountCoding, components: np.ndarray, usual: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Poisson counts at the median depth. Modeled columns stray from their mean rates as far as from ``usual``."""
-    rates = np.tile(counts.shares * counts.depth, (len(components), 1))
-    rates[:, counts.chosen] *= (np.expm1(counts.restore(components, None)[0]) + 1e-9) / (usual + 1e-9)
-    return rng.poisson(rates)
+def _examples(model: Model, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers and cells of the rows to imitate: these ``members`` and, if they are too few, others."""
+    order = model.record.shuffled_rows
+    others = order[~members[order]] if members.sum() < SCATTER_NEIGHBORS else order[:0]
+    most = int(np.clip(EXAMPLE_CELLS // len(model.record.columns), LEAST_EXAMPLES, MOST_EXAMPLES))
+    return model.examples(np.concatenate([order[members[order]], others]), most)
+
+
+def _modeled_rates(counts: CountCoding, components: np.ndarray) -> np.ndarray:
+    return np.expm1(counts.restore(components, None)[0]) + 1e-9
 
 
 @dataclass(frozen=True)
@@ -104,10 +107,8 @@ class RowSource:
     def of(cls, model: Model, class_name: str | None = None) -> Self:
         """The source of rows like the training rows, or like those whose label is ``class_name``."""
         record, side, rows = model.record, SideColumns.of(model), model.record.carried_rows
-        members, placed = _members(rows, side.label, class_name), np.isfinite(rows.values).all(1)
-        order = np.random.default_rng(0).permutation(np.flatnonzero(placed))
-        most = int(np.clip(EXAMPLE_CELLS // len(record.columns), LEAST_EXAMPLES, MOST_EXAMPLES))
-        chosen, cells = model.examples(order[np.argsort(~members[order], kind="stable")], most)
+        members = _members(rows, side.label, class_name)
+        chosen, cells = _examples(model, members)
         rows = rows.take(chosen)
 
         # A sample of the rows may have nothing in a sparse carried column.
@@ -165,7 +166,13 @@ class RowSource:
         for (name, classes), columns in zip(self.categories.items(), examples.categories, strict=True):
             drawn[name] = np.array(classes, object)[cells[:, columns].argmax(1)]
         if counts := self.model.record.preparation.counts:
-            components = slice(len(self.numbers) - len(self.model.record.columns), len(self.numbers))
-            usual = np.expm1(counts.restore(examples.filled[:, components], None)[0]).mean(0)
-            drawn |= zip(counts.columns, _as_counts(counts, cells[:, components], usual, rng).T, strict=True)
+            components = cells[:, len(self.numbers) - len(self.model.record.columns) : len(self.numbers)]
+            drawn |= zip(counts.columns, rng.poisson(self._rates(counts, components)).T, strict=True)
         return drawn
+
+    def _rates(self, counts: CountCoding, components: np.ndarray) -> np.ndarray:
+        """Each count's expectation at the median depth: its column's mean, times the row's own factor if modeled."""
+        usual = self.model.examples(self.model.record.shuffled_rows, LEAST_EXAMPLES)[1]
+        rates = np.tile(counts.shares * counts.depth, (len(components), 1))
+        rates[:, counts.chosen] *= _modeled_rates(counts, components) / _modeled_rates(counts, usual).mean(0)
+        return rates

@@ -19,6 +19,14 @@ def covering_sample(values: np.ndarray, order: np.ndarray, count: int) -> np.nda
     return np.union1d(chosen, np.isnan(values[:, lacking]).argmin(0))
 
 
+def shares_below(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """For each cell, the share of its column's draws that lie below it. ``ordered`` is (columns, draws), sorted."""
+    shares, levels = np.empty(values.shape), (np.arange(ordered.shape[1]) + 0.5) / ordered.shape[1]
+    for column, draws in enumerate(ordered):
+        shares[:, column] = np.interp(values[:, column], draws, levels)
+    return shares
+
+
 @dataclass(frozen=True)
 class Marginals:
     """``quantiles`` is (levels, columns): evenly spaced cells of each sorted column, from its least to its most."""

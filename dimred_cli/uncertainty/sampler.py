@@ -12,7 +12,7 @@ import numpy as np
 from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.gp.nearest import Index
 from dimred_cli.pca.projection import Projection
-from dimred_cli.uncertainty.marginals import Marginals
+from dimred_cli.uncertainty.marginals import Marginals, shares_below
 
 MEAN_NEIGHBORS, SCATTER_NEIGHBORS = 10, 25  # a covariance takes more rows than a mean
 NORMAL_SHARE = 0.25  # of a score; the rest is the standardized value
@@ -145,11 +145,8 @@ class Translation:
         return cls(examples, np.sort(trials[:, : examples.number_count].T, axis=1), bonuses)
 
     def cells(self, scores: np.ndarray) -> np.ndarray:
-        count, trials = self.ordered.shape
-        cells, levels = np.zeros(scores.shape), (np.arange(trials) + 0.5) / trials
-        for column, ordered in enumerate(self.ordered):
-            cells[:, column] = np.interp(scores[:, column], ordered, levels)
-        cells[:, :count] = self.examples.marginals.at(cells[:, :count])
+        cells, count = np.zeros(scores.shape), len(self.ordered)
+        cells[:, :count] = self.examples.marginals.at(shares_below(scores[:, :count], self.ordered))
         for columns, bonus in zip(self.examples.categories, self.bonuses, strict=True):
             cells[np.arange(len(cells)), columns.start + (scores[:, columns] + bonus).argmax(1)] = 1
         return cells

@@ -155,3 +155,12 @@ def test_one_stray_value_does_not_set_a_columns_decimals():
     cells = np.append(np.arange(99) / 10, 9.899999)[:, None]
     drawn = Marginals.measure(cells, 100).at(np.linspace(0, 1, 500)[:, None])
     assert set(drawn[:, 0]) == set(cells[:, 0])
+
+
+@pytest.mark.parametrize("rare", [20, 400])
+def test_a_class_of_a_large_table_keeps_its_own_values(rare):
+    kinds = np.arange(6000) < rare
+    values = np.random.default_rng(0).normal(size=(6000, 3)) + 10 * kinds[:, None] * [1, 0, 0]
+    values[:, 1] += values[:, 0]
+    new = PCA(clip=False).fit(values, kinds).sample(100, label=True)
+    assert np.median(new[:, 0]) > 7  # the other rows stay under 4

@@ -30,9 +30,9 @@ class LinearModel(Model):
             raise DimredError(
                 "sampling needs the columns' ranges, which this older model lacks; fit it again"
             )
-        chosen = order[:most]
-        means = self.projector.predict(self.record.positions[chosen], None).mean
-        return chosen, self.outline.around(means, np.random.default_rng(0))
+        chosen, typical = order[:most], self.record.shuffled_rows[:most]
+        means = (self.projector.predict(self.record.positions[rows], None).mean for rows in (chosen, typical))
+        return chosen, self.outline.around(*means)
 
     def embed(self, rows: Rows, std: bool = False) -> Placement:
         return self.projector.place(rows.values, std, decode=False)[0]

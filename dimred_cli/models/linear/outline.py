@@ -8,7 +8,7 @@ import numpy as np
 from dimred_cli.columns.scaling import column_squares
 from dimred_cli.models.linear.leading import leading_axes
 from dimred_cli.models.linear.projector import Projector
-from dimred_cli.uncertainty.marginals import Marginals, covering_sample
+from dimred_cli.uncertainty.marginals import Marginals, covering_sample, shares_below
 
 MEASURED_CELLS, LEAST_MEASURED = 400_000, 200  # a larger table is sampled, down to this many rows
 KEPT_CELLS = 50_000  # in the quantiles, and again in the factors
@@ -38,8 +38,14 @@ class Outline:
         marginals = Marginals.measure(values, int(np.clip(KEPT_CELLS // width, LEAST_LEVELS, MOST_LEVELS)))
         return cls(marginals, factors * deviations, noise * deviations)
 
-    def around(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Rows drawn around these ``means``, with each column's ranks turned into its own values."""
-        drawn = means + rng.standard_normal((len(means), len(self.factors))) @ self.factors
-        drawn += rng.standard_normal(means.shape) * self.noise
-        return self.marginals.at((drawn.argsort(0).argsort(0) + 0.5) / len(drawn))
+    def _drawn(self, means: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng(0)
+        shared = rng.standard_normal((len(means), len(self.factors))) @ self.factors
+        return means + shared + rng.standard_normal(means.shape) * self.noise
+
+    def around(self, means: np.ndarray, typical: np.ndarray) -> np.ndarray:
+        """
+        Rows drawn around these ``means``. Each cell gets the value of its rank among rows drawn around ``typical``
+        ones, which stand for the whole table.
+        """
+        return self.marginals.at(shares_below(self._drawn(means), np.sort(self._drawn(typical).T, axis=1)))
