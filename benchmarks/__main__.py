@@ -18,7 +18,9 @@ ON_A_CPU = (
     "family",
     "structured",
     "held_out",
+    "speed",
     "scale",
+    "explorer",
     "survey",
 )
 MODULES = (*ON_A_CPU, "gpu")

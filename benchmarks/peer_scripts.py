@@ -56,15 +56,33 @@ def opentsne_embed(model, path, output):
     pd.DataFrame(positions).to_csv(output, index=False)
 
 
-def umap(path, inverse=None):
+def umap(path, inverse=None, layout="default"):
+    """The second ``fit`` call. Its opt-in ``layout`` of 0.6 is much faster than its default."""
     from umap import UMAP
 
-    values = features(path)
-    UMAP().fit(values[:5000])  # numba compiles most of UMAP in every process; that is left out
-    model = UMAP()
+    values = np.load(path) if path.endswith(".npy") else features(path)
+    options = {"compatibility_layout": layout == "default"}
+    UMAP(**options).fit(values[:5000])  # numba compiles most of UMAP in every process; that is left out
+    model = UMAP(**options)
     _then("fit", model.fit, values)
-    if inverse:
+    if int(inverse or 0):
         _then("inverse", model.inverse_transform, model.embedding_[: int(inverse)] + 1e-3)
+
+
+def dimred_call(path):
+    """Our own ``fit`` call, timed as UMAP's is."""
+    from dimred_cli import GPLVM
+
+    values = np.load(path) if path.endswith(".npy") else features(path)
+    GPLVM(max_iters=2).fit(values[:16_000])
+    _then("fit", GPLVM().fit, values)
+
+
+def sklearn_tsne(path):
+    import pandas as pd
+    from sklearn.manifold import TSNE
+
+    pd.DataFrame(TSNE().fit_transform(pd.read_csv(path))).to_csv("tsne.csv")
 
 
 def gpytorch(path, dims, inducing, steps):

@@ -6,6 +6,7 @@ import numpy as np
 
 from dimred_cli.columns.hiding import hidden_cells
 from dimred_cli.columns.scaling import column_squares
+from dimred_cli.gp.threads import in_threads, threads_for
 from dimred_cli.models.base import Model, Placement, Prediction, blind
 from dimred_cli.models.folds import MOST_HELD, STRETCH, Fold, Forget, fold_masks, held_rows
 from dimred_cli.models.quality import map_quality
@@ -26,6 +27,7 @@ from dimred_cli.uncertainty.votes import Vote, nearest_classes
 
 LEAST_ROWS = 10
 GAP_TRIALS, GAP_CELLS = 600, 50_000  # the most rows, and cells, that get gaps
+MIXTURE_PRODUCTS = 40  # in fitting the factors, each of the rows with all the components
 RIDGES = (0.01, 0.1, 0.3, 1.0, 3.0, 30.0)
 
 
@@ -145,7 +147,7 @@ def calibrate(model: Model, rows: Rows, forget: Forget) -> Calibration | None:
     if len(rows) < LEAST_ROWS:
         return None
     masks = fold_masks(len(rows), in_stretches=not model.places_rows_alone)
-    folds = [Fold(forget(held), held_rows(rows, held), np.flatnonzero(held)) for held in masks]
+    folds = in_threads(lambda held: Fold(forget(held), held_rows(rows, held), np.flatnonzero(held)), masks)
     trips = [fold.model.round_trip(blind(model, fold.rows), std=True) for fold in folds]
     placements, predictions = [trip[0] for trip in trips], [trip[1] for trip in trips]
     columns = _summary(model, rows)
@@ -172,9 +174,13 @@ def calibrate(model: Model, rows: Rows, forget: Forget) -> Calibration | None:
     factors = None
     if model.training_values is not None:
         some = [(fold.model, fold.rows.take(slice(max(20, GAP_CELLS // len(widths))))) for fold in folds]
-        factors = variance_factors(
-            [(mixture_of(reduced, held, columns), weighed(held.values, columns)) for reduced, held in some]
-        )
+        mixtures = [
+            (mixture_of(reduced, held, columns), weighed(held.values, columns)) for reduced, held in some
+        ]
+        with threads_for(
+            MIXTURE_PRODUCTS * sum(mixture.means.size * len(held) for mixture, held in mixtures)
+        ):
+            factors = variance_factors(mixtures)
     return Calibration(
         rows=len(errors),
         columns=columns,
