@@ -16,7 +16,6 @@ from dimred_cli.gp.nearest import Index
 from dimred_cli.gp.objective import Data
 from dimred_cli.gp.posterior import Fit
 
-WIDENING = 1
 SHAKE = 0.45  # of the spacing between rows, so that those with one nearest do not coincide
 STRETCH = 200  # frames
 PER_ROW = ("mean", "position_variance")
@@ -82,10 +81,10 @@ def grow(
     if positions.size:
         spacing = np.abs(positions - positions[Index(positions).others(2)[:, -1]]).mean(1, keepdims=True)
         shake = SHAKE * spacing[nearest] * rng.standard_normal((len(data), positions.shape[1]))
-        # More rows support a shorter lengthscale: the map widens, though not enough to keep its density.
+        # More rows support a shorter lengthscale: the map widens, and keeps its density.
         params = stretched(
             grown.with_latent(mean=positions[nearest] + shake).params,
-            (len(data) / len(sample)) ** (WIDENING / positions.shape[1]),
+            (len(data) / len(sample)) ** (1 / positions.shape[1]),
         )
         grown = replace(grown, params=params)
     return refine(grown, run, rng, stage), nearest

@@ -21,7 +21,6 @@ import numpy as np
 from jax.experimental import serialize_executable
 from jaxlib import xla_client
 
-from dimred_cli.errors import DimredError
 from dimred_cli.files import atomic_write, cache_folder
 from dimred_cli.gp.device import current_device
 
@@ -60,7 +59,7 @@ def _folder() -> Path | None:
 
 @cache
 def _setting(device: Any) -> tuple:
-    """All that compiled code depends on besides its arguments: our source, JAX, its flags and the processor."""
+    """What compiled code depends on besides its arguments and JAX's settings: sources, flags and the processor."""
     package, source = Path(__file__).parent.parent, hashlib.sha256()
     for path in sorted(path for name in SOURCES for path in (package / name).rglob("*.py")):
         source.update(path.read_bytes())
@@ -87,14 +86,14 @@ def _stored(path: Path, device: Any) -> Any:
 
 
 def _store(path: Path, executable: Any) -> None:
-    content = pickle.dumps(serialize_executable.serialize(executable))
-    with suppress(OSError, DimredError), atomic_write(path) as file:
+    with suppress(Exception), atomic_write(path) as file:  # it is only compiled again
+        content = pickle.dumps(serialize_executable.serialize(executable))
         file.write(hashlib.sha256(content).digest() + content)
 
 
 def _executable(function: Callable, static: int, arguments: tuple, signature: tuple, options: dict) -> Any:
     name, device = f"{function.__module__}.{function.__qualname__}", current_device()
-    key = hashlib.sha256(repr((name, signature, _setting(device))).encode()).hexdigest()
+    key = hashlib.sha256(repr((name, signature, _setting(device), jax.config.values)).encode()).hexdigest()
     path = (folder := _folder()) and folder / f"{function.__name__.strip('_')}-{key[:32]}{SUFFIX}"
     if path and (found := _stored(path, device)):
         return found

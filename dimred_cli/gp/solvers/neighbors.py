@@ -21,6 +21,7 @@ from dimred_cli.gp.arrays import (
     aligned_empty,
     batch_size,
     map_chunks,
+    on_cpu,
     pad,
     shaped_like,
     stack_chunks,
@@ -36,7 +37,7 @@ from dimred_cli.kernels.expression import Kernel
 from dimred_cli.options.settings import Settings
 
 CHUNK = 12  # sets: as many as stay in cache
-PIECE = 32  # chunks: enough to dwarf the cost of a call
+PIECE, GPU_PIECE = 32, 4  # chunks: enough to dwarf the cost of a call
 GROUP = 12
 EARLIER, FEWER_EARLIER = (
     36,
@@ -117,8 +118,10 @@ class Piece(NamedTuple):
     grams: Array  # (chunks, sets, m, m): E[Y_S Y_Sᵀ] for each set S
 
 
-def _piece(values: np.ndarray, cell_variance: np.ndarray, dtype: np.dtype, sets: np.ndarray) -> Piece:
-    padded = pad(sets, PIECE, -1)
+def _piece(
+    values: np.ndarray, cell_variance: np.ndarray, dtype: np.dtype, size: int, sets: np.ndarray
+) -> Piece:
+    padded = pad(sets, size, -1)
     grams, diagonal = aligned_empty((*padded.shape, sets.shape[-1]), dtype), np.arange(sets.shape[-1])
     for gram, members in zip(grams, sets, strict=False):
         cells = values[members].astype(dtype, copy=False)
@@ -180,10 +183,10 @@ class Neighbors(Solver):
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         sets = stack_chunks(self._sets(params, inputs.mean, rng), batch_size(CHUNK), fill=-1).astype(np.int32)
-        devices = lanes()
-        count = len(devices) * math.ceil(len(sets) / (len(devices) * PIECE))
+        devices, size = lanes(), PIECE if on_cpu() else GPU_PIECE
+        count = len(devices) * math.ceil(len(sets) / (len(devices) * size))
         shares = np.array_split(sets, min(count, len(sets)))
-        make = partial(_piece, block.factor, block.cell_variance, self.working_dtype(params))
+        make = partial(_piece, block.factor, block.cell_variance, self.working_dtype(params), size)
         return {"rows": sets.ravel().clip(0), "pieces": spread(make, shares, devices), "devices": devices}
 
     def slopes(self, params: Params, inputs: Inputs, arrays: Params) -> Slopes:
