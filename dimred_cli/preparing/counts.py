@@ -28,16 +28,20 @@ def looks_like_counts(values: np.ndarray) -> bool:
 
 def _logs(counts: Any, depths: np.ndarray, depth: float) -> Any:
     """log(1 + count), as if every row had a total of ``depth``. A sparse matrix stays sparse."""
-    logs = counts.astype(np.float32)
-    logs.data = np.log1p(logs.data * np.repeat(depth / np.where(depths > 0, depths, 1), np.diff(logs.indptr)))
-    return logs
+    from scipy.sparse import csr_array
+
+    cells = np.repeat(depth / np.where(depths > 0, depths, 1), np.diff(counts.indptr))
+    cells *= counts.data
+    return csr_array((np.log1p(cells, out=cells), counts.indices, counts.indptr), counts.shape)
 
 
 def _informative(logs: Any, batches: np.ndarray) -> np.ndarray:
     """The columns that vary most within batches, beside other columns of about their mean."""
-    means, variances = logs.mean(0), logs.power(2).mean(0)
-    for batch in np.unique(batches):
-        variances = variances - np.mean(batches == batch) * logs[batches == batch].mean(0) ** 2
+    count, width = logs.shape
+    means, variances = logs.sum(0) / count, np.bincount(logs.indices, logs.data**2, width) / count
+    for batch, size in zip(*np.unique(batches, return_counts=True), strict=True):
+        batch_means = means if size == count else logs[batches == batch].sum(0) / size
+        variances -= size / count * batch_means**2
     excess = np.full(len(means), -np.inf)
     varying = np.flatnonzero(variances > 1e-9)
     for alike in np.array_split(varying[means[varying].argsort()], min(BINS, len(varying) // 50 + 1)):
@@ -50,7 +54,10 @@ def _noise_edge(cells: np.ndarray) -> float:
     """The variance of the first component once each column is shuffled, which is what noise alone would reach."""
     from scipy.sparse.linalg import svds
 
-    shuffled = np.random.default_rng(0).permuted(cells - cells.mean(0), axis=0)
+    shuffled = np.subtract(
+        cells, cells.mean(0), order="F"
+    )  # a column is shuffled sooner if it lies in one piece
+    np.random.default_rng(0).permuted(shuffled, axis=0, out=shuffled)
     return float(svds(shuffled, 1, tol=1e-2, return_singular_vectors=False, rng=0)[0] ** 2 / (len(cells) - 1))
 
 
@@ -111,8 +118,9 @@ class CountCoding:
             ridge = np.diag(self.left_out.mean() / (self.projection.variances + 1e-12) + 1e-9)
             axes = np.linalg.solve(axes.T @ axes + ridge, axes.T).T
         values = np.empty((len(rows), axes.shape[1]))
+        chosen = counts[:, places[self.chosen][present]]
         for block in row_blocks(len(rows), 1, SAMPLE):
-            logs = _logs(counts[block][:, places[self.chosen][present]], depths[block], self.depth)
+            logs = _logs(chosen[block], depths[block], self.depth)
             values[block] = logs @ axes - center @ axes
         values[depths == 0] = np.nan
         return replace(rows, values=values, columns=tuple(f"component{i + 1}" for i in range(axes.shape[1])))
