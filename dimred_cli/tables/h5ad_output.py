@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.files import atomic_write
+from dimred_cli.files import atomic_write, scratch_folder
 from dimred_cli.tables.h5ad import anndata_modules
 from dimred_cli.tables.tenx import read_folder
 from dimred_cli.tables.write import Chunk, Write
@@ -69,20 +68,25 @@ def _add(store: Any, columns: Chunk) -> None:
 
 
 @contextmanager
+def _draft(path: str) -> Iterator[Path]:
+    """The name of a file that becomes ``path`` if the block ends well."""
+    with atomic_write(path) as file:
+        if Path(file.name).is_file():
+            yield Path(file.name)
+            return
+        with scratch_folder() as folder:  # HDF5 must read what it writes, which a pipe does not allow
+            yield (copy := Path(folder, "copy.h5ad"))
+            with copy.open("rb") as finished:
+                shutil.copyfileobj(finished, file)
+
+
+@contextmanager
 def h5ad_writer(path: str, origin: Path) -> Iterator[Write]:
     """A function that takes the computed columns, a chunk at a time. The file appears only if all goes well."""
     chunks: list[Chunk] = []
     yield chunks.append
     columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    # HDF5 must read what it writes, which the draft beside ``path`` does not allow.
-    with (
-        atomic_write(path) as file,
-        tempfile.TemporaryDirectory() as folder,
-        warnings.catch_warnings(action="ignore"),
-    ):
-        copy = Path(folder, "copy.h5ad")
+    with _draft(path) as copy, warnings.catch_warnings(action="ignore"):
         _copy(origin, copy)
         with anndata_modules()[1].File(copy, "r+") as store:
             _add(store, columns)
-        with copy.open("rb") as finished:
-            shutil.copyfileobj(finished, file)

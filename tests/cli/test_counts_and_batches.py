@@ -1,7 +1,9 @@
 """Raw counts, batches, sparse input, and the way back into AnnData."""
 
 import gzip
+import os
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anndata
@@ -187,3 +189,14 @@ def test_a_new_batch_is_aligned_whatever_it_holds(kinds):
 
 def test_an_h5ad_output_needs_an_input_to_copy(refused):
     assert "10x" in refused("embed pca.joblib new.csv -o out.h5ad") and not Path("out.h5ad").exists()
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_an_h5ad_output_can_be_a_named_pipe(dimred):
+    anndata.AnnData(np.random.default_rng(0).normal(size=(30, 4))).write_h5ad("cells.h5ad")
+    os.mkfifo("pipe.h5ad")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(Path("pipe.h5ad").read_bytes)
+        dimred("fit cells.h5ad --method pca -o m.joblib --embedding pipe.h5ad")
+        Path("received.h5ad").write_bytes(received.result())
+    assert anndata.read_h5ad("received.h5ad").obsm["X_dimred"].shape == (30, 2)
