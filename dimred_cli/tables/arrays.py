@@ -34,6 +34,15 @@ class ArraySource(Source):
         for start in range(0, count, step):
             yield ArrayBatch(self, np.arange(start, min(start + step, count)) + 1)
 
+    def joined_for_counts(self, batches: list[Batch], numeric: Sequence[int]) -> list[Batch]:
+        lines = np.concatenate([batch.lines for batch in batches])
+        is_one_run = lines[-1] - lines[0] + 1 == len(lines)  # else all that lies between would be read too
+        return [ArrayBatch(self, lines)] if is_one_run and self.stays_sparse(numeric) else batches
+
+    def stays_sparse(self, numeric: Sequence[int]) -> bool:
+        """Whether all these columns lie in a sparse matrix."""
+        return self.is_sparse and min(numeric) >= len(self.texts)
+
     def part(self, rows: np.ndarray) -> Any:
         """These rows of the matrix, which are in order, and sparse if it is."""
         with library_reading("a file"):
@@ -76,9 +85,9 @@ class ArrayBatch(Batch):
     def counts(self, numeric: Sequence[int]) -> Any:
         from scipy.sparse import csr_array
 
-        places = np.array(numeric) - len(self.source.texts)
-        if not self.source.is_sparse or places.min() < 0:
+        if not self.source.stays_sparse(numeric):
             return super().counts(numeric)
+        places = np.array(numeric) - len(self.source.texts)
         part = csr_array(self.source.part(self.lines - 1), dtype=np.float32)
         return part if np.array_equal(places, np.arange(part.shape[1])) else part[:, places]
 

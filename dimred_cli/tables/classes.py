@@ -70,6 +70,17 @@ def with_categories(rows: Rows, categories: Categories) -> Rows:
     return replace(rows, values=np.hstack(values), columns=tuple(columns), categories=categories)
 
 
+def unseen_classes(rows: Rows) -> dict[str, str]:
+    """For each category that has one, its first cell that is filled but of no known class."""
+    found = {}
+    for name in rows.categories.keys() & rows.carried.keys():
+        indicator = rows.columns.index(indicator_names(name, rows.categories[name])[0])
+        unknown = rows.carried[name][np.isnan(rows.values[:, indicator])]
+        if len(filled := unknown[~np.isnan(rows.notation.numbers(unknown))]):
+            found[name] = filled[0].strip()
+    return found
+
+
 def source_columns(columns: Sequence[str], categories: Categories) -> list[str]:
     """For each modeled column, the table's column that it comes from: itself, or the category that it indicates."""
     owners = {

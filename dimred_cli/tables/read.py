@@ -3,10 +3,12 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import PathLike
 from dimred_cli.memory import require_memory
 from dimred_cli.options.reading import ReadOptions
-from dimred_cli.tables.classes import MOST_CODES, with_categories
+from dimred_cli.tables.classes import MOST_CODES, unseen_classes, with_categories
 from dimred_cli.tables.formats import open_source, reading
 from dimred_cli.tables.guesses import (
     HEAD_ROWS,
@@ -27,9 +29,10 @@ from dimred_cli.tables.guesses import (
 )
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.roles import CARRIED_NAMES, Expected, NamedColumns, Roles
-from dimred_cli.tables.rows import Rows, draw_sample
+from dimred_cli.tables.rows import Rows
+from dimred_cli.tables.sampling import sample_batches
 from dimred_cli.tables.source import Batch, Skipped, Source
-from dimred_cli.tables.totals import Totals, find_totals
+from dimred_cli.tables.totals import Ending
 from dimred_cli.wording import count_of, listed, shorten
 
 WHOLE_BATCH = 2**23  # bytes parsed at once when the whole table is wanted
@@ -44,17 +47,29 @@ def open_table(path: PathLike | None, options: ReadOptions, say: Callable[[str],
     path = None if str(path) == "-" else path
     name = "standard input" if path is None else str(path)
     with ExitStack() as files, reading(name, options):
-        return Table(open_source(path, options, files), name, options, say, files.pop_all())
+        source = open_source(path, options, files)
+        on_disk = path is not None and (Path(path).is_file() or Path(path).is_dir())
+        return Table(source, name, options, say, files.pop_all(), path if on_disk else None)
 
 
 class Table:
-    """A table whose first lines have been read. The rest can be read once, since it may come from a pipe."""
+    """
+    A table whose first lines have been read. The rest can be read once, since it may come from a pipe.
+    ``file`` is its path, if it is on disk and so could be opened again.
+    """
 
     def __init__(
-        self, source: Source, name: str, options: ReadOptions, say: Callable[[str], None], files: ExitStack
+        self,
+        source: Source,
+        name: str,
+        options: ReadOptions,
+        say: Callable[[str], None],
+        files: ExitStack,
+        file: PathLike | None = None,
     ) -> None:
-        options = source.remaining(options)
-        self.name, self._source, self._options, self._say, self._files = name, source, options, say, files
+        self.name, self._source, self._say, self._files = name, source, say, files
+        self._file, self._opened_with, self._options = file, options, source.remaining(options)
+        self._unseen: dict[str, str] = {}  # for each category, the first class that the model never saw
 
     @cached_property
     def _columns(self) -> NamedColumns:
@@ -74,11 +89,13 @@ class Table:
             self._begin()
             roles = self._columns.for_fitting()
             batches = self._data_batches(roles)
-            identifiers = self._identifiers(batches[0], roles)
+            first = next(batches)
+            identifiers = self._identifiers(first, roles)
             modeled = {name: place for name, place in roles.modeled.items() if name not in identifiers}
             unsure = {name: place for name, place in roles.unsure.items() if name not in identifiers}
             sure = {name: place for name, place in modeled.items() if name not in unsure}
-            rows = self._gather(batches, Roles(sure, roles.carried | identifiers | unsure, roles.label))
+            as_read = Roles(sure, roles.carried | identifiers | unsure, roles.label)
+            rows = self._gather(chain([first], batches), as_read)
             rows = self._settle(rows, replace(roles, modeled=modeled, unsure=unsure))
             counting = self._unless_all(counters(rows), len(rows.columns))
             rows = self._with_guessed_classes(_carrying(rows, counting), roles)
@@ -158,9 +175,9 @@ class Table:
         """Every row, with the columns that a model expects, to be scored or drawn."""
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
-            return with_categories(
-                self._gather(self._data_batches(roles), roles, expected.counts), expected.categories
-            )
+            rows = self._new_rows(self._data_batches(roles), roles, expected)
+        self._say_unseen()
+        return rows
 
     def chunks(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
         """
@@ -171,26 +188,52 @@ class Table:
         with self._files, reading(self.name, self._options):
             roles = self._match(expected)
             batches = self._batches(STREAM_BATCH * (32 if expected.counts else 1), keep_empty=True)
+            batches = (last := batch for batch in batches)
             at_once = whole or self._options.sample is not None
-            for group in [list(batches)] if at_once else ([batch] for batch in batches):
-                last = group[-1]
-                rows = with_categories(self._gather(group, roles, expected.counts), expected.categories)
+            for group in [batches] if at_once else ([batch] for batch in batches):
+                rows = self._new_rows(group, roles, expected)
                 size = len(rows) if whole else step
                 for start in range(0, len(rows), size):
                     yield rows.take(slice(start, start + size))
-            totals = self._totals([last], roles)  # while the file is still open
+            ending = Ending(list(roles.present.values()), len(self.header))
+            ending.held.append(last)
+            totals = ending.totals()  # while the file is still open
         if totals:
             self._say(f"{self._unit} {totals.lines[0]} looks like totals, and gets its row of output too")
+        self._say_unseen()
 
-    def _totals(self, batches: Sequence[Batch], roles: Roles) -> Totals | None:
-        return find_totals(batches, list(roles.present.values()), len(self.header))
+    def _new_rows(self, batches: Iterable[Batch], roles: Roles, expected: Expected) -> Rows:
+        """The rows, with the model's categories among their values."""
+        rows = with_categories(self._gather(batches, roles, expected.counts), expected.categories)
+        self._unseen = unseen_classes(rows) | self._unseen
+        return rows
 
-    def _data_batches(self, roles: Roles) -> list[Batch]:
-        """The whole table, without its empty rows and its totals."""
-        batches = list(self._batches(WHOLE_BATCH, keep_empty=False))
-        totals = None if self._options.use_last_row else self._totals(batches, roles)
+    def _say_unseen(self) -> None:
+        examples = [
+            f"{shorten(cell)!r} in column {shorten(name)!r}" for name, cell in sorted(self._unseen.items())
+        ]
+        if examples:
+            self._say(
+                f"classes that the model never saw are taken for gaps, such as {', '.join(examples[:4])}"
+                + (f", … ({len(examples)} columns in all)" if len(examples) > 4 else "")
+            )
+
+    def _data_batches(self, roles: Roles) -> Iterator[Batch]:
+        """The table without its empty rows and its totals. Under ``--sample``, only a few batches are held."""
+        streaming = self._options.sample is not None
+        batches = self._batches(STREAM_BATCH if streaming else WHOLE_BATCH, keep_empty=False)
+        if self._options.use_last_row:
+            yield from batches
+            return
+        ending = Ending(list(roles.present.values()), len(self.header), self._again if self._file else None)
+        if streaming:
+            yield from ending.passing(batches)
+        else:
+            ending.held.extend(batches)
+        totals = ending.totals()
         if totals is None:
-            return batches
+            yield from ending.held
+            return
         if totals.doubt:
             raise DimredError(
                 f"{self._unit} {totals.lines[0]} {totals.doubt}; "
@@ -200,8 +243,14 @@ class Table:
             f"left out {self._unit} {listed(totals.lines.tolist())} as totals of the rows above "
             "(--use-last-row reads it as data)"
         )
-        kept = (batch.take(np.flatnonzero(~np.isin(batch.lines, totals.lines))) for batch in batches)
-        return [batch for batch in kept if len(batch)]
+        kept = (batch.take(np.flatnonzero(~np.isin(batch.lines, totals.lines))) for batch in ending.held)
+        yield from filter(len, kept)
+
+    def _again(self) -> Iterator[Batch]:
+        """The file's batches, read a second time."""
+        source = open_source(self._file, self._opened_with, self._files)
+        source.notation = self._source.notation
+        return source.batches(self._columns.schema, STREAM_BATCH)
 
     def _match(self, expected: Expected) -> Roles:
         notation = self._source.notation
@@ -248,10 +297,16 @@ class Table:
         for note in self._source.remarks() + skipped.notes("empty row", self._unit):
             self._say(note)
 
-    def _gather(self, batches: list[Batch], roles: Roles, counts: bool = False) -> Rows:
-        """Parse each batch straight into its place and let it go, so that the table is never held twice."""
-        if self._options.sample is not None:
-            batches[:] = self._sampled(batches, self._options.sample)
+    def _gather(self, coming: Iterable[Batch], roles: Roles, counts: bool = False) -> Rows:
+        """
+        The batches' rows, or the sample of them that was asked for. Each batch is parsed straight into its place
+        and let go, so that the table is never held twice.
+        """
+        if self._options.sample is None:
+            batches = list(coming)
+        else:
+            batches, count = sample_batches(coming, self._options.sample, self._options.seed)
+            self._say(f"sampled {sum(map(len, batches))} of {count_of(count, 'row')}")
         names = list(roles.present)
         numeric = list(roles.present.values())
         lines = np.concatenate([batch.lines for batch in batches])
@@ -297,9 +352,10 @@ class Table:
 
         names, numeric = list(roles.present), list(roles.present.values())
         parts, texts = [], []
-        for batch in batches:
+        for batch in self._source.joined_for_counts(batches, numeric):
             parts.append(part := batch.counts(numeric))
-            if len(bad := np.flatnonzero(~(part.data >= 0) | np.isinf(part.data))):
+            if not (part.data.min(initial=0) >= 0 and part.data.max(initial=0) < np.inf):
+                bad = np.flatnonzero(~(part.data >= 0) | np.isinf(part.data))
                 row, column = np.searchsorted(part.indptr, bad[:1], "right") - 1, part.indices[bad[0]]
                 cell = batch.take(row).parse([], [numeric[column]])[1][0][0]
                 raise DimredError(
@@ -308,15 +364,8 @@ class Table:
                 )
             texts.append(batch.parse([], list(roles.carried.values()))[1] if roles.carried else [])
         carried = zip(roles.carried, zip(*texts, strict=True), strict=True)
-        return vstack(parts, "csr"), {name: np.concatenate(cells) for name, cells in carried}
-
-    def _sampled(self, batches: Sequence[Batch], size: int) -> list[Batch]:
-        ends = np.cumsum([len(batch) for batch in batches])
-        chosen = np.zeros(ends[-1], bool)
-        chosen[draw_sample(ends[-1], size, self._options.seed)] = True
-        self._say(f"sampled {chosen.sum()} of {count_of(ends[-1], 'row')}")
-        parts = zip(batches, np.split(chosen, ends[:-1]), strict=True)
-        return [batch.take(np.flatnonzero(mask)) for batch, mask in parts if mask.any()]
+        values = vstack(parts, "csr") if len(parts) > 1 else parts[0]
+        return values, {name: np.concatenate(cells) for name, cells in carried}
 
     def _settle(self, rows: Rows, roles: Roles) -> Rows:
         """Decide the columns whose first rows held text or nothing, now that all their cells are known."""

@@ -70,6 +70,10 @@ class Source(ABC):
     def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
         """The rows, once, in batches of about ``size`` bytes."""
 
+    def joined_for_counts(self, batches: list[Batch], numeric: Sequence[int]) -> list[Batch]:
+        """The same rows, in fewer batches if their ``numeric`` columns stay sparse as they are read."""
+        return batches
+
     def remaining(self, options: ReadOptions) -> ReadOptions:
         """The options, without any part of them that this source has carried out itself."""
         return options

@@ -1,6 +1,7 @@
 """Recognizing the rows of totals or averages that end many spreadsheets."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,37 +25,70 @@ class Totals:
     doubt: str | None = None
 
 
-def find_totals(batches: Sequence[Batch], numeric: Sequence[int], width: int) -> Totals | None:
-    """The table's rows of totals, if any. ``numeric`` are the columns to add up, among its ``width``."""
-    try:
-        return _find(batches, numeric, width)
-    except DimredError:  # a ragged line, which is reported in its turn when the rows are read
-        return None
+class Ending:
+    """
+    The last batches of a table, which are ``held`` back until it is known whether they end in totals.
 
+    ``numeric`` are the columns to add up, among the table's ``width``. The rows that have passed are added up only
+    if the last ones give cause, from the batches that ``again`` gives. Without it, they are added up as they pass.
+    """
 
-def _find(batches: Sequence[Batch], numeric: Sequence[int], width: int) -> Totals | None:
-    """Only the table's last rows are parsed, unless they give cause to add up the rest."""
-    tail = _tail(batches, min(1000, max(10, _TAIL_CELLS // width)))
-    values = np.vstack([_numbers(batch, numeric) for batch in tail])
-    filled = ~np.isnan(values).all(axis=1)  # empty rows and footnotes may follow the totals
-    leftmost = range(min(width, _NAME_COLUMNS))
-    cells = np.vstack([np.column_stack(batch.parse([], leftmost)[1]) for batch in tail])[filled]
-    lines = np.concatenate([batch.lines for batch in tail])[filled]
-    values = values[filled]
+    def __init__(
+        self, numeric: Sequence[int], width: int, again: Callable[[], Iterable[Batch]] | None = None
+    ) -> None:
+        self.held: deque[Batch] = deque()
+        self._numeric, self._width, self._again = numeric, width, again
+        self._tail_rows = min(1000, max(10, _TAIL_CELLS // width))
+        self._sums = _Sums(len(numeric))
+        self._has_passed = self._is_ragged = False
 
-    names = _summary_names(cells)
-    count = len(names) or 1
-    if len(lines) < count + 2:
-        return None
-    lines, last, above = lines[-count:], values[-count:], values[:-count]
-    long = sum(map(len, batches)) > sum(map(len, tail))
-    if long and not names and not _stands_out(last[0], above):
-        return None
-    sums = _Sums(len(numeric))
-    for batch in batches:
-        if len(earlier := batch.take(np.flatnonzero(batch.lines < lines[0]))):
-            sums.add(_numbers(earlier, numeric))
-    return _named(lines, names, last, sums) if names else _unnamed(lines, last[0], sums)
+    def passing(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """The batches that lie too far from the end to hold totals. The rest stay ``held``."""
+        for batch in batches:
+            self.held.append(batch)
+            while sum(map(len, self.held)) - len(self.held[0]) >= self._tail_rows:
+                self._has_passed = True
+                if self._again is None:
+                    self._add_up(self.held[0])
+                yield self.held.popleft()
+
+    def totals(self) -> Totals | None:
+        """The table's rows of totals, if any. Ask once, after the last batch."""
+        try:
+            return self._find()
+        except DimredError:  # a ragged line, which is reported in its turn when the rows are read
+            return None
+
+    def _add_up(self, batch: Batch) -> None:
+        try:
+            self._sums.add(_numbers(batch, self._numeric))
+        except DimredError:
+            self._is_ragged = True
+
+    def _find(self) -> Totals | None:
+        """Only the table's last rows are parsed, unless they give cause to add up the rest."""
+        tail = _tail(self.held, self._tail_rows)
+        values = np.vstack([_numbers(batch, self._numeric) for batch in tail])
+        filled = ~np.isnan(values).all(axis=1)  # empty rows and footnotes may follow the totals
+        leftmost = range(min(self._width, _NAME_COLUMNS))
+        cells = np.vstack([np.column_stack(batch.parse([], leftmost)[1]) for batch in tail])[filled]
+        lines = np.concatenate([batch.lines for batch in tail])[filled]
+        values = values[filled]
+
+        names = _summary_names(cells)
+        count = len(names) or 1
+        if len(lines) < count + 2:
+            return None
+        lines, last, above = lines[-count:], values[-count:], values[:-count]
+        long = self._has_passed or sum(map(len, self.held)) > sum(map(len, tail))
+        if long and not names and not _stands_out(last[0], above):
+            return None
+        for batch in self._again() if self._again and self._has_passed else self.held:
+            if len(earlier := batch.take(np.flatnonzero(batch.lines < lines[0]))):
+                self._add_up(earlier)
+        if self._is_ragged:
+            return None
+        return _named(lines, names, last, self._sums) if names else _unnamed(lines, last[0], self._sums)
 
 
 class _Sums:

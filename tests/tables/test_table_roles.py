@@ -75,7 +75,7 @@ def test_roles_rest_on_whole_columns(table):
 def test_a_sample_is_seeded_and_keeps_the_order(table):
     text = "x,id\n" + "".join(f"{i},r{i}\n" for i in range(50))
     rows = table(text, sample=5, seed=42).rows()
-    chosen = np.sort(np.random.RandomState(42).permutation(50)[:5])
+    chosen = np.sort(np.random.RandomState(42).random_sample(50).argsort()[:5])
     assert_array_equal(rows.values[:, 0], chosen)
     assert_array_equal(rows.lines, chosen + 2)
     assert list(rows.carried["id"]) == [f"r{i}" for i in chosen]
