@@ -1,4 +1,4 @@
-"""The shell blocks of the README and the tutorial run as written, unless ``<!-- not run: reason -->`` comes first."""
+"""The shell blocks of the README and some pages run as written, unless ``<!-- not run: reason -->`` comes first."""
 
 import os
 import re
@@ -15,7 +15,7 @@ WRITTEN = re.compile(r"\s(?:-o|>|--report|--embedding|--save-best) +([\w-]+\.[a-
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="the examples are for a POSIX shell")
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/large-tables.md"])
 def test_the_commands_run_and_write_their_files(page, tmp_path):
     blocks = [block for skipped, block in BLOCK.findall((ROOT / page).read_text("utf-8")) if not skipped]
     assert blocks
