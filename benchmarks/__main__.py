@@ -20,6 +20,7 @@ ON_A_CPU = (
     "held_out",
     "speed",
     "scale",
+    "cluster",
     "explorer",
     "survey",
 )

@@ -8,8 +8,8 @@ from dimred_cli.columns.scaling import column_squares
 from dimred_cli.gp.nearest import Index
 from dimred_cli.models.base import Model, Placement, Prediction
 from dimred_cli.models.folds import Fold
-from dimred_cli.models.linear.leading import leading_axes
 from dimred_cli.options.declare import GP_METHODS
+from dimred_cli.pca.leading import leading_axes
 from dimred_cli.pca.projection import Projection
 from dimred_cli.tables.classes import tidy
 from dimred_cli.tables.rows import Rows

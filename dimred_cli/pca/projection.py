@@ -12,7 +12,6 @@ from dimred_cli.pca.spectrum import decompose
 
 COMPONENTS = 48
 SAMPLE = 10_000
-SVD_WORK = 1e8  # a stand-in has little use for the digits that an SVD keeps
 MOST_EM_STEPS, EM_WORK = 8, 5e9  # multiplications: wide tables have many cells to a component, and need none
 
 
@@ -36,7 +35,7 @@ class Projection:
             else sample
         )
         scaling = Scaling(filled.mean(0, dtype=float), np.ones(columns), np.full(columns, np.nan))
-        spectrum = decompose(filled, scaling, count, SVD_WORK)
+        spectrum = decompose(filled, scaling, count, rough=True)
         steps = min(MOST_EM_STEPS, int(EM_WORK / (rows * count**2 * (columns + count))))
         if gaps.any() and steps and spectrum.variances[0]:
             found = fit_by_em(sample, Factors.first_guess(scaling, spectrum, count), True, 1e-4, steps)

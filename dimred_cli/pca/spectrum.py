@@ -9,6 +9,7 @@ from dimred_cli.columns.scaling import Scaling, row_blocks
 
 EPS = float(np.finfo(float).eps)
 SVD_WORK = 2e9  # rows × columns × the smaller of them, up to which the more accurate SVD is as good as free
+ROUGH_SVD_WORK = 1e8
 LANCZOS_SIDE = 2000  # with both sides longer than this, a full spectrum costs more than a few axes
 
 
@@ -27,13 +28,18 @@ class Spectrum:
         return float(self.variances[dims:].sum()) + self.rest
 
 
-def decompose(values: np.ndarray, scaling: Scaling, dims: int | None, svd_work: float = SVD_WORK) -> Spectrum:
-    """The variances (over rows − 1, as in scikit-learn) and the first ``dims`` axes, or all for ``None``."""
+def decompose(values: np.ndarray, scaling: Scaling, dims: int | None, rough: bool = False) -> Spectrum:
+    """
+    The variances (over rows − 1, as in scikit-learn) and the first ``dims`` axes, or all for ``None``. A ``rough``
+    spectrum comes sooner, with fewer digits and perhaps only the first variances.
+    """
     rows, columns = values.shape
     side = min(rows, columns)
     if dims is not None and side > max(LANCZOS_SIDE, 20 * dims):
         return _leading(scaling.apply(values), dims)
-    if rows * columns * side <= svd_work:
+    if rough and dims and rows >= columns and rows * columns**2 > ROUGH_SVD_WORK:
+        return _leading_by_products(values, scaling, dims)
+    if rows * columns * side <= (ROUGH_SVD_WORK if rough else SVD_WORK):
         variances, axes = _by_svd(scaling.apply(values))
         precision = variances[0] * (max(rows, columns) * EPS) ** 2
     else:
@@ -63,6 +69,26 @@ def _leading(scaled: np.ndarray, dims: int) -> Spectrum:
     return Spectrum(variances, fitted.components_, rest if rest > precision else 0.0)
 
 
+def _products(values: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """(columns, columns): the inner products of the scaled columns."""
+    products = np.zeros((values.shape[1],) * 2)
+    for block in row_blocks(len(values), values.shape[1], 1 << 22):
+        scaled = scaling.apply(values[block])
+        products += scaled.T @ scaled
+    return products
+
+
+def _leading_by_products(values: np.ndarray, scaling: Scaling, dims: int) -> Spectrum:
+    from scipy.linalg import eigh
+
+    covariance = _products(values, scaling) / (len(values) - 1)
+    variances, vectors = eigh(covariance, subset_by_index=(len(covariance) - dims, len(covariance) - 1))
+    variances[variances <= variances[-1] * max(len(covariance), 100) * EPS] = 0.0
+    return Spectrum(
+        variances[::-1], vectors[:, ::-1].T, max(float(covariance.trace() - variances.sum()), 0.0)
+    )
+
+
 def _by_products(values: np.ndarray, scaling: Scaling, dims: int | None) -> tuple[np.ndarray, np.ndarray]:
     """
     The variances and axes of a large table. scikit-learn's covariance solver centers after squaring, which cancels
@@ -70,11 +96,7 @@ def _by_products(values: np.ndarray, scaling: Scaling, dims: int | None) -> tupl
     """
     rows, columns = values.shape
     if rows >= columns:
-        products = np.zeros((columns, columns))
-        for block in row_blocks(rows, columns, 1 << 22):
-            scaled = scaling.apply(values[block])
-            products += scaled.T @ scaled
-        squares, vectors = np.linalg.eigh(products)
+        squares, vectors = np.linalg.eigh(_products(values, scaling))
         axes = vectors[:, ::-1].T
     else:
         scaled = scaling.apply(values)

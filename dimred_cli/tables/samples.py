@@ -14,7 +14,8 @@ from dimred_cli.files import PathLike, atomic_write, cache_folder
 from dimred_cli.tables.rows import Rows, draw_sample
 from dimred_cli.wording import suggest
 
-NAMES = ("cylinder", "helix", "swiss-roll", "digits", "mnist")
+NAMES = ("wine", "cylinder", "helix", "swiss-roll", "digits", "mnist")
+GRAPES = ("barolo", "grignolino", "barbera")
 MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 # SHA-256 of each file once unpacked
 MNIST_FILES = {
@@ -36,8 +37,8 @@ def sample_data(
     """``sample`` rows of a set, drawn by ``seed``. The Swiss roll is generated, so it can have any number."""
     if name not in NAMES:
         raise UsageError(f"unknown data set {name!r}; {suggest(name, NAMES)}")
-    if split is not None and name not in ("digits", "mnist"):
-        raise UsageError(f"--split applies to digits and mnist, not to {name}")
+    if split is not None and name not in ("wine", "digits", "mnist"):
+        raise UsageError(f"--split applies to wine, digits and mnist, not to {name}")
     if source is not None and name != "mnist":
         raise UsageError(f"--source applies to mnist, not to {name}")
     if name == "swiss-roll":
@@ -45,6 +46,8 @@ def sample_data(
     if name in ("cylinder", "helix"):
         values, labels = _cylinder() if name == "cylinder" else _helix()
         columns: tuple[str, ...] = ("x", "y", "z")
+    elif name == "wine":
+        values, labels, columns = _wine(split)
     else:
         images, labels = _digits(split) if name == "digits" else _mnist(split or "train", source, say)
         values = images.reshape(len(images), -1)
@@ -83,14 +86,27 @@ def _swiss_roll(count: int, seed: int) -> Rows:
     return _labeled(values, ("x", "y", "z"), angle)
 
 
+def _part(count: int, split: str | None) -> np.ndarray | slice:
+    """The rows in a ``split`` of a set that has none of its own: a fixed fifth of it is the test part."""
+    test = np.isin(np.arange(count), draw_sample(count, count // 5, seed=0))
+    return slice(None) if split is None else test == (split == "test")
+
+
+def _wine(split: str | None) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """The measurements, the grapes and the columns' names."""
+    from sklearn.datasets import load_wine
+
+    wine = load_wine()
+    chosen = _part(len(wine.target), split)
+    names = tuple(name.replace("/", "_").removesuffix("_of_diluted_wines") for name in wine.feature_names)
+    return wine.data[chosen], np.array(GRAPES)[wine.target[chosen]], names
+
+
 def _digits(split: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """The set has no split of its own, so a fixed fifth of it is the test part."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    count = len(digits.target)
-    test = np.isin(np.arange(count), draw_sample(count, count // 5, seed=0))
-    chosen = slice(None) if split is None else test == (split == "test")
+    chosen = _part(len(digits.target), split)
     return digits.images[chosen], digits.target[chosen]
 
 

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from dimred_cli.columns.scaling import column_squares
-from dimred_cli.models.linear.leading import leading_axes
 from dimred_cli.models.linear.projector import Projector
+from dimred_cli.pca.leading import leading_axes
 from dimred_cli.uncertainty.marginals import Marginals, covering_sample, shares_below
 
 MEASURED_CELLS, LEAST_MEASURED = 400_000, 200  # a larger table is sampled, down to this many rows
