@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.gp.arrays import Array, Params, batch_size, stack_chunks, to_host
+from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import start_params
 from dimred_cli.gp.predictors import Basis, normal_log_density
 from dimred_cli.gp.priors import Prior, SideInfo
@@ -44,6 +45,7 @@ class Dynamics(Prior):
         return {"sequences": side.sequences, "lengths": np.bincount(side.sequences).clip(1)[:, None]}
 
     @staticmethod
+    @compiled()
     def center_and_spread(positions: Inputs, arrays: Params) -> tuple[Array, Array]:
         """The positions' mean and their deviation within sequences, or those that ``arrays`` has fixed."""
         if "center_and_spread" in arrays or positions.variance is not None:
@@ -52,6 +54,7 @@ class Dynamics(Prior):
         within = mean - (jax.ops.segment_sum(mean, sequences, len(lengths)) / lengths)[sequences]
         return mean.mean(0), jnp.sqrt((within**2).mean(0) + 1e-12)
 
+    @compiled(static=1)
     def standardized(self, positions: Inputs, arrays: Params) -> Array:
         center, spread = self.center_and_spread(positions, arrays)
         return (positions.mean - center) / spread
@@ -139,6 +142,7 @@ class Autoregressive(Dynamics):
             "elapsed": (side.times[after] - side.times[before]).clip(1e-3)[:, None],
         }
 
+    @compiled(static=1)
     def _steps(self, params: Params, positions: Inputs, arrays: Params) -> tuple[Params, Inputs, Array]:
         points = self.standardized(positions, arrays)
         velocity = (points[arrays["after"]] - points[arrays["before"]]) / arrays["elapsed"]

@@ -38,6 +38,7 @@ class ReconstructionIndex:
     rows: np.ndarray
     offsets: np.ndarray  # (rows, components): from the cluster's center, as int16 counts of `unit`
     unit: float
+    starts: int = 1  # for each new row. A model whose file does not say goes on placing rows as it did
 
     @classmethod
     def build(cls, projection: Projection, points: np.ndarray) -> Self:
@@ -49,7 +50,9 @@ class ReconstructionIndex:
             centers = np.stack([part.mean(0) for part in np.split(points[rows], edges[1:-1])])
         offsets = (points - centers[clusters])[rows]
         unit = float(np.abs(offsets).max() / np.iinfo(np.int16).max) or 1.0
-        return cls(projection, centers, edges, rows, (offsets / unit).round().astype(np.int16), unit)
+        return cls(
+            projection, centers, edges, rows, (offsets / unit).round().astype(np.int16), unit, INDEXED_STARTS
+        )
 
     def of_rows(self, kept: np.ndarray) -> Self:
         """The index of these training rows alone, numbered anew."""
@@ -63,7 +66,7 @@ class ReconstructionIndex:
 
     def nearest(self, cells: np.ndarray) -> np.ndarray:
         """For each complete row, the few training rows whose reconstructions are nearest in the clusters around it."""
-        queries, count = self.projection.apply(cells).astype(np.float32), INDEXED_STARTS
+        queries, count = self.projection.apply(cells).astype(np.float32), self.starts
         searched = Index(self.centers).nearest(queries, SEARCHED)
         order, edges = _sorted_by(searched.ravel(), len(self.centers))
         found = np.zeros((searched.size, count), int)

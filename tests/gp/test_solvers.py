@@ -115,7 +115,8 @@ def test_gaps_get_their_conditional_means_and_a_close_bound(solver, dense, param
 def test_few_neighbors_give_the_product_of_their_conditionals(dense, params, points, values, monkeypatch):
     monkeypatch.setattr(neighbors, "CHUNK", 4)
     solver, view = Neighbors(KERNEL, 3, earlier=4, group=3), params["views"][0]
-    sets = solver.prepare(view, Inputs(points), Block(values), np.random.default_rng(0))["pieces"][0].sets
+    pieces = solver.prepare(view, Inputs(points), Block(values), np.random.default_rng(0))["pieces"]
+    sets = np.concatenate([piece.sets for piece in pieces])
 
     def joint(places):
         rows = places[places >= 0]
