@@ -42,7 +42,10 @@ SURFACE_BLEND = 8.0  # a surface has no tears, and gains from interpolation
 # Budgets, in evaluations of the objective
 MOST_STEPS = 2500
 NOISY_STEPS = 300  # past this, free positions on noisy data gain likelihood by fitting the noise
-TSNE_STEPS = 96  # from t-SNE, rows are beside their neighbors already, and more steps do new rows no good
+TSNE_STEPS, TSNE_ROWS = (
+    96,
+    1500,
+)  # from t-SNE, more steps gain under 3% in error, which is worth it for few rows
 GPY_STEPS = 1000  # GPy's default
 KERNEL_STEPS = 40  # enough for a handful of parameters
 EARLY_SHARE = 0.6  # the most of --max-iters that a sample may take, so that the other rows get some
@@ -167,9 +170,8 @@ def choose_recipe(
     budget = math.inf if settings.max_iters is None else settings.max_iters
     planned = free and not low_noise and settings.engine == "jax"
     laid_out = planned and starts[0].name == "tsne"
-    main = stage(
-        "main", sample, TSNE_STEPS if laid_out else NOISY_STEPS if planned else _most_steps(settings)
-    )
+    planned_steps = TSNE_STEPS if laid_out and rows > TSNE_ROWS else NOISY_STEPS
+    main = stage("main", sample, planned_steps if planned else _most_steps(settings))
     if not planned:
         main = replace(main, ending="max-iters")
     if _suits_newton(settings, structure, data):
