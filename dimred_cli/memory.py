@@ -84,6 +84,15 @@ def share_one_heap() -> None:
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
+def release_freed() -> None:
+    """Give freed memory back to the system. glibc keeps what many small allocations leave, for more of their kind."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):  # another C library
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 @cache
 def require_room_to_load(library: str) -> None:
     """

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from io import StringIO
+from itertools import count
 from typing import NamedTuple
 
 import jax
@@ -151,7 +152,8 @@ def maximize(
         return -float(value), -coordinates.flatten(gradient) * slope
 
     start = np.zeros(len(coordinates))
-    watcher: Watcher = Watcher(loss, start, lambda lowest: proceed(-lowest) and watcher.evaluations < steps)
+    taken = count(1)  # a reference to the watcher would be a cycle, and keep a round's arrays alive
+    watcher = Watcher(loss, start, lambda lowest: proceed(-lowest) and next(taken) < steps)
     with suppress(StopError):
         _run(optimizer, watcher, start)
     return Optimum(coordinates.at(watcher.best)[0], -watcher.lowest, -watcher.first, watcher.failures)

@@ -42,10 +42,8 @@ SURFACE_BLEND = 8.0  # a surface has no tears, and gains from interpolation
 # Budgets, in evaluations of the objective
 MOST_STEPS = 2500
 NOISY_STEPS = 300  # past this, free positions on noisy data gain likelihood by fitting the noise
-TSNE_STEPS, TSNE_ROWS = (
-    96,
-    1500,
-)  # from t-SNE, more steps gain under 3% in error, which is worth it for few rows
+# From t-SNE, more steps than these gain under 3% in error, which is worth their time only for so few rows.
+TSNE_STEPS, TSNE_ROWS = 72, 1500
 GPY_STEPS = 1000  # GPy's default
 KERNEL_STEPS = 40  # enough for a handful of parameters
 EARLY_SHARE = 0.6  # the most of --max-iters that a sample may take, so that the other rows get some
@@ -74,7 +72,7 @@ NEWTON_WORK = 1e10  # multiplications in a step: about a second
 # Large tables are fitted on a sample first
 LARGE = 15_000  # rows, from which that saves time
 SAMPLE = 10_000  # rows: enough to settle the kernel and the map's shape
-DEEP_SAMPLE = 2000  # smaller, since layers take a thousand dear steps
+DEEP_SAMPLE = 1000  # smaller, since layers take a thousand dear steps
 SAMPLE_STEPS, INDUCING_SAMPLE_STEPS = 72, 300  # the map need only take shape
 DEEP_SAMPLE_STEPS = 800  # hidden layers take that long to form
 GROWTH_STEPS = 48  # new rows start beside their likes, so they settle quickly

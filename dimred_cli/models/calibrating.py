@@ -146,11 +146,11 @@ def calibrate(model: Model, rows: Rows, forget: Forget) -> Calibration | None:
     """The calibration of a model that was fitted to ``rows``, or ``None`` if they are too few."""
     if len(rows) < LEAST_ROWS:
         return None
+    columns = _summary(model, rows)
     masks = fold_masks(len(rows), in_stretches=not model.places_rows_alone)
     folds = in_threads(lambda held: Fold(forget(held), held_rows(rows, held), np.flatnonzero(held)), masks)
     trips = [fold.model.round_trip(blind(model, fold.rows), std=True) for fold in folds]
     placements, predictions = [trip[0] for trip in trips], [trip[1] for trip in trips]
-    columns = _summary(model, rows)
     errors = np.vstack(
         [found.mean - fold.rows.values for fold, found in zip(folds, predictions, strict=True)]
     )

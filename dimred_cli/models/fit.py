@@ -9,7 +9,7 @@ from typing import Any
 from dimred_cli.columns.layout import view_columns
 from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.memory import require_room_to_load
+from dimred_cli.memory import release_freed, require_room_to_load
 from dimred_cli.models.base import Model
 from dimred_cli.models.calibrated import calibrated, calibrated_linear
 from dimred_cli.models.linear.fit import fit_linear
@@ -81,6 +81,7 @@ def fit_model(
     dims = choose_dims(training.rows, settings, monitor) if settings.dims == "auto" else None
     model = fit_gp(training, settings, monitor, resume, starts, dims)
     monitor.report("calibrating")
+    release_freed()
     return model if monitor.interrupted else calibrated(model)
 
 

@@ -92,7 +92,7 @@ class Embedder:
         return RowObjective(scorers, observed, self.prior_precision)
 
     def _best(
-        self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray, steps: int
+        self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray, steps: int, size: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Of the peaks above each row's ``starts``, the one with the least error, and its log density."""
 
@@ -102,30 +102,30 @@ class Embedder:
             )
 
         rows = np.repeat(np.arange(len(starts)), starts.shape[1])
-        peaks, densities, errors, _ = map_chunks(
-            chunk, chunk_size(len(values), values.shape[1], CHUNK), starts.reshape(len(rows), -1), rows
-        )
+        peaks, densities, errors, _ = map_chunks(chunk, size, starts.reshape(len(rows), -1), rows)
         errors = np.nan_to_num(errors, nan=np.inf).reshape(starts.shape[:2])
         best = np.ravel_multi_index((np.arange(len(starts)), errors.argmin(1)), errors.shape)
         return peaks[best], densities[best]
 
     def place(
-        self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray
+        self, starts: np.ndarray, values: np.ndarray, inputs: np.ndarray, among: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """
         Each row's position and its log density there. Each of its ``starts``, (rows, starts, dims), climbs to a
         peak of the density, and the peak that reconstructs the row best wins: ranking by height would favor the
-        empty parts of the map, whose variance excuses an unusual row.
+        empty parts of the map, whose variance excuses an unusual row. Rows that are ``among`` more go in the same
+        chunks as those, for which the code is compiled.
         """
+        size = chunk_size(max(len(values), among), values.shape[1], CHUNK)
         tries, dims = starts.shape[1:]
         local = any(predictor.is_local for predictor, _ in self.screening)
         if local and (tries > 1 or dims > CROWDED_DIMS):
             # The winner goes on with the neighbors of where it then stands.
             winners, _ = replace(self, views=self.screening)._best(
-                starts, values, inputs, SCREENING_STEPS * dims
+                starts, values, inputs, SCREENING_STEPS * dims, size
             )
             starts = winners[:, None]
-        return self._best(starts, values, inputs, MOST_STEPS)
+        return self._best(starts, values, inputs, MOST_STEPS, size)
 
     def log_density(self, points: np.ndarray, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         def chunk(*rows: np.ndarray) -> Array:

@@ -142,5 +142,5 @@ def place_rows(
     for rows, complete in ((~gaps.any(1), True), (gaps.any(1) & ~gaps.all(1), False)):
         if rows.any():
             starts = training[search.nearest(cells[rows], inputs[rows], complete)]
-            points[rows], log_density[rows] = embedder.place(starts, cells[rows], inputs[rows])
+            points[rows], log_density[rows] = embedder.place(starts, cells[rows], inputs[rows], len(cells))
     return points, log_density

@@ -1,5 +1,6 @@
 """A GP model from its fitted parts, with its scores on the training rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from dimred_cli.gp.posterior import Fit, Posterior
 from dimred_cli.gp.solvers.base import Block, joined
 from dimred_cli.models.gplvm.model import GPModel, by_view
 from dimred_cli.models.gplvm.problem import Problem
+from dimred_cli.models.gplvm.stored import RawBlock
 from dimred_cli.options.settings import Settings
 from dimred_cli.pca.projection import Projection
 from dimred_cli.placing.decoding import Decoder
@@ -89,6 +91,9 @@ def assemble(
         log_likelihood_kind=fit.structure.views[0].likelihood_kind(bool((counts < len(raw)).any())),
         **history,
     )
+    if index and posterior.predictors[0].is_local and fit.data.blocks[0].gaps is None:
+        # Calibrating copies most of a large table, so the model lets go of its own copy.
+        posterior = Posterior(replace(fit, data=replace(fit.data, blocks=(RawBlock(layout, raw),))))
     return GPModel(
         record, problem.preprocessing, raw, training.sources, posterior, index, settings.device
     ).on(None)

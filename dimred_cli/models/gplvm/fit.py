@@ -16,6 +16,7 @@ from dimred_cli.fitting.starts.compute import Placed, jittered, leading
 from dimred_cli.gp.device import scope
 from dimred_cli.gp.posterior import Fit
 from dimred_cli.kernels.expression import parse_kernel
+from dimred_cli.memory import release_freed
 from dimred_cli.models.base import Model, Record
 from dimred_cli.models.gplvm.assembly import assemble, observed_counts
 from dimred_cli.models.gplvm.model import GPModel
@@ -179,6 +180,7 @@ def fit_gp(
     """The best model of all the restarts. ``chosen_dims`` stands for ``--dims auto``."""
     settings = replace(given, dims=chosen_dims or given.dims)
     resumed = None if resume is None else _resumable(resume, settings, training.rows)
+    release_freed()
     problem = pose(training, settings, starts, resumed=resumed.preprocessing if resumed else None)
     if resumed and any("mean" in layer for layer in resumed.posterior.fit.params["latent"].get("layers", ())):
         main = replace(
@@ -209,6 +211,7 @@ def fit_gp(
         raise DimredError("the likelihood is not finite; try another --kernel or --init")
 
     monitor.report("scoring")
+    release_freed()
     init = problem.recipe.starts[best.chosen].name or settings.init
     settings = resolve(replace(settings, init=init), *training.rows.values.shape)
     recipe = problem.recipe.describe(best.chosen)

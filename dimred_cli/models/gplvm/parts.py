@@ -7,7 +7,7 @@ import numpy as np
 
 from dimred_cli.columns.layout import TARGETS, Layout
 from dimred_cli.fitting.encoder import Encoder
-from dimred_cli.gp.arrays import Params, aligned_empty
+from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.dynamics import Autoregressive, Time
 from dimred_cli.gp.latents import Encoded, Gaussians, Points
 from dimred_cli.gp.nearest import Index
@@ -28,9 +28,12 @@ HIDDEN_JITTER = 1e-6
 START_VARIANCE = 0.01
 
 
+def cell_dtype(raw: np.ndarray) -> type:
+    return np.float32 if raw.size >= LARGE_CELLS else np.float64
+
+
 def standardize(layout: Layout, raw: np.ndarray) -> np.ndarray:
-    dtype = np.float32 if raw.size >= LARGE_CELLS else np.float64
-    return layout.scaling.apply(raw, aligned_empty(raw.shape, dtype))
+    return layout.scaling.apply(raw, np.empty(raw.shape, cell_dtype(raw)))
 
 
 def first_blocks(layout: Layout, cells: np.ndarray) -> tuple[Block, ...]:

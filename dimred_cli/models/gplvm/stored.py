@@ -5,14 +5,15 @@ from functools import cached_property
 import numpy as np
 
 from dimred_cli.columns.layout import Layout
+from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.gp.objective import Data
 from dimred_cli.gp.priors import SideInfo
 from dimred_cli.gp.solvers.base import Block
-from dimred_cli.models.gplvm.parts import Preprocessing, standardize
+from dimred_cli.models.gplvm.parts import Preprocessing, cell_dtype, standardize
 
 
-class _Bytes(Block):
-    """Cells stored in a byte each, as pixels are. A local predictor reads few, so the rest are not widened."""
+class RawBlock(Block):
+    """Complete cells that stay as the table has them. A local predictor reads few, so the rest are not standardized."""
 
     def __init__(self, layout: Layout, raw: np.ndarray) -> None:
         self._layout, self._raw = layout, raw
@@ -26,10 +27,20 @@ class _Bytes(Block):
         return standardize(self._layout, self._raw)
 
     def rows(self, dtype: np.dtype, numbers: np.ndarray) -> np.ndarray:
-        scaling, cells = self._layout.scaling, self._raw[numbers].astype(dtype)
-        cells -= scaling.offset.astype(dtype)
-        cells *= (1 / scaling.scale).astype(dtype)
-        return cells
+        scaling, exact = (
+            self._layout.scaling,
+            dtype if self._raw.itemsize == 1 else float,
+        )  # offsets may be large
+        cells = self._raw[numbers].astype(exact, copy=False)
+        cells -= scaling.offset.astype(exact)
+        cells *= (1 / scaling.scale).astype(exact)
+        return cells.astype(dtype, copy=False)
+
+    def take(self, rows: np.ndarray) -> Block:
+        values: np.ndarray = np.empty((len(rows), self.shape[1]), cell_dtype(self._raw))
+        for block in row_blocks(len(rows), self.shape[1]):
+            self._layout.scaling.apply(self._raw[rows[block]], values[block])
+        return Block(values)
 
 
 def gap_state(block: Block) -> dict[str, np.ndarray | None] | None:
@@ -48,7 +59,7 @@ def restored_data(preprocessing: Preprocessing, raw: np.ndarray, gaps: list, sid
     """The training data of a saved model. ``gaps`` has each view's ``gap_state``."""
     layout, encoder = preprocessing.layout, preprocessing.encoder
     if raw.itemsize == 1 and len(layout.views) == 1 and not encoder:
-        return Data((_Bytes(layout, raw),), side)
+        return Data((RawBlock(layout, raw),), side)
     cells = standardize(layout, raw)
     if encoder:
         side = side._replace(features=encoder.features(preprocessing.projection.apply(cells)))
