@@ -7,9 +7,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
+from scipy.stats import norm
 
+from dimred_cli.fitting.growth import shuffled
+from dimred_cli.fitting.starts.densities import with_densities
 from dimred_cli.gp.arrays import aligned_empty
 from dimred_cli.gp.device import scope
+from dimred_cli.gp.objective import Data
+from dimred_cli.gp.priors import SideInfo
+from dimred_cli.gp.solvers.base import Block, Inputs
+from dimred_cli.gp.solvers.exact import Exact
+from dimred_cli.kernels.expression import Leaf
 from dimred_cli.pca.projection import Projection
 from dimred_cli.placing.bfgs import climb
 from dimred_cli.placing.search import ReconstructionIndex
@@ -69,3 +77,31 @@ def test_an_aligned_array_reaches_the_cpu_without_a_copy():
     array = aligned_empty((1000, 70), np.float32)
     with scope("cpu"):
         assert jax.device_put(array).unsafe_buffer_pointer() == array.ctypes.data
+
+
+@pytest.mark.parametrize("gap_share", [0, 0.3])
+def test_a_wide_row_is_scored_as_cell_by_cell(gap_share):
+    rng, kernel = np.random.default_rng(0), Leaf("rbf")
+    params = {"kernel": [{"variance": np.array(1.0), "lengthscale": np.ones(2)}], "noise": np.array(0.1)}
+    points, values = rng.normal(size=(2, 9, 2)), rng.normal(size=(2, 9, 200))
+    rows = np.where(rng.random((9, 200)) < gap_share, np.nan, values[1])
+    with scope("cpu"):
+        predictor = Exact(kernel, 200).predictor(params, Inputs(points[0]), Block(values[0]))
+        mean, variance = predictor.predict(points[1])
+        density = predictor.scorer(points[1], rows).score(points[1])[0]
+    np.testing.assert_allclose(density, np.nansum(norm.logpdf(rows, mean, np.sqrt(variance)), 1))
+
+
+def test_close_rows_get_less_room_and_the_others_keep_theirs():
+    positions = np.random.default_rng(0).uniform(size=(900, 2)) + np.repeat([[0, 0], [3, 0], [6, 0]], 300, 0)
+    shrunk = with_densities(positions, np.repeat([1, 1, 0.5], 300)).reshape(3, 300, 2)
+    before = positions.reshape(3, 300, 2)
+    np.testing.assert_allclose(shrunk.std(1) / before.std(1), [[1, 1], [1, 1], [0.35, 0.35]], atol=0.02)
+    np.testing.assert_allclose(shrunk.mean(1), before.mean(1), atol=1e-6)
+
+
+def test_a_time_series_is_shuffled_in_stretches():
+    times = np.random.default_rng(0).permutation(2000).astype(float)
+    data = Data((Block(np.zeros((2000, 1))),), SideInfo(times=times, sequences=np.zeros(2000, int)))
+    order = shuffled(data, np.random.default_rng(0))
+    assert sorted(order) == list(range(2000)) and 2 < (np.diff(times[order]) != 1).sum() <= 10

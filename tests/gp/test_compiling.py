@@ -5,9 +5,16 @@ import os
 import subprocess
 import sys
 
+import jax
 import pytest
 
 from dimred_cli.gp import compiling
+from dimred_cli.gp.latents import Encoded, Points
+from dimred_cli.gp.objective import Structure
+from dimred_cli.gp.predictors import Basis
+from dimred_cli.gp.priors import Discriminative
+from dimred_cli.gp.solvers.exact import Exact
+from dimred_cli.kernels.expression import parse_kernel
 
 
 def python(script, *arguments, **environment):
@@ -31,6 +38,15 @@ def test_a_full_cache_loses_its_older_half(tmp_path, monkeypatch):
         os.utime(tmp_path / str(age), (0, 100 - age))
     compiling._prune(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1"]
+
+
+def test_kernels_that_differ_in_a_constant_do_not_share_stored_code():
+    """A stored function is found by the ``repr`` of its static parts."""
+    kernels = [parse_kernel(text) for text in ("matern(nu=2)", "matern(nu=2.0000001)", "rbf+mlp", "rbf*mlp")]
+    trees = [jax.tree.structure(Basis(kernel, {}, 0, 0, 0)) for kernel in kernels]
+    parts = [Structure(latent, (Exact(kernel, 3),)) for kernel in kernels for latent in (Points(), Encoded())]
+    names = [repr(part) for part in (*trees, *parts, Discriminative(1.0), Discriminative(2.0))]
+    assert len(set(names)) == len(names) and not any(" at 0x" in name for name in names)
 
 
 ROOT = """

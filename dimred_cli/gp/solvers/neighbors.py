@@ -39,10 +39,8 @@ from dimred_cli.options.settings import Settings
 CHUNK = 12  # sets: as many as stay in cache
 PIECE, GPU_PIECE = 32, 4  # chunks: enough to dwarf the cost of a call
 GROUP = 12
-EARLIER, FEWER_EARLIER = (
-    36,
-    20,
-)  # the fewer halve a step's cost, and cost a few in a thousand of a new row's error
+# The fewer halve a step's cost, and add a few parts in a thousand to a new row's error.
+EARLIER, FEWER_EARLIER = 36, 20
 MANY_ROWS = 15_000  # past which the fewer are used
 
 
@@ -140,9 +138,8 @@ def _piece_slopes(
     def chunk(number: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         given = points[number], piece.sets[number], piece.grams[number]
         value, by_params, by_points, _ = _chunk_slopes(kernel, group, columns, params, *given)
-        return found[0].at[number].set(ravel_pytree((value, by_params))[0]), found[1].at[number].set(
-            by_points
-        )
+        sums = found[0].at[number].set(ravel_pytree((value, by_params))[0])
+        return sums, found[1].at[number].set(by_points)
 
     blank = jnp.zeros((len(points), 1 + ravel_pytree(params)[0].size)), jnp.zeros_like(points)
     return jax.lax.fori_loop(0, piece.used, chunk, blank)
@@ -198,11 +195,9 @@ class Neighbors(Solver):
             )
             return [np.asarray(array)[: piece.used] for array in found]
 
-        # Summed here, chunk by chunk, so that the result does not depend on how the chunks were shared out.
-        sums, pulls = map(
-            np.concatenate, zip(*spread(evaluate, arrays["pieces"], arrays["devices"]), strict=True)
-        )
-        total = sums.sum(0)
+        found = spread(evaluate, arrays["pieces"], arrays["devices"])
+        sums, pulls = map(np.concatenate, zip(*found, strict=True))
+        total = sums.sum(0)  # chunk by chunk, so that it does not depend on how the chunks were shared out
         by_points = [
             np.bincount(arrays["rows"], pull, len(points)) for pull in pulls.reshape(-1, points.shape[1]).T
         ]
