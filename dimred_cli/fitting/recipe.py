@@ -72,7 +72,7 @@ NEWTON_WORK = 1e10  # multiplications in a step: about a second
 # Large tables are fitted on a sample first
 LARGE = 15_000  # rows, from which that saves time
 SAMPLE = 10_000  # rows: enough to settle the kernel and the map's shape
-DEEP_SAMPLE = 1000  # smaller, since layers take a thousand dear steps
+DEEP_SAMPLE = 2000  # smaller, since layers take a thousand dear steps
 SAMPLE_STEPS, INDUCING_SAMPLE_STEPS = 72, 300  # the map need only take shape
 DEEP_SAMPLE_STEPS = 800  # hidden layers take that long to form
 GROWTH_STEPS = 48  # new rows start beside their likes, so they settle quickly
