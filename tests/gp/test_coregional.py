@@ -5,9 +5,11 @@ from numpy.testing import assert_allclose
 
 from dimred_cli.gp.latents import Points
 from dimred_cli.gp.objective import Data, Structure
+from dimred_cli.gp.solvers import base
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.coregional import Coregional
 from dimred_cli.kernels.expression import parse_kernel
+from dimred_cli.options.settings import Settings
 
 # Whether the Kronecker structure is used, the number of processes, and the share of gaps.
 CASES = {"icm": (True, 1, 0), "icm with gaps": (True, 1, 0.2), "lmc with gaps": (False, 2, 0.2)}
@@ -96,3 +98,21 @@ def test_against_the_coregionalized_regression_of_gpy(case, dense, points, value
     expected = oracle.predict(np.hstack([new.repeat(3, 0), columns]), Y_metadata={"output_index": columns})
     for fast, slow in zip(solver.predictor(view, Inputs(points), block).predict(new), expected, strict=True):
         assert_allclose(fast, slow.T, atol=1e-6)
+
+
+def test_single_precision_gives_the_same_slopes(monkeypatch):
+    rng, kernel = np.random.default_rng(0), parse_kernel("matern52")
+    inputs, block = (
+        Inputs(rng.normal(size=(80, 2))),
+        Block(rng.normal(size=(80, 3)), rng.random((80, 3)) < 0.05),
+    )
+    solver = Coregional(kernel, 3, kronecker=True)
+    params, found = solver.start(Settings(outputs="icm"), block, inputs.mean, 1.0, rng), []
+    for least_noise, dtype in ((np.inf, "f8"), (0, "f4")):
+        monkeypatch.setattr(base, "FLOAT32_NOISE", least_noise)
+        arrays = solver.prepare(params, inputs, block, rng)
+        assert arrays["values"].dtype == dtype
+        found.append(
+            np.hstack([np.ravel(leaf) for leaf in jax.tree.leaves(solver.slopes(params, inputs, arrays))])
+        )
+    assert_allclose(*found, rtol=1e-3, atol=1e-2)

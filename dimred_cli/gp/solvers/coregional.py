@@ -64,10 +64,11 @@ def _kronecker_log_density(matrix: Array, outputs: Array, noise: Array, values: 
     value, (gamma, rows, lam, columns, precision), weights, correction = _kronecker(*still, values, gaps)
     vectors = jnp.concatenate([weights[None], correction])  # ½(Σ vvᵀ − P) is the derivative in the covariance
     turned = jnp.einsum("nm,vmd->nvd", rows, vectors * jnp.sqrt(lam.clip(0))).reshape(len(rows), -1)
-    by_rows = turned @ turned.T - (rows * (precision @ lam)) @ rows.T
+    turned, gains = turned.astype(rows.dtype), (precision @ lam).astype(rows.dtype)
+    by_rows = turned @ turned.T - (rows * gains) @ rows.T
     by_outputs = jnp.einsum("vnd,vne->de", vectors * gamma[:, None], vectors) - jnp.diag(gamma @ precision)
     by_noise = jnp.einsum("vnd,vne->de", vectors, vectors) - jnp.diag(precision.sum(0))
-    linear = (by_rows * matrix).sum() + (columns @ by_outputs @ columns.T * outputs).sum()
+    linear = (by_rows * matrix).sum(dtype=float) + (columns @ by_outputs @ columns.T * outputs).sum()
     linear += (columns @ by_noise @ columns.T).diagonal() @ noise
     return value + (linear - jax.lax.stop_gradient(linear)) / 2
 
@@ -256,9 +257,9 @@ class Coregional(Solver):
         self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator | None
     ) -> Params:
         gaps = np.zeros(block.values.shape, bool) if block.gaps is None else block.gaps
-        if self.kronecker:
-            return {"values": np.where(gaps, 0.0, block.values), "gaps": np.nonzero(gaps)}
         dtype = np.result_type(*map(self.working_dtype, self._worst_cases(params)))
+        if self.kronecker:
+            return {"values": np.where(gaps, 0, block.values).astype(dtype), "gaps": np.nonzero(gaps)}
         return {
             "values": np.where(gaps, 0, block.values).T.ravel().astype(dtype),
             "observed": ~gaps.T.ravel(),
@@ -266,7 +267,7 @@ class Coregional(Solver):
 
     def _one_process(self, params: Params, inputs: Inputs, arrays: Params) -> tuple:
         process = params["processes"][0]
-        matrix = covariance(self.kernel, process["kernel"], inputs.mean)
+        matrix = covariance(self.kernel, process["kernel"], inputs.mean.astype(arrays["values"].dtype))
         return matrix, output_covariance(process), params["noise"], arrays["values"], arrays["gaps"]
 
     @compiled(static=1)
@@ -303,7 +304,9 @@ class Coregional(Solver):
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Correlated:
         arrays = self.prepare(params, inputs, block, None)
         if self.kronecker:
-            factors = self._kronecker_factors(params, inputs, arrays)
+            factors = self._kronecker_factors(
+                params, inputs, arrays | {"values": arrays["values"].astype(float)}
+            )
         else:
             observed = arrays["observed"].astype(float)
             root = inverse_root(_cell_covariance(self.kernel, params, inputs.mean, observed)) * observed
