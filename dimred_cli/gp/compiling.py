@@ -23,7 +23,6 @@ from jaxlib import xla_client
 
 from dimred_cli.files import atomic_write, cache_folder
 from dimred_cli.gp.device import current_device
-from dimred_cli.memory import release_freed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -108,7 +107,6 @@ def _executable(function: Callable, static: int, arguments: tuple, signature: tu
     executable = lowered.compile(GPU_OPTIONS if device.platform == "gpu" else options)
     if path:
         _store(path, executable)
-    release_freed()  # the compiler's workspace
     return executable
 
 

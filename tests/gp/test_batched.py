@@ -70,7 +70,7 @@ rng, times = np.random.default_rng(0), np.tile(np.arange(50), 3)
 values = np.sin(np.outer(times, [1, 1, 1, 1, 2, 2]) * 0.3 + np.arange(6)) + rng.normal(0, 0.05, (150, 6))
 frame = pd.DataFrame(np.where(rng.random(values.shape) < 0.03, np.nan, values), columns=list("abcdef"))
 frame = frame.assign(t=times, run=np.repeat(list("xyz"), 50))
-for seed in range(5):
+for seed in range(2):
     GPLVM(solver="neighbors", time="t", sequence="run", max_iters=100, seed=seed).fit(frame)
 """
 

@@ -19,6 +19,14 @@ def _quick_compiling():
     jax.config.update("jax_disable_most_optimizations", before)
 
 
+@pytest.fixture
+def quick_running():
+    """For the few fits that run far longer than they compile."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
 @pytest.fixture(scope="session")
 def table():
     def make(values, **carried):
