@@ -1,6 +1,6 @@
 """Predicting from the nearest training rows alone, at a cost that does not grow with the table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
+from dimred_cli.columns.scaling import row_blocks
 from dimred_cli.gp import batched
 from dimred_cli.gp.arrays import Array, Params, chunk_size, map_chunks, to_host
 from dimred_cli.gp.compiling import compiled
@@ -105,12 +106,6 @@ class Local:
     def nearby(self, points: np.ndarray) -> np.ndarray:
         return self.index.nearest(points / self.units, self.size)
 
-    def _cells(self, sets: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """The cells of the sets, as many at a time as stay in cache."""
-        step = max(1, CACHED_CELLS // (sets.shape[1] * len(self._first)))
-        for first in range(0, len(sets), step):
-            yield slice(first, first + step), self._read(sets[first : first + step])
-
     def _moments(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weights, variance = to_host(_local_weights(self._kernel, self._params, self._inputs[sets], points))
         # Close points share most of their rows, and each is read once.
@@ -131,7 +126,8 @@ class Local:
         nearby, seen = self._inputs[sets], np.where(gaps, 0, values).astype(self._first.dtype)
         whitener = _whiteners(self._kernel, self._params, nearby)
         gram, overlap = np.empty(whitener.shape), np.empty(sets.shape)
-        for rows, apart in self._cells(sets):
+        for rows in row_blocks(len(sets), sets.shape[1] * len(self._first), CACHED_CELLS):
+            apart = self._read(sets[rows])
             apart -= seen[rows, None]
             if gaps[rows].any():
                 apart *= ~gaps[rows, None]

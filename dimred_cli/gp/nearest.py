@@ -64,10 +64,9 @@ class Index:
 
     def nearest(self, queries: np.ndarray, count: int, observed: np.ndarray | None = None) -> np.ndarray:
         """(queries, count) row numbers, nearest first. Only each query's ``observed`` cells count."""
-        count, observed = (
-            min(count, len(self.points)),
-            None if observed is None or observed.all() else observed,
-        )
+        count = min(count, len(self.points))
+        if observed is not None and observed.all():
+            observed = None
         suits_tree = self.points.shape[1] <= TREE_DIMS and observed is None
         if suits_tree and len(queries) * len(self.points) > TREE_PAIRS:
             workers = allowed_threads() if len(queries) * count > 20_000 else 1

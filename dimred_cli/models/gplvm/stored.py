@@ -27,10 +27,8 @@ class RawBlock(Block):
         return standardize(self._layout, self._raw)
 
     def rows(self, dtype: np.dtype, numbers: np.ndarray) -> np.ndarray:
-        scaling, exact = (
-            self._layout.scaling,
-            dtype if self._raw.itemsize == 1 else float,
-        )  # offsets may be large
+        scaling = self._layout.scaling
+        exact = dtype if self._raw.itemsize == 1 else float  # offsets may be large
         cells = self._raw[numbers].astype(exact, copy=False)
         cells -= scaling.offset.astype(exact)
         cells *= (1 / scaling.scale).astype(exact)
