@@ -14,7 +14,7 @@ from dimred_cli.calibration.stored import Calibration, ColumnSummary
 from dimred_cli.columns.classes import source_columns, unseen_cells
 from dimred_cli.columns.preparation import Preparation
 from dimred_cli.mappers.base import Mapper
-from dimred_cli.numerics.nearest import compact_groups
+from dimred_cli.numerics.nearest import close_rows
 from dimred_cli.numerics.threads import in_threads, one_thread
 from dimred_cli.tables.rows import NamedArrays, Rows
 
@@ -111,10 +111,7 @@ class Judge:
         """
         positions = np.nan_to_num(self.mapper.record.positions)
         size = max(LEAST_BLOCK, BLOCK_CELLS // len(self.mapper.record.columns))
-        blocks = [np.arange(len(positions))]
-        if len(positions) > size:
-            places = np.column_stack([positions, np.zeros(len(positions))])  # a map may have no dimension
-            blocks = [rows[rows >= 0] for rows in compact_groups(places, size, np.random.default_rng(0))]
+        blocks = close_rows(positions, size)
         with one_thread():
             found = [function(blocks[0]), *in_threads(function, blocks[1:])]  # the first fills the caches
         order = np.concatenate(blocks).argsort()

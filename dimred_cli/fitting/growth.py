@@ -14,9 +14,13 @@ from dimred_cli.fitting.schedule import refine, stretched
 from dimred_cli.gp.arrays import Params
 from dimred_cli.gp.objective import Data
 from dimred_cli.gp.posterior import Fit
+from dimred_cli.numerics.clustered import ClusteredIndex
 from dimred_cli.numerics.nearest import Index
 
 SHAKE = 0.45  # of the spacing between rows, so that those with one nearest do not coincide
+SEARCHED = 4  # clusters of the sample, for each row's nearest
+# The first lengthscale is shorter by this than the rows' density suggests, since the steps lengthen one more readily.
+SHORTER = 1.4
 STRETCH = 200  # frames
 PER_ROW = ("mean", "position_variance")
 
@@ -77,7 +81,7 @@ def grow(
 ) -> tuple[Fit, np.ndarray]:
     """The fit of every row of ``data``, from a ``fit`` of its ``sample``, and each row's nearest in that sample."""
     run.monitor.report("placing the other rows")
-    nearest = Index(components[sample].astype(np.float32)).nearest(components, 1)[:, 0]
+    nearest = ClusteredIndex.of(components[sample]).search(components, 1, SEARCHED)[:, 0]
     nearest[sample] = np.arange(len(sample))
     grown = extended(fit, data, nearest)
     if stage.by_minibatch:
@@ -89,7 +93,7 @@ def grow(
         # More rows support a shorter lengthscale: the map widens, and keeps its density.
         params = stretched(
             grown.with_latent(mean=positions[nearest] + shake).params,
-            (len(data) / len(sample)) ** (1 / positions.shape[1]),
+            SHORTER * (len(data) / len(sample)) ** (1 / positions.shape[1]),
         )
         grown = replace(grown, params=params)
     return refine(grown, run, rng, stage), nearest

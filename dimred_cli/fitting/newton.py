@@ -61,7 +61,7 @@ def _damped_step(
     coordinates = coordinates_of(fit)
     jacobian = coordinates.at(np.zeros(len(coordinates)))[1]
     kernel = fit.structure.views[0].kernel
-    values = fit.data.blocks[0].factor.astype(float)
+    values = fit.data.blocks[0].narrowed.values.astype(float)
     information = _information(kernel, fit.params["latent"]["mean"], fit.params["views"][0], values)
     curvature = np.asarray(information) * jacobian * jacobian[:, None]
     ascent = coordinates.flatten(gradient) * jacobian

@@ -47,7 +47,7 @@ MOST_STEPS = 2500
 NOISY_STEPS = 300
 # From t-SNE, further steps lower the error by under 3%, and blur the neighborhoods. Tables of up to TSNE_ROWS rows
 # get a few more, which cost them little.
-TSNE_STEPS, SMALL_TSNE_STEPS, TSNE_ROWS = 24, 72, 1500
+TSNE_STEPS, SMALL_TSNE_STEPS, TSNE_ROWS = 12, 72, 1500
 # GPy's own default.
 GPY_STEPS = 1000
 # Enough to fit the few parameters of a kernel.
@@ -97,7 +97,7 @@ DEEP_SAMPLE = 2000
 # The steps on the sample, but for a start from t-SNE. The map need only take shape. Hidden layers take longest to form.
 SAMPLE_STEPS, INDUCING_SAMPLE_STEPS, DEEP_SAMPLE_STEPS = 72, 300, 800
 # The steps on all rows. The others start beside their nearest in the sample, so they settle quickly.
-GROWTH_STEPS = 24
+GROWTH_STEPS = 12
 MINIBATCH_STEPS = 15
 
 
@@ -141,7 +141,6 @@ class Recipe:
     main: tuple[Stage, ...]  # one for each start
     growth: Stage | None  # brings in the rows outside the sample
     finish: Stage | None  # then spends the rest of --max-iters on every row
-    indexed: bool  # whether new rows will start from an index of reconstructions
 
     @property
     def sample_rows(self) -> int:
@@ -231,8 +230,12 @@ def choose_recipe(
         main=tuple(map(main_stage, starts)),
         growth=growth,
         finish=finish,
-        indexed=rows > LARGE and len(data.blocks) == 1 and not (settings.inputs or settings.back_constraint),
     )
+
+
+def is_indexed(settings: Settings, data: Data) -> bool:
+    """Whether new rows start from an index of the map's reconstructions."""
+    return len(data) > LARGE and len(data.blocks) == 1 and not (settings.inputs or settings.back_constraint)
 
 
 def encoder_blend(blocks: tuple[Block, ...], dims: int) -> float:

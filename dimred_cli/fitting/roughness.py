@@ -7,7 +7,7 @@ import numpy as np
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.numerics.nearest import Index
 
-SAMPLE = 1000
+SAMPLE, NEIGHBORHOODS = 1000, 200
 MOST_BENT_DIMS = 3
 
 
@@ -25,10 +25,9 @@ def _off_surface(sample: np.ndarray, dims: int) -> float:
     terms = 1 + dims + len(pairs[0])
     if len(sample) <= 2 * terms:
         return 0.0
-    near = Index(sample).others(2 * terms)[:200]
-    gram = (sample @ sample.T).astype(float)[near[:, :, None], near[:, None]]
-    gram -= gram.mean(1, keepdims=True)
-    gram -= gram.mean(2, keepdims=True)
+    near = sample[Index(sample).others(2 * terms, NEIGHBORHOODS)].astype(float)
+    near -= near.mean(1, keepdims=True)
+    gram = near @ near.mT
     tangent = np.linalg.eigh(gram)[1][..., ::-1][..., :dims]
     design = np.concatenate(
         [np.ones_like(gram[..., :1]), tangent, tangent[..., pairs[0]] * tangent[..., pairs[1]]], -1

@@ -6,20 +6,22 @@ from dataclasses import dataclass, field
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import csr_array
 
 from dimred_cli.gp import batched
-from dimred_cli.gp.arrays import Array, Params, chunk_size, map_chunks, to_host
+from dimred_cli.gp.arrays import Array, Params, batch_size, chunk_size, map_chunks, pad, to_host
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.predictors import CHUNK, STATIC_FIELD, Scorer, noisy_covariance, normal_log_density
 from dimred_cli.kernels.expression import Kernel
 from dimred_cli.numerics.blocks import row_blocks
-from dimred_cli.numerics.nearest import Index
+from dimred_cli.numerics.nearest import Index, compact_groups
+from dimred_cli.numerics.sparse import sparse_rows
 
 CACHED_CELLS = 2**17
 # The training rows that a point is predicted from. On a map of one or two dimensions, fewer do as well.
 LOCAL_ROWS, PLANAR_ROWS = 32, 24
+# The training positions that share a set, where their means need only be rough
+TOGETHER = 8
 
 
 def _factor(kernel: Kernel, params: Params, nearby: Array) -> Array:
@@ -33,11 +35,11 @@ def _variance(params: Params, deviation: Array, whitened: Array) -> Array:
 
 @compiled(static=1)
 def _local_weights(kernel: Kernel, params: Params, nearby: Array, points: Array) -> tuple[Array, Array]:
-    """The weights of each point's ``nearby`` rows in its mean, and its variance."""
+    """The weights of a set's ``nearby`` rows in the means of its ``points``, (sets, any, dims), and their variances."""
     factor = _factor(kernel, params, nearby)
-    whitened = batched.solve_lower(factor, covariance(kernel, params["kernel"], nearby, points[:, None]))
+    whitened = batched.solve_lower(factor, covariance(kernel, params["kernel"], nearby, points))
     weights = batched.solve_lower(factor, whitened, transposed=True)
-    return weights.mT, _variance(params, factor[:, 0, 0], whitened[..., 0])[:, None]
+    return weights.mT, _variance(params, factor[:, :1, 0], whitened.mT)
 
 
 @jax.tree_util.register_dataclass
@@ -110,13 +112,29 @@ class Local:
     def nearby(self, points: np.ndarray) -> np.ndarray:
         return self.index.nearest(points / self.units, self.size)
 
-    def _moments(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights, variance = to_host(_local_weights(self._kernel, self._params, self._inputs[sets], points))
-        # Close points share most of their rows, and each is read once.
+    def _rows_of(self, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cells of the rows in ``sets``, each once since close points share most, and the sets as places there."""
         rows, places = np.unique(sets.ravel(), return_inverse=True)
-        firsts = np.arange(0, sets.size + 1, sets.shape[1])
-        blend = csr_array((weights.ravel().astype(self._first.dtype), places, firsts))
-        return blend @ self._read(rows), variance
+        return self._read(rows), places.reshape(sets.shape)
+
+    def _moments(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = _local_weights(self._kernel, self._params, self._inputs[sets], points[:, None])
+        (cells, places), (weights, variance) = self._rows_of(sets), to_host(found)
+        return sparse_rows(weights.astype(cells.dtype), places, len(cells)) @ cells, variance
+
+    def rough_means(self, rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """
+        The means, along some ``axes``, at the positions of a chunk of close training ``rows``. Every few share one set,
+        of the rows nearest to their center.
+        """
+        points = self._inputs[rows]
+        groups = compact_groups(points / self.units, TOGETHER, np.random.default_rng(0))
+        members = pad(points[np.where(groups < 0, groups[:, :1], groups)], batch_size(CHUNK) // TOGETHER)
+        sets = self.index.nearest(members.mean(1) / self.units, self.size + TOGETHER)
+        weights = np.asarray(_local_weights(self._kernel, self._params, self._inputs[sets], members)[0])
+        cells, places = self._rows_of(sets)
+        means = (weights @ (cells @ axes)[places])[: len(groups)]
+        return means[groups >= 0][groups[groups >= 0].argsort()]
 
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""
@@ -130,8 +148,9 @@ class Local:
         nearby, seen = self._inputs[sets], np.where(gaps, 0, values).astype(self._first.dtype)
         whitener = _whiteners(self._kernel, self._params, nearby)
         gram, overlap = np.empty(whitener.shape), np.empty(sets.shape)
+        cells, places = self._rows_of(sets)
         for rows in row_blocks(len(sets), sets.shape[1] * len(self._first), CACHED_CELLS):
-            apart = self._read(sets[rows])
+            apart = cells[places[rows]]
             apart -= seen[rows, None]
             if gaps[rows].any():
                 apart *= ~gaps[rows, None]

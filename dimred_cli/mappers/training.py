@@ -36,7 +36,8 @@ def _compact_rows(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
             copy[block] = cells = values[numbers[block]]
         return (copy[block] == cells).all() or np.array_equal(copy[block], cells, equal_nan=True)
 
-    return copy if all(over_blocks(is_copied_exactly, *copy.shape)) else values[numbers]
+    fits = is_copied_exactly(slice(1)) and all(over_blocks(is_copied_exactly, *copy.shape))
+    return copy if fits else values[numbers]
 
 
 def stacked_cells(earlier: np.ndarray, added: np.ndarray) -> np.ndarray:

@@ -98,9 +98,9 @@ class Index:
 
         return np.concatenate(in_threads(search, range(0, len(queries), size)))
 
-    def others(self, count: int) -> np.ndarray:
-        """For each point, its nearest ``count`` besides itself."""
-        found = self.nearest(self.points, count + 1)
+    def others(self, count: int, first: int | None = None) -> np.ndarray:
+        """For each point, or for the ``first`` so many, its nearest ``count`` besides itself."""
+        found = self.nearest(self.points[:first], count + 1)
         itself = found == np.arange(len(found))[:, None]
         return np.take_along_axis(found, itself.argsort(1, kind="stable"), 1)[:, :-1]
 
@@ -124,6 +124,14 @@ def compact_groups(points: np.ndarray, size: int, rng: np.random.Generator) -> n
         order, placed = order[moves], placed.take(moves, 1)
         edges = np.union1d(edges, (edges[:-1] + edges[1:]) // 2)
     return rng.permutation(np.pad(order, (0, -rows % size), constant_values=-1).reshape(-1, size))
+
+
+def close_rows(points: np.ndarray, size: int) -> list[np.ndarray]:
+    """The rows' numbers in groups of ``size`` that lie close together. Only the last group may be smaller."""
+    if len(points) <= size or not points.shape[1]:
+        return np.split(np.arange(len(points)), range(size, len(points), size))
+    groups = compact_groups(points, size, np.random.default_rng(0))
+    return sorted((rows[rows >= 0] for rows in groups), key=len, reverse=True)
 
 
 def earlier_neighbors(points: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:

@@ -72,15 +72,20 @@ class Scaling:
         return replace(self, scale=scales, constant=marks)
 
     def apply(self, values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """The scaled cells, in ``out`` if given. The arithmetic is in float64, since offsets may be large."""
+        """The scaled cells, in ``out`` if given. They are centered before any rounding, since offsets may be large."""
         scaled = np.empty(values.shape) if out is None else out
-        is_scaled = (self.scale != 1).any()
+        exact = np.result_type(values, scaled)
+        offset, scale = self.offset.astype(exact), self.scale.astype(exact)
+        rounding, is_scaled = (self.offset - offset).astype(exact), (self.scale != 1).any()
 
         def apply_to(block: slice) -> None:
+            cells = np.subtract(values[block], offset, out=scaled[block] if scaled.dtype == exact else None)
+            if rounding.any():
+                cells -= rounding
             if is_scaled:
-                np.divide(values[block] - self.offset, self.scale, out=scaled[block], casting="same_kind")
-            else:
-                np.subtract(values[block], self.offset, out=scaled[block], casting="same_kind")
+                cells /= scale
+            if scaled.dtype != exact:
+                scaled[block] = cells
 
         over_blocks(apply_to, len(values), len(self.scale))
         return scaled

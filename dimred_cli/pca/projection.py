@@ -8,6 +8,7 @@ import numpy as np
 
 from dimred_cli.numerics.blocks import row_blocks
 from dimred_cli.numerics.scaling import Scaling
+from dimred_cli.numerics.threads import over_blocks
 from dimred_cli.pca.gaps import Factors, fit_by_em, infer
 from dimred_cli.pca.spectrum import decompose
 
@@ -46,15 +47,14 @@ class Projection:
 
     def apply(self, values: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """The rows' components. A row with gaps gets their posterior mean given its cells, or with ``rng`` a draw."""
-        axes, deviations, found = self.axes.astype(values.dtype), np.sqrt(self.variances), []
-        for rows in row_blocks(len(values), 1, cells=2048):
-            centered = values[rows] - self.center.astype(values.dtype)
-            scores = (centered @ axes).astype(float)
-            if (gappy := np.isnan(scores[:, 0])).any():
-                posterior = infer(centered[gappy], self.axes * deviations, self.noise)
-                scores[gappy] = (posterior.mean if rng is None else posterior.draw(rng)) * deviations
-            found.append(scores)
-        return np.concatenate(found)
+        center, axes = self.center.astype(values.dtype), self.axes.astype(values.dtype)
+        parts = over_blocks(lambda rows: (values[rows] - center) @ axes, *values.shape)
+        scores, deviations = np.concatenate(parts, dtype=float), np.sqrt(self.variances)
+        gappy = np.flatnonzero(np.isnan(scores[:, 0]))
+        for block in row_blocks(len(gappy), 1, cells=2048):
+            posterior = infer(values[gappy[block]] - center, self.axes * deviations, self.noise)
+            scores[gappy[block]] = (posterior.mean if rng is None else posterior.draw(rng)) * deviations
+        return scores
 
     def fill(self, values: np.ndarray) -> np.ndarray:
         guess = self.apply(values).astype(values.dtype) @ self.axes.T.astype(values.dtype)

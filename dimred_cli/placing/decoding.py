@@ -1,15 +1,10 @@
 """From positions to the means and variances of standardized cells."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dimred_cli.gp.arrays import batch_size
-from dimred_cli.gp.device import current_device, map_on_devices
-from dimred_cli.gp.predictors import CHUNK
-from dimred_cli.numerics.nearest import compact_groups
 from dimred_cli.placing.embedding import Views
 
 Moments = tuple[np.ndarray, np.ndarray]
@@ -56,13 +51,3 @@ class Decoder:
         for predictor, columns in self.views:
             cells[:, columns] = predictor.predict(full)[0]
         return cells
-
-    def each_block[Answer](
-        self, function: Callable[[np.ndarray, np.ndarray], Answer], full: np.ndarray, dtype: DTypeLike
-    ) -> list[Answer]:
-        """``function(rows, means)`` for blocks of close rows of ``full``, so that all their means are never held."""
-        size = batch_size(CHUNK)
-        blocks = [rows[rows >= 0] for rows in compact_groups(full, size, np.random.default_rng(0))]
-        return map_on_devices(
-            lambda rows: function(rows, self.means(full[rows], dtype)), blocks, [current_device()]
-        )

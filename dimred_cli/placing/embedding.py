@@ -13,7 +13,7 @@ from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.objective import with_observed
 from dimred_cli.gp.predictors import Predictor, Scorer
 from dimred_cli.gp.solvers.base import Inputs
-from dimred_cli.numerics.nearest import Index
+from dimred_cli.numerics.nearest import Index, close_rows
 from dimred_cli.placing.bfgs import climb
 
 CHUNK = 128
@@ -124,7 +124,10 @@ class Embedder:
             objective = self.objective(points, values[rows], inputs[rows])
             return objective.climb(points, self.reach, self.box, steps)
 
-        return map_chunks(chunk, size, starts, rows)
+        order = np.concatenate(
+            close_rows(starts / self.reach, size)
+        )  # so that a chunk reads few training rows
+        return Peaks(*(part[order.argsort()] for part in map_chunks(chunk, size, starts[order], rows[order])))
 
     def _distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.linalg.norm((first - second) / self.reach, axis=-1)

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dimred_cli.numerics.nearest import Index
+from dimred_cli.numerics.sparse import sparse_rows
 
 PERPLEXITY = 10
 # The links that each row keeps. Those beyond carry almost no weight.
@@ -20,8 +20,7 @@ class Affinities(NamedTuple):
     def averaged(self, points: np.ndarray) -> np.ndarray:
         """For each row, the weighted mean of ``points`` over its links."""
         shares = self.strengths / self.strengths.sum(1, keepdims=True)
-        firsts = np.arange(0, shares.size + 1, shares.shape[1])
-        return csr_array((shares.ravel(), self.links.ravel(), firsts), (len(points),) * 2) @ points
+        return sparse_rows(shares, self.links, len(points)) @ points
 
 
 def _conditionals(squared: np.ndarray) -> np.ndarray:
@@ -46,8 +45,7 @@ def affinities(points: np.ndarray) -> Affinities:
     others = Index(points).others(count)
     apart = (points - points.take(column, 0) for column in others.T)
     squared = np.stack([np.einsum("nd,nd->n", part, part) for part in apart], 1)
-    firsts = np.arange(rows + 1) * count
-    graph = csr_array((_conditionals(squared).ravel(), others.ravel(), firsts), (rows, rows))
+    graph = sparse_rows(_conditionals(squared), others, rows)
     graph = (graph + graph.T).tocoo()
     order = (graph.row - graph.data.astype(float) / 4).argsort()  # by row, and the strongest first
     row, column, weight = graph.row[order], graph.col[order], graph.data[order]

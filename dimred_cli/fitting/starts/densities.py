@@ -4,10 +4,11 @@ rows together into islands, since its steps move rows and not regions.
 """
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import eye_array
 from scipy.sparse.linalg import cg
 
 from dimred_cli.numerics.nearest import Index
+from dimred_cli.numerics.sparse import sparse_rows
 
 NEIGHBORS = 8
 # A region's scale is this power of its squared spacing: with one noise for all rows, a GP shrinks it so.
@@ -30,8 +31,7 @@ def with_densities(positions: np.ndarray, spacing: np.ndarray, strength: float) 
     scale = np.clip(around / np.median(around), 0, 1) ** (POWER * strength)
     # Least squares: each link between neighbors on the map keeps its direction, and takes its ends' scale.
     ends = np.column_stack([np.arange(rows).repeat(near.shape[1]), near.ravel()])
-    signs, firsts = np.tile([1.0, -1.0], len(ends)), np.arange(0, ends.size + 1, 2)
-    links = csr_array((signs, ends.ravel(), firsts), (len(ends), rows))
+    links = sparse_rows(np.tile([1.0, -1.0], len(ends)), ends, rows)
     changes = (scale.clip(LEAST_SCALE)[ends].mean(1, keepdims=True) - 1) * (links @ positions)
     stiffness = (links.T @ links + ANCHOR * eye_array(rows)).tocsr()
     moves = [cg(stiffness, force, maxiter=STEPS)[0] for force in (links.T @ changes).T]

@@ -45,7 +45,7 @@ class Block:
     def cell_variance(self) -> np.ndarray:
         """Each row's variance summed over its gaps: what they add to the diagonal of E[YYᵀ]."""
         if self.gaps is None or self.gap_variance is None:
-            return np.zeros(len(self.values))
+            return np.zeros(self.shape[0])
         return self.gaps.sum(1) * self.gap_variance
 
     @cached_property
@@ -55,13 +55,15 @@ class Block:
         return float(self.gaps.sum(1) @ (1 + np.log(2 * np.pi * self.gap_variance))) / 2
 
     @cached_property
-    def factor(self) -> np.ndarray:
-        """F with FFᵀ = YYᵀ and no more columns than rows: all that the likelihood needs of a wide table."""
-        if self.values.shape[1] <= len(self.values):
-            return self.values
+    def _root(self) -> np.ndarray:
         wide = self.values.astype(float)
         variances, vectors = np.linalg.eigh(wide @ wide.T)
         return vectors * np.sqrt(variances.clip(0))
+
+    @property
+    def narrowed(self) -> Block:
+        """Cells F with FFᵀ = YYᵀ and no more columns than rows: all that the likelihood needs of a wide table."""
+        return self if self.shape[1] <= self.shape[0] else Block(self._root)
 
     @cached_property
     def nearest_variance(self) -> float:
@@ -76,7 +78,7 @@ class Block:
     def __reduce__(self) -> tuple:
         return Block, (self.values, self.gaps, self.gap_variance)  # for a worker, without what is cached
 
-    def take(self, rows: np.ndarray) -> Block:
+    def take(self, rows: np.ndarray | slice) -> Block:
         gaps, variance = (None if array is None else array[rows] for array in (self.gaps, self.gap_variance))
         return Block(self.values[rows], gaps, variance)
 

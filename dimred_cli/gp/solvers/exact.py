@@ -73,7 +73,7 @@ class Exact(Solver):
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         return {
-            "values": block.factor.astype(self.working_dtype(params)),
+            "values": block.narrowed.values.astype(self.working_dtype(params)),
             "cell_variance": block.cell_variance,
         }
 

@@ -99,7 +99,7 @@ class Inducing(Solver):
 
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         cell_variance = None if block.gaps is None else block.cell_variance
-        values = np.ascontiguousarray(block.factor, float)
+        values = np.ascontiguousarray(block.narrowed.values, float)
         return {"values": values, "cell_variance": cell_variance} | self.draw(inputs, rng)
 
     def draw(self, inputs: Inputs, rng: np.random.Generator) -> Params:

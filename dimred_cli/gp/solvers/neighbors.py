@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from scipy.sparse import csr_array
 
 from dimred_cli.gp import batched
 from dimred_cli.gp.arrays import (
@@ -34,6 +33,7 @@ from dimred_cli.gp.predictors import noisy_covariance
 from dimred_cli.gp.solvers.base import Block, Gradients, Inputs, Precision, Solver
 from dimred_cli.kernels.expression import Kernel
 from dimred_cli.numerics.nearest import compact_groups, earlier_neighbors
+from dimred_cli.numerics.sparse import sparse_rows
 from dimred_cli.options.settings import Settings
 
 # The sets in a chunk: as many as stay in cache.
@@ -120,13 +120,11 @@ class Piece(NamedTuple):
     grams: Array  # (chunks, sets, m, m): E[Y_S Y_Sᵀ] for each set S
 
 
-def _piece(
-    values: np.ndarray, cell_variance: np.ndarray, dtype: np.dtype, size: int, sets: np.ndarray
-) -> Piece:
+def _piece(block: Block, cell_variance: np.ndarray, dtype: np.dtype, size: int, sets: np.ndarray) -> Piece:
     padded = pad(sets, size, -1)
     grams, diagonal = aligned_empty((*padded.shape, sets.shape[-1]), dtype), np.arange(sets.shape[-1])
     for gram, members in zip(grams, sets, strict=False):
-        cells = values[members].astype(dtype, copy=False)
+        cells = block.rows(dtype, members)
         cells[members < 0] = 0
         np.matmul(cells, cells.mT, out=gram)
     grams[: len(sets), :, diagonal, diagonal] += np.where(sets >= 0, cell_variance[sets], 0)
@@ -175,7 +173,7 @@ class Neighbors(Solver):
 
     def step_size(self, name: str, params: Params, rows: int, first: float) -> np.ndarray | float:
         # Rounds are short, and a lengthscale that outruns the positions fits the noise.
-        return super().step_size(name, params, rows, first * 0.3)
+        return super().step_size(name, params, rows, first * 0.6)
 
     def _sets(self, params: Params, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         scaled = points / self.units(params, points.shape[1])
@@ -187,7 +185,7 @@ class Neighbors(Solver):
         devices, size = lanes(), PIECE if on_cpu() else GPU_PIECE
         count = len(devices) * math.ceil(len(sets) / (len(devices) * size))
         shares = np.array_split(sets, min(count, len(sets)))
-        make = partial(_piece, block.factor, block.cell_variance, self.working_dtype(params), size)
+        make = partial(_piece, block.narrowed, block.cell_variance, self.working_dtype(params), size)
         return {
             "rows": sets.ravel().clip(0),
             "pieces": map_on_devices(make, shares, devices),
@@ -220,8 +218,7 @@ class Neighbors(Solver):
         real = sets[:, -self.group :] >= 0
         entries = entries[real].astype(block.values.dtype)
         places = np.repeat(sets, real.sum(1), 0).clip(0)
-        starts = np.arange(len(places) + 1) * places.shape[1]
-        root = csr_array((entries.ravel(), places.ravel(), starts), (len(places),) * 2)
+        root = sparse_rows(entries, places, len(places))
         return Precision(lambda values: root.T @ (root @ values), (root * root).sum(0))
 
     def predictor(self, params: Params, inputs: Inputs, block: Block) -> Local:

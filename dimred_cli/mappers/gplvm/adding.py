@@ -8,7 +8,7 @@ import numpy as np
 from dimred_cli.columns.layout import Layout
 from dimred_cli.fitting import growth, schedule
 from dimred_cli.fitting.gaps import refill
-from dimred_cli.fitting.recipe import Stage
+from dimred_cli.fitting.recipe import Stage, is_indexed
 from dimred_cli.fitting.regions import new_region
 from dimred_cli.fitting.run import Run
 from dimred_cli.gp.device import scope
@@ -66,11 +66,12 @@ def _keeping_map(stage: Stage, fit: Fit, is_added: np.ndarray) -> Stage:
     return replace(stage, held=(*stage.held, *latent), pinned=~is_added, steps=steps, reseats=False)
 
 
-def _can_append(mapper: GPMapper, added: Rows) -> bool:
-    """Whether the map is large, is read a few rows at a time, and has no gaps to fill with these rows."""
-    settings, block = mapper.record.settings, mapper.posterior.fit.data.blocks[0]
-    is_plain = settings.solver == "neighbors" and not settings.discriminative
-    return bool(mapper.index and is_plain and block.gaps is None and not np.isnan(added.values).any())
+def _reads_few_rows(mapper: GPMapper, added: Rows) -> bool:
+    """Whether the map is large and plain, is read a few rows at a time, and has no gaps to fill with these rows."""
+    settings, data = mapper.record.settings, mapper.posterior.fit.data
+    is_plain = settings.solver == "neighbors" and not settings.discriminative and mapper.places_rows_alone
+    is_complete = data.blocks[0].gaps is None and not np.isnan(mapper.layout.raw_cells(added)).any()
+    return is_indexed(settings, data) and is_plain and is_complete
 
 
 def _appended(
@@ -83,7 +84,7 @@ def _appended(
 ) -> GPMapper:
     """The mapper with a few last rows more, at a cost that grows with those alone: earlier rows keep their scores."""
     record, raw, earlier = mapper.record, training.rows.values, len(mapper.raw)
-    posterior = Posterior(replace(fit, data=Data((RawBlock(fixed.layout, raw),))))
+    posterior = Posterior(fit)
     with scope(mapper.device):
         means = posterior.predictors[0].predict(posterior.positions.mean[earlier:])[0]
     assert mapper.index and placement.log_density is not None
@@ -149,22 +150,25 @@ def with_rows(
     }
     fixed = replace(mapper.fixed, layout=layout, units=units if is_update else mapper.fixed.units)
     is_few = is_added.mean() <= FEW_ADDED
-    if is_update and is_few and _can_append(mapper, added):
-        return _appended(mapper, training, fixed, fit, placement, **history)
-
-    problem = pose(training, settings, resumed=fixed)
-    fit = replace(fit, structure=problem.structure, data=problem.data)
     run = Run(monitor, str(settings.optimizer), started=training.started)
     rng = np.random.default_rng(settings.seed)
-    stage = replace(problem.recipe.main[0], relocations=0, newton_steps=0)
-    stage = _keeping_map(stage, fit, is_added) if is_update else replace(stage, steps=SETTLING_STEPS)
-    is_finished = record.stopped in ("completed", "converged") and not settings.max_iters
-    with scope(settings.device):
+    if is_few and _reads_few_rows(mapper, added):
+        fit = replace(fit, data=Data((RawBlock(layout, training.rows.values),)))
+        if is_update:
+            return _appended(mapper, training, fixed, fit, placement, **history)
+    else:
+        problem = pose(training, settings, resumed=fixed)
+        fit = replace(fit, structure=problem.structure, data=problem.data)
+        is_finished = record.stopped in ("completed", "converged") and not settings.max_iters
         if not is_few and (is_update or is_finished):
-            fit = schedule.refine(fit, run, rng, stage)
+            stage = replace(problem.recipe.main[0], relocations=0, newton_steps=0)
+            stage = _keeping_map(stage, fit, is_added) if is_update else replace(stage, steps=SETTLING_STEPS)
+            with scope(settings.device):
+                fit = schedule.refine(fit, run, rng, stage)
+    with scope(settings.device):
         fit = replace(fit, data=refill(fit.structure, fit.params, fit.data, rng))
         log_likelihood = schedule.evaluate(fit, rng)[1]
     if record.trace is not None:
         history["trace"] = np.vstack([history["trace"], trace_of(run, fit, layout)])
     history["stopped"] = "interrupted" if monitor.interrupted else record.stopped
-    return assemble(problem, fit, log_likelihood, settings, notes, is_fold, **history)
+    return assemble(training, fixed, fit, log_likelihood, settings, notes, is_fold, **history)

@@ -1,5 +1,6 @@
 """A GP model from its fitted parts, with its scores on the training rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -7,15 +8,22 @@ from typing import Any
 import numpy as np
 
 from dimred_cli.columns.layout import Layout
+from dimred_cli.fitting.recipe import is_indexed
 from dimred_cli.fitting.run import Run
-from dimred_cli.gp.device import scope
+from dimred_cli.gp.arrays import batch_size
+from dimred_cli.gp.device import current_device, map_on_devices, scope
 from dimred_cli.gp.gaussian import LOG_2PI
+from dimred_cli.gp.local import Local
 from dimred_cli.gp.objective import Data, with_observed
 from dimred_cli.gp.posterior import Fit, Posterior
-from dimred_cli.gp.solvers.base import Block, joined
+from dimred_cli.gp.predictors import CHUNK
+from dimred_cli.gp.solvers.base import Block
 from dimred_cli.mappers.gplvm.mapper import GPMapper, by_view
-from dimred_cli.mappers.gplvm.problem import Problem
+from dimred_cli.mappers.gplvm.parts import FixedParts, cell_dtype
 from dimred_cli.mappers.gplvm.stored import RawBlock
+from dimred_cli.mappers.training import TrainingSet
+from dimred_cli.numerics.nearest import close_rows
+from dimred_cli.numerics.scaling import column_squares
 from dimred_cli.options.settings import Settings
 from dimred_cli.pca.projection import Projection
 from dimred_cli.placing.decoding import Decoder
@@ -49,7 +57,7 @@ def _explains_nothing(posterior: Posterior, gain: float) -> bool:
     free = 0 if posterior.fit.structure.is_variational else posterior.positions.mean.size
     if gain < 2 or gain > 4 * free:
         return gain < 2
-    values = np.hstack([block.values[:1000] for block in posterior.fit.data.blocks])
+    values = np.hstack([block.take(slice(1000)).values for block in posterior.fit.data.blocks])
     shuffled = np.random.default_rng(0).permuted(values, axis=0)
     return Block(values).nearest_variance > 0.85 * Block(shuffled).nearest_variance
 
@@ -65,41 +73,51 @@ def _remarks(posterior: Posterior, settings: Settings, log_likelihood: float, ce
     return notes
 
 
+def _by_close_rows[Answer](function: Callable[[np.ndarray], Answer], points: np.ndarray) -> list[Answer]:
+    """``function`` of the numbers of each block of close ``points``, so that all their means are never held."""
+    return map_on_devices(function, close_rows(points, batch_size(CHUNK)), [current_device()])
+
+
 def _squared_errors(layout: Layout, posterior: Posterior, raw: np.ndarray) -> np.ndarray:
     """Each column's squared error in the data's units, summed over its observed cells. A sample stands for many."""
-    data, some = posterior.fit.data, np.random.default_rng(0).permutation(len(raw))[:SCORED_ROWS]
-    cells = joined(data.blocks, [view.columns for view in layout.views])
-    decoder = Decoder(by_view(layout, posterior.predictors), cells.shape[1])
-    has_gaps = any(block.gaps is not None for block in data.blocks)
+    some = np.random.default_rng(0).permutation(len(raw))[:SCORED_ROWS]
+    full = with_observed(posterior.positions, posterior.fit.data.side.inputs).mean[some]
+    decoder = Decoder(by_view(layout, posterior.predictors), raw.shape[1])
 
-    def squares(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
-        means -= cells[some[rows]]
-        if has_gaps:
-            means[np.isnan(raw[some[rows]])] = 0
-        return np.einsum("nd,nd->d", means, means)
+    def squares(rows: np.ndarray) -> np.ndarray:
+        errors = layout.scaling.apply(raw[some[rows]], np.empty((len(rows), raw.shape[1]), cell_dtype(raw)))
+        errors -= decoder.means(full[rows], errors.dtype)
+        return column_squares(errors)
 
-    full = with_observed(posterior.positions, data.side.inputs).mean[some]
-    errors = np.sum(decoder.each_block(squares, full, cells.dtype), 0, dtype=float) * len(raw) / len(some)
+    errors = np.sum(_by_close_rows(squares, full), 0, dtype=float) * len(raw) / len(some)
     return errors * layout.scaling.varies * layout.scaling.scale**2
 
 
-def _index(layout: Layout, posterior: Posterior, device: str | None) -> ReconstructionIndex:
+def _index(posterior: Posterior, device: str | None) -> ReconstructionIndex:
     positions = posterior.positions.mean
     with scope(device):
-        decoder = Decoder(by_view(layout, posterior.predictors), len(layout.scaling.scale))
+        (predictor,) = posterior.predictors
         sample = np.random.default_rng(0).permutation(len(positions))[:INDEX_SAMPLE]
-        projection = Projection.fit(decoder.means(positions[sample], np.float32), INDEX_COMPONENTS)
-        points = np.empty((len(positions), len(projection.variances)), np.float32)
+        projection = Projection.fit(
+            predictor.predict(positions[sample])[0].astype(np.float32), INDEX_COMPONENTS
+        )
+        axes = projection.axes.astype(np.float32)
+        points = np.empty((len(positions), axes.shape[1]), np.float32)
 
-        def project(rows: np.ndarray, means: np.ndarray) -> None:
-            points[rows] = projection.apply(means)
+        def project(rows: np.ndarray) -> None:
+            if isinstance(predictor, Local):
+                points[rows] = predictor.rough_means(rows, axes)
+            else:
+                points[rows] = predictor.predict(positions[rows])[0] @ axes
 
-        decoder.each_block(project, positions, np.float32)
-        return ReconstructionIndex.build(projection, points)
+        _by_close_rows(project, positions)
+        points -= projection.center @ axes
+        return ReconstructionIndex.of(points, projection=projection)
 
 
 def assemble(
-    problem: Problem,
+    training: TrainingSet,
+    fixed: FixedParts,
     fit: Fit,
     log_likelihood: float,
     settings: Settings,
@@ -111,16 +129,16 @@ def assemble(
     The mapper. ``log_likelihood`` is of the standardized cells, and ``history`` goes into its record. One that
     ``is_fold`` lacks some rows, and so is neither scored nor indexed.
     """
-    training, layout, posterior = problem.training, problem.fixed.layout, Posterior(fit)
+    layout, posterior = fixed.layout, Posterior(fit)
     raw, width = layout.raw_cells(training.rows), len(training.table.columns)
     counts = observed_counts(layout, fit.data)
-    errors, is_indexed = np.full(width, np.nan), problem.recipe.indexed and not is_fold
+    errors, is_large = np.full(width, np.nan), is_indexed(settings, fit.data)
     if not is_fold:
         with scope(settings.device):
             errors = _squared_errors(layout, posterior, raw)
         notes = [*notes, *_remarks(posterior, settings, log_likelihood, counts.sum())]
     record = training.record(
-        posterior.positions.mean / problem.fixed.units_of(posterior),
+        posterior.positions.mean / fixed.units_of(posterior),
         errors[:width],
         notes,
         settings=settings,
@@ -128,8 +146,8 @@ def assemble(
         log_likelihood_kind=fit.structure.views[0].likelihood_kind(bool((counts < len(raw)).any())),
         **history,
     )
-    if is_indexed and posterior.predictors[0].is_local and fit.data.blocks[0].gaps is None:
+    if is_large and posterior.predictors[0].is_local and fit.data.blocks[0].gaps is None:
         # A local predictor reads few rows at a time, so the mapper lets go of its standardized copy.
         posterior = Posterior(replace(fit, data=replace(fit.data, blocks=(RawBlock(layout, raw),))))
-    index = cache(partial(_index, layout, replace(posterior), settings.device)) if is_indexed else None
-    return GPMapper(record, problem.fixed, raw, training.sources, posterior, index, settings.device).on(None)
+    index = cache(partial(_index, replace(posterior), settings.device)) if is_large and not is_fold else None
+    return GPMapper(record, fixed, raw, training.sources, posterior, index, settings.device).on(None)

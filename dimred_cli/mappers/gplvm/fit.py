@@ -227,7 +227,8 @@ def fit_gp(
 
     def model_of(fit: Fit, log_likelihood: float) -> GPMapper:
         return assemble(
-            problem,
+            training,
+            problem.fixed,
             fit,
             log_likelihood,
             settings,

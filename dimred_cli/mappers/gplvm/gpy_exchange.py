@@ -161,4 +161,13 @@ def from_gpy(model: Any, rows: Rows, offset: Any) -> GPMapper:
         ours = evaluate(fit, random)[1] if doubtful else theirs
     notes = [] if np.isclose(ours, theirs) else [f"the bound was computed anew; GPy's was {reported:.6g}"]
     stopped = "converged" if _converged(model) else "max-iters"
-    return assemble(problem, fit, ours, problem.settings, notes, start=latent["mean"], stopped=stopped)
+    return assemble(
+        problem.training,
+        problem.fixed,
+        fit,
+        ours,
+        problem.settings,
+        notes,
+        start=latent["mean"],
+        stopped=stopped,
+    )

@@ -9,7 +9,6 @@ from dimred_cli.gp.objective import Data
 from dimred_cli.gp.priors import SideInfo
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.mappers.gplvm.parts import FixedParts, cell_dtype, standardize
-from dimred_cli.numerics.blocks import row_blocks
 
 
 class RawBlock(Block):
@@ -26,21 +25,13 @@ class RawBlock(Block):
     def values(self) -> np.ndarray:  # type: ignore[override]
         return standardize(self._layout, self._raw)
 
-    def rows(self, dtype: np.dtype, numbers: np.ndarray) -> np.ndarray:
-        scaling = self._layout.scaling
-        exact = np.result_type(self._raw, dtype)
-        cells, rounded = self._raw[numbers].astype(exact, copy=False), scaling.offset.astype(exact)
-        cells -= rounded
-        if self._raw.itemsize == 4:  # offsets may be large
-            cells -= (scaling.offset - rounded).astype(exact)
-        cells *= (1 / scaling.scale).astype(exact)
-        return cells.astype(dtype, copy=False)
+    def rows(self, dtype: np.dtype, numbers: np.ndarray | slice) -> np.ndarray:
+        raw = self._raw[numbers]
+        cells = raw.reshape(-1, raw.shape[-1])
+        return self._layout.scaling.apply(cells, np.empty(cells.shape, dtype)).reshape(raw.shape)
 
-    def take(self, rows: np.ndarray) -> Block:
-        values: np.ndarray = np.empty((len(rows), self.shape[1]), cell_dtype(self._raw))
-        for block in row_blocks(len(rows), self.shape[1]):
-            self._layout.scaling.apply(self._raw[rows[block]], values[block])
-        return Block(values)
+    def take(self, rows: np.ndarray | slice) -> Block:
+        return Block(self.rows(np.dtype(cell_dtype(self._raw)), rows))
 
 
 def gap_state(block: Block) -> dict[str, np.ndarray | None] | None:
