@@ -30,6 +30,7 @@ class Mixture:
     def _log_terms(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """(rows, components): the log density of each row's observed cells."""
         seen, cells = 1.0 - np.isnan(values), np.nan_to_num(values)
+        seen = seen[:1] if seen.all() and self.means.ndim == 2 else seen  # complete rows share these terms
         total = (seen @ np.log(factors))[:, None]
         for feature, weights in zip(
             (cells**2 / factors, cells / factors, seen / factors, seen), self._weights, strict=True

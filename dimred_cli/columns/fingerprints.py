@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dimred_cli.numerics.blocks import row_blocks
+from dimred_cli.numerics.threads import over_blocks
 
 SUMS = 2
 # Prints this close, in ranges of a column, differ only by the rounding of a parser or of a matrix product.
@@ -113,7 +113,8 @@ def _prints(values: Any, center: np.ndarray, unit: np.ndarray, weights: np.ndarr
     if not isinstance(values, np.ndarray):
         return np.where(values.sum(1)[:, None] > 0, values @ weights, np.nan)
     prints, per_cell = np.empty((len(values), weights.shape[1])), weights / unit[:, None]
-    for block in row_blocks(*values.shape):
+
+    def print_rows(block: slice) -> None:
         centered = values[block] - center
         found = centered @ per_cell
         if (gappy := np.isnan(found).any(1)).any():
@@ -121,4 +122,6 @@ def _prints(values: Any, center: np.ndarray, unit: np.ndarray, weights: np.ndarr
             found[gappy] = np.where(gaps, GAP * unit, centered[gappy]) @ per_cell
             found[np.flatnonzero(gappy)[gaps.all(1)]] = np.nan
         prints[block] = found
+
+    over_blocks(print_rows, *values.shape)
     return prints

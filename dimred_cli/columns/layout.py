@@ -15,8 +15,8 @@ from dimred_cli.columns.classes import (
     source_columns,
 )
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.numerics.blocks import row_blocks
-from dimred_cli.numerics.scaling import Scaling
+from dimred_cli.numerics.scaling import Scaling, column_squares
+from dimred_cli.numerics.threads import over_blocks
 from dimred_cli.options.settings import Settings
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
@@ -122,15 +122,15 @@ def _target_cells(rows: Rows, targets: Targets) -> np.ndarray:
 
 def _variances(values: np.ndarray, scaling: Scaling) -> np.ndarray:
     """The variance of each scaled column, about its own mean."""
-    sums, squares, counts = np.zeros((3, values.shape[1]))
     origin = np.nan_to_num(values[0], nan=0.0)
-    for block in row_blocks(*values.shape):
+
+    def moments(block: slice) -> np.ndarray:
         part = values[block] - origin
         gaps = np.isnan(part)
         part[gaps] = 0
-        sums += part.sum(0)
-        squares += np.einsum("nd,nd->d", part, part)
-        counts += len(part) - gaps.sum(0)
+        return np.array([part.sum(0), column_squares(part), len(part) - gaps.sum(0)], float)
+
+    sums, squares, counts = sum(over_blocks(moments, *values.shape))
     return np.where(scaling.varies, (squares / counts - (sums / counts) ** 2).clip(0), 0) / scaling.scale**2
 
 

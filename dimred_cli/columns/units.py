@@ -36,7 +36,8 @@ class UsualRanges(NamedTuple):
     def of(cls, values: np.ndarray) -> Self:
         ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
         last = ((~np.isnan(values)).sum(0) - 1).clip(0)
-        differing = (np.abs(values - ordered[last // 2, columns]) > 0).sum(0)
+        median = ordered[last // 2, columns]
+        differing = np.count_nonzero((values < median) | (values > median), 0)
         trimmed = np.minimum(1 + (TRIMMED * differing).astype(int), last // 3)
         low, high = np.nan_to_num(ordered[[trimmed, last - trimmed], columns].astype(float))
         return cls(low, high, differing)

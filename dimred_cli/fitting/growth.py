@@ -8,7 +8,7 @@ from operator import itemgetter
 import jax
 import numpy as np
 
-from dimred_cli.fitting.recipe import Stage
+from dimred_cli.fitting.recipe import Recipe, Stage
 from dimred_cli.fitting.run import Run
 from dimred_cli.fitting.schedule import refine, stretched
 from dimred_cli.gp.arrays import Params
@@ -19,8 +19,6 @@ from dimred_cli.numerics.nearest import Index
 
 SHAKE = 0.45  # of the spacing between rows, so that those with one nearest do not coincide
 SEARCHED = 4  # clusters of the sample, for each row's nearest
-# The first lengthscale is shorter by this than the rows' density suggests, since the steps lengthen one more readily.
-SHORTER = 1.4
 STRETCH = 200  # frames
 PER_ROW = ("mean", "position_variance")
 
@@ -77,9 +75,11 @@ def grow(
     components: np.ndarray,
     run: Run,
     rng: np.random.Generator,
-    stage: Stage,
+    recipe: Recipe,
 ) -> tuple[Fit, np.ndarray]:
     """The fit of every row of ``data``, from a ``fit`` of its ``sample``, and each row's nearest in that sample."""
+    stage, beyond = recipe.growth, recipe.stretch.beyond if recipe.stretch else 1
+    assert stage is not None
     run.monitor.report("placing the other rows")
     nearest = ClusteredIndex.of(components[sample]).search(components, 1, SEARCHED)[:, 0]
     nearest[sample] = np.arange(len(sample))
@@ -93,7 +93,7 @@ def grow(
         # More rows support a shorter lengthscale: the map widens, and keeps its density.
         params = stretched(
             grown.with_latent(mean=positions[nearest] + shake).params,
-            SHORTER * (len(data) / len(sample)) ** (1 / positions.shape[1]),
+            beyond * (len(data) / len(sample)) ** (1 / positions.shape[1]),
         )
         grown = replace(grown, params=params)
     return refine(grown, run, rng, stage), nearest

@@ -23,6 +23,7 @@ FLAT = 0.05
 # A table of fewer rows has no neighborhoods for t-SNE to keep.
 LEAST_TSNE_ROWS = 30
 # A fit from t-SNE slowly halves the lengthscale that is likeliest at first, so it starts with that one divided by this.
+# So does its growth from a sample.
 BEYOND = 2
 
 # Free positions can pass any misfit off as signal by tearing the map, which then suits no new row. So the noise keeps

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dimred_cli.gp.solvers.base import Block
-from dimred_cli.numerics.nearest import Index
+from dimred_cli.numerics.nearest import smallest
 
 SAMPLE, NEIGHBORHOODS = 1000, 200
 MOST_BENT_DIMS = 3
@@ -25,9 +25,13 @@ def _off_surface(sample: np.ndarray, dims: int) -> float:
     terms = 1 + dims + len(pairs[0])
     if len(sample) <= 2 * terms:
         return 0.0
-    near = sample[Index(sample).others(2 * terms, NEIGHBORHOODS)].astype(float)
-    near -= near.mean(1, keepdims=True)
-    gram = near @ near.mT
+    products = sample @ sample.T
+    scores = products.diagonal() / 2 - products[:NEIGHBORHOODS]
+    np.fill_diagonal(scores, np.inf)
+    near = smallest(scores, 2 * terms)
+    gram = products[near[:, :, None], near[:, None]].astype(float)
+    gram -= gram.mean(1, keepdims=True)
+    gram -= gram.mean(2, keepdims=True)
     tangent = np.linalg.eigh(gram)[1][..., ::-1][..., :dims]
     design = np.concatenate(
         [np.ones_like(gram[..., :1]), tangent, tangent[..., pairs[0]] * tangent[..., pairs[1]]], -1

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dimred_cli.gp.device import current_device, map_on_devices
+from dimred_cli.numerics.nearest import close_rows
 
 Array = Any  # a NumPy or JAX array, a tracer, or None where one is optional
 Params = dict[str, Any]  # a tree of arrays, by name
@@ -31,8 +32,13 @@ def batch_size(size: int) -> int:
 
 
 def chunk_size(rows: int, columns: int, size: int) -> int:
-    """How many rows to take at once: ``size``, or a few. So a model compiles each function at most twice."""
-    return FEW_ROWS if rows <= FEW_ROWS or size * columns > CHUNK_CELLS else batch_size(size)
+    """
+    How many rows to take at once: a few if that is all, and else ``size``, halved until a chunk is small enough. So a
+    model compiles each function at most twice.
+    """
+    while size > FEW_ROWS and size * columns > CHUNK_CELLS:
+        size //= 2
+    return FEW_ROWS if rows <= FEW_ROWS else batch_size(size)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -64,6 +70,13 @@ def map_chunks(function: Callable[..., Any], size: int, *arrays: np.ndarray) -> 
 
     pieces = map_on_devices(chunk, range(0, rows, size), [current_device()])
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:rows], *pieces)
+
+
+def map_close_chunks(function: Callable[..., Any], size: int, places: np.ndarray, *arrays: np.ndarray) -> Any:
+    """``map_chunks``, with rows whose ``places`` are close in one chunk, which then reads few training rows."""
+    order = np.concatenate(close_rows(places, size))
+    found, back = map_chunks(function, size, *(array[order] for array in arrays)), order.argsort()
+    return jax.tree.map(lambda leaf: leaf[back], found)
 
 
 def to_host(tree: Any) -> Any:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dimred_cli.gp import batched
-from dimred_cli.gp.arrays import Array, Params, batch_size, chunk_size, map_chunks, pad, to_host
+from dimred_cli.gp.arrays import Array, Params, batch_size, chunk_size, map_close_chunks, pad, to_host
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import covariance
 from dimred_cli.gp.predictors import CHUNK, STATIC_FIELD, Scorer, noisy_covariance, normal_log_density
@@ -138,7 +138,8 @@ class Local:
 
     def predict_from(self, points: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point from its own set of training rows."""
-        return map_chunks(self._moments, chunk_size(len(points), len(self._first), CHUNK), points, sets)
+        size = chunk_size(len(points), len(self._first), CHUNK)
+        return map_close_chunks(self._moments, size, points / self.units, points, sets)
 
     def predict(self, points: np.ndarray, given: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         return self.predict_from(points, self.nearby(points))

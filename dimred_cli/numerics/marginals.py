@@ -43,6 +43,12 @@ def _interpolated(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) ->
     return _by_columns(block, values.shape)
 
 
+def _whole(cells: np.ndarray, power: float) -> np.ndarray:
+    """The cells times a ``power`` of ten, where that gives a whole number, and NaN elsewhere."""
+    whole = np.round(cells * power)
+    return np.where((whole / power == cells) & (np.abs(whole) < EXACT), whole, np.nan)
+
+
 def shares_below(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """For each cell, the share of its column's draws that lie below it. ``ordered`` is (columns, draws), sorted."""
     levels = (np.arange(ordered.shape[1]) + 0.5) / ordered.shape[1]
@@ -73,19 +79,17 @@ class Marginals:
         grid = np.full((3, self.quantiles.shape[1]), np.nan)
         is_distinct = np.diff(self.quantiles, axis=0, prepend=-np.inf) > 0
         most_strays = MOST_STRAYS * is_distinct.sum(0)
+
+        def fitting(columns: np.ndarray, power: float, rows: slice) -> np.ndarray:
+            strays = is_distinct[rows, columns] & np.isnan(_whole(self.quantiles[rows, columns], power))
+            return columns[strays.sum(0) <= most_strays[columns]]
+
+        few = slice(int(2 * most_strays.max(initial=0)) + 2)  # which rule most columns out
         for power in 10.0 ** np.arange(MOST_DECIMALS + 1):
-            columns = np.flatnonzero(np.isnan(grid[0]))
-            for rows in (
-                slice(int(2 * most_strays.max(initial=0)) + 2),
-                slice(None),
-            ):  # a few rule most columns out
-                cells = self.quantiles[rows, columns]
-                whole = np.round(cells * power)
-                exact = (whole / power == cells) & (np.abs(whole) < EXACT)
-                fits = (is_distinct[rows, columns] & ~exact).sum(0) <= most_strays[columns]
-                columns = columns[fits]
-            origins = np.where(exact, whole, np.inf)[:, fits].min(0)
-            offsets = np.where(exact[:, fits], whole[:, fits] - origins, 0).astype(np.int64)
+            columns = fitting(fitting(np.flatnonzero(np.isnan(grid[0])), power, few), power, slice(None))
+            whole = _whole(self.quantiles[:, columns], power)
+            origins = np.fmin.reduce(whole)
+            offsets = np.nan_to_num(whole - origins).astype(np.int64)
             grid[:, columns] = np.full(len(origins), power), origins, np.gcd.reduce(offsets).clip(1)
         return grid
 

@@ -98,9 +98,9 @@ class Index:
 
         return np.concatenate(in_threads(search, range(0, len(queries), size)))
 
-    def others(self, count: int, first: int | None = None) -> np.ndarray:
-        """For each point, or for the ``first`` so many, its nearest ``count`` besides itself."""
-        found = self.nearest(self.points[:first], count + 1)
+    def others(self, count: int) -> np.ndarray:
+        """For each point, its nearest ``count`` besides itself."""
+        found = self.nearest(self.points, count + 1)
         itself = found == np.arange(len(found))[:, None]
         return np.take_along_axis(found, itself.argsort(1, kind="stable"), 1)[:, :-1]
 

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dimred_cli.gp.arrays import Array, chunk_size, map_chunks
+from dimred_cli.gp.arrays import Array, chunk_size, map_chunks, map_close_chunks
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.objective import with_observed
 from dimred_cli.gp.predictors import Predictor, Scorer
 from dimred_cli.gp.solvers.base import Inputs
-from dimred_cli.numerics.nearest import Index, close_rows
+from dimred_cli.numerics.nearest import Index
 from dimred_cli.placing.bfgs import climb
 
 CHUNK = 128
@@ -124,10 +124,7 @@ class Embedder:
             objective = self.objective(points, values[rows], inputs[rows])
             return objective.climb(points, self.reach, self.box, steps)
 
-        order = np.concatenate(
-            close_rows(starts / self.reach, size)
-        )  # so that a chunk reads few training rows
-        return Peaks(*(part[order.argsort()] for part in map_chunks(chunk, size, starts[order], rows[order])))
+        return map_close_chunks(chunk, size, starts / self.reach, starts, rows)
 
     def _distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.linalg.norm((first - second) / self.reach, axis=-1)

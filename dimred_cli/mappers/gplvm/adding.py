@@ -27,8 +27,10 @@ from dimred_cli.numerics.scaling import column_squares
 from dimred_cli.options.settings import GRAPH_STARTS
 from dimred_cli.tables.rows import Rows
 
-# Steps for all rows to settle around the added ones, if those are over this share of them
-SETTLING_STEPS, FEW_ADDED = 12, 0.02
+# Added rows that are at most this share of all stay where they are placed.
+FEW_ADDED = 0.02
+# Otherwise all rows settle for so many steps, or in an update, where they may be of a new kind, the added ones alone.
+SETTLING_STEPS, UPDATE_STEPS = 6, 12
 # The most that an update takes where a fit goes on until it converges, as on a surface with little noise
 CONVERGING_STEPS = 120
 
@@ -62,7 +64,7 @@ def _with_regions(
 def _keeping_map(stage: Stage, fit: Fit, is_added: np.ndarray) -> Stage:
     """The stage with all held that decides where the earlier rows are."""
     latent = (("latent", name) for name in fit.params["latent"] if name not in growth.PER_ROW)
-    steps = SETTLING_STEPS if stage.ending == "completed" else CONVERGING_STEPS
+    steps = UPDATE_STEPS if stage.ending == "completed" else CONVERGING_STEPS
     return replace(stage, held=(*stage.held, *latent), pinned=~is_added, steps=steps, reseats=False)
 
 

@@ -72,7 +72,7 @@ def _follow_recipe(
     fit = _optimize(problem, fits[chosen], run, rng, recipe.main[chosen])
     if not recipe.growth:
         return fit, chosen, starts[chosen]
-    fit, nearest = growth.grow(fit, problem.data, problem.sample, problem.components, run, rng, recipe.growth)
+    fit, nearest = growth.grow(fit, problem.data, problem.sample, problem.components, run, rng, recipe)
     if recipe.finish:
         fit = schedule.refine(fit, run, rng, recipe.finish)
     return fit, chosen, starts[chosen]._replace(positions=starts[chosen].positions[nearest])
