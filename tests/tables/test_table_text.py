@@ -196,3 +196,9 @@ def test_a_missing_file_or_a_folder_is_named(table, tmp_path):
     for path in (tmp_path / "absent.csv", tmp_path):
         with pytest.raises(DimredError, match=f"{path.name}: (No such|a folder)"):
             table(path)
+
+
+@pytest.mark.parametrize("names", [["["], ["[", "]"], ["a", "{1"]])
+def test_a_stray_bracket_opens_no_list(table, names):
+    rows = table("name,x,y\n" + "".join(f"{name},0.5,1.5\n" for name in names)).rows()
+    assert rows.columns == ("x", "y") and list(rows.carried["name"]) == names

@@ -18,8 +18,9 @@ LOOKED_AT = 200
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _NUMBER = re.compile(r"[-+−]?[0-9.,'’\u00a0\u202f]*[0-9]\.?([eE][-+]?[0-9]+)?")
 
-# It counts as one number, whatever separates its own. The last may be cut off with the first lines.
-_LIST_OF_NUMBERS = re.compile(r"[\[{](?:[-+0-9.eE,_\s()]|nan|null|np\.float)+(?:[\]}]|\Z)")
+_IN_LIST = r"(?:[-+0-9.eE,_ \t()]|nan|null|np\.float)"
+# A list counts as one number, whatever separates its own. A quoted one may be cut off where the first lines end.
+_LIST_OF_NUMBERS = re.compile(rf'[\[{{]{_IN_LIST}+[\]}}]|(?<=")[\[{{](?:{_IN_LIST}|[\r\n])+\Z')
 
 
 @dataclass(frozen=True)
