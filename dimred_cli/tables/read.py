@@ -6,16 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.files import PathLike
 from dimred_cli.memory import require_memory
 from dimred_cli.options.reading import ReadOptions
-from dimred_cli.tables.formats.opening import errors_naming, open_source
+from dimred_cli.tables.formats.opening import errors_naming
 from dimred_cli.tables.lists import NOT_A_LIST
 from dimred_cli.tables.reservoir import sample_batches
 from dimred_cli.tables.rows import Rows, element_names
@@ -34,19 +32,6 @@ class NotCountsError(DimredError):
     """Numbers that should be raw counts are not."""
 
 
-def open_file(path: PathLike | None, options: ReadOptions) -> tuple[Source, str, ExitStack, PathLike | None]:
-    """
-    A table's source, its name for messages, the files to close, and its path if it can be opened again.
-    ``None`` and ``-`` are standard input.
-    """
-    path = None if str(path) == "-" else path
-    name = "standard input" if path is None else str(path)
-    with ExitStack() as files, errors_naming(name, options):
-        source = open_source(path, options, files)
-        on_disk = path is not None and (Path(path).is_file() or Path(path).is_dir())
-        return source, name, files.pop_all(), path if on_disk else None
-
-
 def _written(batches: Sequence[Batch], places: Mapping[str, int]) -> dict[str, np.ndarray]:
     """The text of the columns at these ``places``."""
     parts = zip(*(batch.parse([], list(places.values()))[1] for batch in batches), strict=True)
@@ -55,21 +40,16 @@ def _written(batches: Sequence[Batch], places: Mapping[str, int]) -> dict[str, n
 
 class TableReader:
     """
-    The rows of a source, which can be read once, since it may be a pipe. ``file`` is its path if it is on disk.
+    The rows of a source, which can be read once, since it may be a pipe.
     Columns are asked for by their 0-based positions, and the caller gives their names.
     """
 
     def __init__(
-        self,
-        source: Source,
-        name: str,
-        options: ReadOptions,
-        say: Callable[[str], None],
-        files: ExitStack,
-        file: PathLike | None = None,
+        self, source: Source, name: str, options: ReadOptions, say: Callable[[str], None], files: ExitStack
     ) -> None:
+        source.notation = replace(source.notation, na=options.na)
         self.source, self.name, self.options = source, name, source.remaining(options)
-        self._say, self._files, self._file, self._opened_with = say, files, file, options
+        self._say, self._files = say, files
 
     @cached_property
     def schema(self) -> Schema:
@@ -103,7 +83,7 @@ class TableReader:
         if self.options.use_last_row or not numeric:
             yield from batches
             return
-        ending = Ending(numeric, len(self.schema.names), self._reread if self._file else None)
+        ending = Ending(numeric, len(self.schema.names), self._reread if self.source.reopen else None)
         if streaming:
             yield from ending.passing(batches)
         else:
@@ -126,7 +106,8 @@ class TableReader:
 
     def _reread(self) -> Iterator[Batch]:
         """The file's batches, read a second time."""
-        source = open_source(self._file, self._opened_with, self._files)
+        assert self.source.reopen
+        source = self.source.reopen(self._files)
         source.notation = self.source.notation
         return source.batches(self.schema, STREAM_BATCH)
 

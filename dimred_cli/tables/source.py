@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Self
@@ -89,6 +90,8 @@ class Source(ABC):
     notation: Notation = field(default_factory=Notation, kw_only=True)
     transposed: bool = field(default=False, kw_only=True)
     matrix_name: str | None = field(default=None, kw_only=True)
+    # Opens the table a second time, if it is on disk. The stack gets what has to be closed afterwards.
+    reopen: Callable[[ExitStack], Source] | None = field(default=None, kw_only=True)
     # Only for a file do messages advise the options for reading one.
     is_file = True
     unit = "row"  # what ``Batch.lines`` counts

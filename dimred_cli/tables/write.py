@@ -12,7 +12,7 @@ from dimred_cli.errors import UsageError
 from dimred_cli.files import PathLike, atomic_write
 from dimred_cli.tables.formats.chunks import Write
 from dimred_cli.tables.formats.delimited_output import delimited_writer
-from dimred_cli.tables.formats.npy import npy_writer
+from dimred_cli.tables.formats.numpy_files import npy_writer
 from dimred_cli.tables.formats.parquet import parquet_writer
 from dimred_cli.tables.formats.workbook import workbook_writer
 
@@ -34,23 +34,22 @@ _NOT_WRITTEN = (
 )
 
 
-def check_format(path: PathLike) -> str:
-    """The extension that picks the format. One that promises a format we cannot write is refused."""
-    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
-    if suffix in _NOT_WRITTEN:
+def _extension(path: PathLike) -> str:
+    """The extension that picks the format, which is the one before any ``.gz``."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def check_format(path: PathLike) -> None:
+    """Refuse an extension that promises a format that is not written."""
+    if (suffix := _extension(path)) in _NOT_WRITTEN:
         raise UsageError(
             f"cannot write a table as {suffix}; use .csv, .tsv, .csv.gz, .parquet, .xlsx or .npy"
         )
-    return suffix
 
 
 def writes_text(path: PathLike | None) -> bool:
     """Whether a table at this path has no types, so that a number can be written in any spelling."""
-    return path is None or Path(str(path).lower().removesuffix(".gz")).suffix not in (
-        ".parquet",
-        ".xlsx",
-        ".npy",
-    )
+    return path is None or _extension(path) not in (".parquet", ".xlsx", ".npy")
 
 
 @contextmanager
@@ -58,18 +57,18 @@ def table_writer(path: PathLike | None, say: Callable[[str], None] = lambda note
     """A function that writes chunks. ``None`` or ``-`` is standard output; a file appears only if all goes well."""
     if path is None or str(path) == "-":
         sys.stdout.flush()
-        with delimited_writer(sys.stdout.buffer, ",") as write:
+        with delimited_writer(sys.stdout.buffer) as write:
             yield write
         return
-    suffix = check_format(path)
-    formats: dict[str, Callable[[BinaryIO], Any]] = {
+    check_format(path)
+    writers: dict[str, Callable[[BinaryIO], Any]] = {
         ".parquet": parquet_writer,
         ".xlsx": workbook_writer,
         ".npy": partial(npy_writer, say=say),
+        ".tsv": partial(delimited_writer, delimiter="\t"),
+        ".tab": partial(delimited_writer, delimiter="\t"),
     }
-    writer = formats.get(
-        suffix, partial(delimited_writer, delimiter="\t" if suffix in (".tsv", ".tab") else ",")
-    )
+    writer = writers.get(_extension(path), delimited_writer)
     with ExitStack() as stack:
         file: Any = stack.enter_context(atomic_write(path))
         if str(path).lower().endswith(".gz"):

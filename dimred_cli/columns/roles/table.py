@@ -28,7 +28,8 @@ from dimred_cli.columns.roles.vector_choice import vector_roles
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import PathLike
 from dimred_cli.options.reading import ReadOptions
-from dimred_cli.tables.read import STREAM_BATCH, NotCountsError, TableReader, open_file
+from dimred_cli.tables.formats.opening import errors_naming, open_source
+from dimred_cli.tables.read import STREAM_BATCH, NotCountsError, TableReader
 from dimred_cli.tables.rows import Rows, element_names
 from dimred_cli.tables.source import CARRIED_NAMES, Batch, Source
 from dimred_cli.wording import count_of, listed, shorten
@@ -47,26 +48,20 @@ _NUMBER_WITH_SIGN = re.compile(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*")
 
 def open_table(path: PathLike | None, options: ReadOptions, say: Callable[[str], None]) -> Table:
     """The table in a file, or on standard input for ``None`` or ``-``. ``say`` gets the notes for the user."""
-    source, name, files, file = open_file(path, options)
-    return Table(source, name, options, say, files, file)
+    path = None if str(path) == "-" else path
+    name = "standard input" if path is None else str(path)
+    with ExitStack() as files, errors_naming(name, options):
+        source = open_source(path, options, files)
+        return Table(source, name, options, say, files.pop_all())
 
 
 class Table:
-    """
-    A table whose first lines have been read. The rest can be read once, since it may come from a pipe.
-    ``file`` is its path, if it is on disk and so could be opened again.
-    """
+    """A table whose first lines have been read. The rest can be read once, since it may come from a pipe."""
 
     def __init__(
-        self,
-        source: Source,
-        name: str,
-        options: ReadOptions,
-        say: Callable[[str], None],
-        files: ExitStack,
-        file: PathLike | None = None,
+        self, source: Source, name: str, options: ReadOptions, say: Callable[[str], None], files: ExitStack
     ) -> None:
-        self._reader = TableReader(source, name, options, say, files, file)
+        self._reader = TableReader(source, name, options, say, files)
         self.name, self._options, self._say = name, self._reader.options, say
         # For each category, the first class that the model never saw.
         self._unseen: dict[str, str] = {}

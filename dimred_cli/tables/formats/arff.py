@@ -8,10 +8,8 @@ from datetime import datetime
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.arrays import ArraySource, spelled_numbers
 from dimred_cli.tables.formats.damage import library_reading
-from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.source import Schema, Source
 
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+("[^"]*"|'(?:\\.|[^'])*'|[^\s{]+)\s*(.*?)\s*""", re.IGNORECASE)
@@ -19,7 +17,7 @@ _ATTRIBUTE = re.compile(r"""\s*@attribute\s+("[^"]*"|'(?:\\.|[^'])*'|[^\s{]+)\s*
 _DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S", "'": ""}
 
 
-def read_arff(text: str, options: ReadOptions) -> Source:
+def read_arff(text: str) -> Source:
     """Numeric attributes are modeled. Nominal ones, strings and dates are carried."""
     import arff
 
@@ -41,7 +39,7 @@ def read_arff(text: str, options: ReadOptions) -> Source:
     ]
     # Every column is text here, beside an empty matrix, so that the file's order is kept.
     matrix = np.empty((len(content["data"]), 0))
-    return ArraySource(Schema(names, carried=carried), matrix, texts, notation=Notation(na=options.na))
+    return ArraySource(Schema(names, carried=carried), matrix, texts)
 
 
 def _with_plain_declarations(text: str) -> tuple[list[str], dict[int, str]]:

@@ -11,7 +11,6 @@ from dimred_cli.errors import DimredError
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.damage import library_reading
 from dimred_cli.tables.lists import Lists
-from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.source import Batch, Schema, Source
 
 _HEAD_ROWS = 40
@@ -124,4 +123,4 @@ def matrix_source(matrix: Any, options: ReadOptions) -> ArraySource:
     matrix = matrix.T if options.transpose else matrix
     matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
     schema = Schema(("",) * matrix.shape[1], named=False)
-    return ArraySource(schema, matrix, notation=Notation(na=options.na), transposed=options.transpose)
+    return ArraySource(schema, matrix, transposed=options.transpose)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from types import SimpleNamespace
@@ -19,6 +19,14 @@ POLARS_FROM = 100_000
 WIDE = 10
 
 
+def _lines(rows: Iterable[Iterable], delimiter: str) -> list[str]:
+    """Each row as a line, without its ending."""
+    lines: list[str] = []
+    # The csv module quotes a lone carriage return only if its line ending holds one.
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter).writerows(rows)
+    return [line.removesuffix("\r\n") for line in lines]
+
+
 def _wide_lines(chunk: Chunk, delimiter: str) -> list[str]:
     """The lines of a few rows. polars spells each row's run of floats as if it were one column."""
     import polars as pl
@@ -32,40 +40,30 @@ def _wide_lines(chunk: Chunk, delimiter: str) -> list[str]:
         if is_float:
             runs.append([spelled(cells) for cells in np.array(list(columns), float).T.copy()])
         else:
-            lines: list[str] = []
             # After an empty cell, since the csv module would quote a lone one.
-            writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
-            writer.writerows(("", *cells) for cells in zip(*columns, strict=True))
-            runs.append([line[1:].removesuffix("\r\n") for line in lines])
+            rows = (("", *cells) for cells in zip(*columns, strict=True))
+            runs.append([line[1:] for line in _lines(rows, delimiter)])
     return [delimiter.join(parts) for parts in zip(*runs, strict=True)]
 
 
 @contextmanager
-def delimited_writer(file: BinaryIO, delimiter: str) -> Iterator[Write]:
+def delimited_writer(file: BinaryIO, delimiter: str = ",") -> Iterator[Write]:
     started, cells = False, 0
 
     def write(chunk: Chunk) -> None:
         nonlocal started, cells
-        chunk = with_lists_spelled(chunk)
-        lines: list[str] = []
-        # The csv module quotes a lone carriage return only if its line ending holds one.
-        writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter)
-        if not started:
-            writer.writerow(chunk)
-            started = True
-        cells += sum(map(len, chunk.values()))
+        chunk, body = with_lists_spelled(chunk), io.BytesIO()
+        lines = [] if started else _lines([chunk], delimiter)
+        started, cells = True, cells + sum(map(len, chunk.values()))
         # Under ulimit -v polars may abort, so the slower csv module does the work.
-        large = len(chunk) > 1 and cells >= POLARS_FROM and address_limit() is None
-        if large and len(chunk) > WIDE * len(next(iter(chunk.values()))):
+        if len(chunk) == 1 or cells < POLARS_FROM or address_limit() is not None:
+            lines += _lines(cells_by_row(chunk), delimiter)
+        elif len(chunk) > WIDE * len(next(iter(chunk.values()))):
             lines += _wide_lines(chunk, delimiter)
-            large = False
-        elif not large:
-            writer.writerows(cells_by_row(chunk))
-        data = io.BytesIO()
-        data.write("".join(line.removesuffix("\r\n") + "\n" for line in lines).encode())
-        if large:
-            as_polars(chunk, empty_as_null=True).write_csv(data, include_header=False, separator=delimiter)
-        file.write(data.getbuffer())
+        else:
+            as_polars(chunk, empty_as_null=True).write_csv(body, include_header=False, separator=delimiter)
+        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.write(body.getbuffer())
         file.flush()
 
     yield write

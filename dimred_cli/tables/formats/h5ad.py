@@ -15,7 +15,6 @@ from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.arrays import ArraySource, spelled_numbers
 from dimred_cli.tables.formats.damage import library_reading
 from dimred_cli.tables.formats.hdf5 import anndata_modules
-from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.source import OBS_PREFIX, Schema, Source
 from dimred_cli.wording import listed, suggest
 
@@ -56,7 +55,7 @@ def read_h5ad(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -
         paths = _paths("X" in store, "raw/X" in store, store.get("layers", ()), store.get("obsm", ()))
         path = _choose(paths, options)
         var = read(store["raw/var" if path == "raw/X" else "var"])
-        return _source(read(store["obs"]), var, load, path, paths, options)
+        return _source(read(store["obs"]), var, load, path, paths)
 
 
 def anndata_source(data: Any, options: ReadOptions) -> Source:
@@ -68,7 +67,7 @@ def anndata_source(data: Any, options: ReadOptions) -> Source:
 
     paths = _paths(data.X is not None, data.raw is not None, data.layers, data.obsm)
     path = _choose(paths, options)
-    return _source(data.obs, data.raw.var if path == "raw/X" else data.var, load, path, paths, options)
+    return _source(data.obs, data.raw.var if path == "raw/X" else data.var, load, path, paths)
 
 
 def _paths(has_x: bool, has_raw: bool, layers: Iterable[str], obsm: Iterable[str]) -> dict[str, str]:
@@ -95,9 +94,8 @@ def _choose(paths: dict[str, str], options: ReadOptions) -> str:
     return found[0]
 
 
-def _source(
-    obs: Any, var: Any, load: Callable[[str], Any], path: str, paths: dict[str, str], options: ReadOptions
-) -> Source:
+def _source(obs: Any, var: Any, load: Callable[[str], Any], path: str, paths: dict[str, str]) -> Source:
+    """The cells' names, the ``obs`` columns and the matrix at ``path``, as one table."""
     matrix, columns = load(path), var.index
     if path.startswith("obsm/"):
         columns = getattr(matrix, "columns", [f"{paths[path]}_{i + 1}" for i in range(matrix.shape[1])])
@@ -120,15 +118,9 @@ def _source(
         notes=(note,) if shared else (),
         repeats_allowed=True,
     )
-    return AnnDataSource(
-        schema,
-        matrix,
-        texts,
-        notation=Notation(na=options.na),
-        matrix_name=None if path == "X" else path,
-        load=load,
-        others=[other for other in paths if other != path],
-    )
+    others = [other for other in paths if other != path]
+    name = None if path == "X" else path
+    return AnnDataSource(schema, matrix, texts, matrix_name=name, load=load, others=others)
 
 
 def _spelled(column: Any) -> np.ndarray:

@@ -7,16 +7,15 @@ from dataclasses import replace
 from typing import Any
 
 from dimred_cli.errors import DimredError
-from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.polars_frames import PolarsSource, polars_reading
 from dimred_cli.tables.source import Source
 
 
-def read_json_lines(text: str, options: ReadOptions) -> Source:
+def read_json_lines(text: str) -> Source:
     """The objects as rows, with a gap for an absent key. Strings may hold numbers and gaps, as a CSV's cells do."""
     with polars_reading(kind := "a JSON Lines file") as pl:
         frame = pl.from_dicts(list(_objects(text)), infer_schema_length=None, strict=False)
-        source = PolarsSource(frame.lazy(), kind, options)
+        source = PolarsSource(frame.lazy(), kind)
     untyped = frozenset(place for place, dtype in enumerate(frame.dtypes) if dtype in (pl.String, pl.Null))
     source.shown = replace(source.shown, carried=source.shown.carried - untyped, text=untyped)
     return source

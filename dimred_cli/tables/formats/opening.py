@@ -6,8 +6,9 @@ import gzip
 import io
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,27 +22,16 @@ from dimred_cli.tables.formats.h5ad import read_h5ad
 from dimred_cli.tables.formats.hdf5 import hdf5_format
 from dimred_cli.tables.formats.json_lines import read_json_lines
 from dimred_cli.tables.formats.matrix_market import read_matrix_market
-from dimred_cli.tables.formats.npy import read_npy
-from dimred_cli.tables.formats.npz import read_npz
+from dimred_cli.tables.formats.numpy_files import read_npy, read_npz
 from dimred_cli.tables.formats.parquet import parquet_parts, read_parquet, read_parquet_folder
 from dimred_cli.tables.formats.refusals import refusal
-from dimred_cli.tables.formats.tenx import is_tenx_folder, read_tenx_folder, read_tenx_h5
+from dimred_cli.tables.formats.tenx import is_tenx_folder, load_folder, load_h5
 from dimred_cli.tables.formats.workbook import read_workbook
 from dimred_cli.tables.source import Source
 from dimred_cli.tables.text.delimited import TextSource, first_lines
 from dimred_cli.wording import flag
 
-_BINARY_READERS = {
-    "Parquet": read_parquet,
-    "Feather": read_feather,
-    "NumPy": read_npy,
-    ".npz": read_npz,
-    "AnnData": read_h5ad,
-    "Cell Ranger": read_tenx_h5,
-    "workbook": read_workbook,
-}
-_TEXT_READERS = {"MatrixMarket": read_matrix_market, "ARFF": read_arff, "JSON Lines": read_json_lines}
-_FOLDER_READERS = {"10x": read_tenx_folder, "Parquet": read_parquet_folder}
+# The formats that each option has a meaning for
 _APPLIES_TO = {
     "delimiter": ("text",),
     "encoding": ("text", "ARFF", "MatrixMarket", "JSON Lines"),
@@ -81,45 +71,68 @@ def open_source(path: PathLike | None, options: ReadOptions, files: ExitStack) -
     if options.decimal not in (None, ".", ","):
         raise UsageError(f"--decimal takes '.' or ',', not {options.decimal!r}")
     if path is not None and Path(path).is_dir():
-        _check_kind(kind := _folder_format(Path(path)), options)
-        return _FOLDER_READERS[kind](Path(path), options)
+        source = _open_folder(Path(path), options)
+    else:
+        source = _open_file(path, options, files)
+    if options.transpose and isinstance(source, TextSource):
+        source = source.transpose()
+    if path is not None and (Path(path).is_file() or Path(path).is_dir()):
+        source.reopen = partial(open_source, path, options)
+    return source
+
+
+def _open_folder(folder: Path, options: ReadOptions) -> Source:
+    if is_tenx_folder(folder):
+        kind = "10x"
+    elif (folder / "_delta_log").is_dir():  # its parts include rows that have been deleted
+        kind = "Delta Lake"
+    else:
+        kind = "Parquet" if parquet_parts(folder) else "folder"
+    readers = {"10x": lambda: load_folder(folder).source(), "Parquet": lambda: read_parquet_folder(folder)}
+    return _read(kind, readers, options)
+
+
+def _open_file(path: PathLike | None, options: ReadOptions, files: ExitStack) -> Source:
     stream: Any = _standard_input(files) if path is None else files.enter_context(Path(path).open("rb"))  # noqa: SIM115
     on_disk = path if path is not None and stream.seekable() else None
     if stream.peek(2).startswith(b"\x1f\x8b"):
         stream = files.enter_context(gzip.GzipFile(fileobj=stream))
         on_disk = None
-    if binary := binary_format(stream.peek(START)[:START]):
-        # These formats need to seek.
-        file = Path(on_disk) if on_disk else io.BytesIO(stream.read())
-        _check_kind(kind := hdf5_format(file) if binary == "HDF5" else binary, options)
-        if isinstance(file, io.BytesIO):
-            file.seek(0)
-        source = _BINARY_READERS[kind](file, options, files)
-    else:
-        stream = files.enter_context(_decoded(stream, options.encoding))
-        lines = first_lines(stream)
-        _check_kind(kind := text_format(lines), options)
-        if kind in _TEXT_READERS:
-            return _TEXT_READERS[kind]("".join(lines) + stream.read(), options)
-        source = TextSource(stream, options, lines=lines)
-    return source.transpose() if options.transpose and isinstance(source, TextSource) else source
+    if not (kind := binary_format(stream.peek(START)[:START])):
+        return _open_text(files.enter_context(_decoded(stream, options.encoding)), options)
+    # The binary formats need to seek.
+    file = Path(on_disk) if on_disk else io.BytesIO(stream.read())
+    readers = {
+        "Parquet": lambda: read_parquet(file),
+        "Feather": lambda: read_feather(file),
+        "NumPy": lambda: read_npy(file, options),
+        ".npz": lambda: read_npz(file, options),
+        "AnnData": lambda: read_h5ad(file, options, files),
+        "Cell Ranger": lambda: load_h5(file).source(),
+        "workbook": lambda: read_workbook(file, options),
+    }
+    return _read(hdf5_format(file) if kind == "HDF5" else kind, readers, options)
 
 
-def _folder_format(folder: Path) -> str:
-    if is_tenx_folder(folder):
-        return "10x"
-    if (folder / "_delta_log").is_dir():  # its parts include rows that have been deleted
-        return "Delta Lake"
-    return "Parquet" if parquet_parts(folder) else "folder"
+def _open_text(stream: io.TextIOWrapper, options: ReadOptions) -> Source:
+    lines = first_lines(stream)
+    readers = {
+        "text": lambda: TextSource(stream, options, lines=lines),
+        "MatrixMarket": lambda: read_matrix_market("".join(lines) + stream.read(), options),
+        "ARFF": lambda: read_arff("".join(lines) + stream.read()),
+        "JSON Lines": lambda: read_json_lines("".join(lines) + stream.read()),
+    }
+    return _read(text_format(lines), readers, options)
 
 
-def _check_kind(kind: str, options: ReadOptions) -> None:
-    """Refuse a format that is not read, and an option that means nothing for this one."""
-    if kind not in ("text", *_FOLDER_READERS, *_TEXT_READERS, *_BINARY_READERS):
+def _read(kind: str, readers: dict[str, Callable[[], Source]], options: ReadOptions) -> Source:
+    """What the reader for a format gives. A format without one is refused, as is an option that does not apply."""
+    if kind not in readers:
         raise refusal(kind)
     for option, kinds in _APPLIES_TO.items():
         if getattr(options, option) != getattr(ReadOptions, option) and kind not in kinds:
             raise UsageError(f"{flag(option)} does not apply to {kind} input")
+    return readers[kind]()
 
 
 def check_standard_input() -> None:

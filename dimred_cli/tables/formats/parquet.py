@@ -4,22 +4,21 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from dimred_cli.files import scratch_folder
 from dimred_cli.memory import require_room_to_load
-from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.chunks import Chunk, Write, as_polars
 from dimred_cli.tables.formats.polars_frames import PolarsSource, polars_reading
 from dimred_cli.tables.source import Source
 
 
-def read_parquet(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -> Source:
+def read_parquet(file: Path | io.BytesIO) -> Source:
     with polars_reading(kind := "a Parquet file") as pl:
         pandas = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
-        return PolarsSource(pl.scan_parquet(file, glob=False), kind, options, pandas)
+        return PolarsSource(pl.scan_parquet(file, glob=False), kind, pandas)
 
 
 def parquet_parts(folder: Path) -> list[Path]:
@@ -38,7 +37,7 @@ def parquet_parts(folder: Path) -> list[Path]:
     return sorted(parts, key=in_order)
 
 
-def read_parquet_folder(folder: Path, options: ReadOptions) -> Source:
+def read_parquet_folder(folder: Path) -> Source:
     """The parts as one table. Subfolders such as ``year=2024`` give a column of classes."""
     parts = parquet_parts(folder)
     # polars takes partitions from the whole path, so those above the folder are read and then dropped.
@@ -47,7 +46,7 @@ def read_parquet_folder(folder: Path, options: ReadOptions) -> Source:
         pandas = json.loads(pl.read_parquet_metadata(parts[0]).get("pandas", "{}"))
         types = dict.fromkeys([*above, *keys], pl.String) if keys else None
         frame = pl.scan_parquet(parts, glob=False, hive_partitioning=bool(keys), hive_schema=types)
-        return PolarsSource(frame.drop(set(types or ()) - set(keys)), kind, options, pandas, keys)
+        return PolarsSource(frame.drop(set(types or ()) - set(keys)), kind, pandas, keys)
 
 
 def _partition_keys(folder: Path) -> list[str]:

@@ -11,12 +11,10 @@ from uuid import UUID
 import numpy as np
 
 from dimred_cli.memory import require_room_to_load
-from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.arrays import ArraySource, spelled_numbers
 from dimred_cli.tables.formats.damage import hiding_panics, library_reading
 from dimred_cli.tables.formats.periods import spelled_periods
 from dimred_cli.tables.lists import Lists
-from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.source import Batch, Schema
 
 # A batch has at most this many rows where a cell may hold hundreds of numbers.
@@ -50,12 +48,7 @@ class PolarsSource(ArraySource):
     """
 
     def __init__(
-        self,
-        frame: Any,
-        kind: str,
-        options: ReadOptions,
-        pandas: dict[str, Any] | None = None,
-        partitions: Collection[str] = (),
+        self, frame: Any, kind: str, pandas: dict[str, Any] | None = None, partitions: Collection[str] = ()
     ) -> None:
         import polars as pl
 
@@ -74,17 +67,13 @@ class PolarsSource(ArraySource):
                     names.append(str(level["name"]))
         classes = {column.get("field_name") for column in described if column["pandas_type"] == "categorical"}
         classes.update(partitions)
-        numeric = {
-            name for name, dtype in types.items() if dtype.is_numeric() or dtype == pl.Boolean
-        } - classes
-        schema = Schema(
-            tuple(names),
-            carried=frozenset(
-                place for place, name in enumerate(names) if name not in numeric or name in index
-            ),
-            classes=frozenset(place for place, name in enumerate(names) if name in classes),
-        )
-        super().__init__(schema, np.empty((count, 0)), notation=Notation(na=options.na))
+        numeric = {name for name, dtype in types.items() if dtype.is_numeric() or dtype == pl.Boolean}
+        carried = [
+            i for i, name in enumerate(names) if name not in numeric or name in classes or name in index
+        ]
+        declared = [i for i, name in enumerate(names) if name in classes]
+        schema = Schema(tuple(names), carried=frozenset(carried), classes=frozenset(declared))
+        super().__init__(schema, np.empty((count, 0)))
 
     def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
         has_lists = any(kind.is_nested() for kind in self.frame.collect_schema().dtypes())

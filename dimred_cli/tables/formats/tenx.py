@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -12,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.arrays import ArraySource
 from dimred_cli.tables.formats.damage import library_reading
 from dimred_cli.tables.formats.hdf5 import anndata_modules, cell_ranger_groups
 from dimred_cli.tables.formats.matrix_market import load_matrix
-from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.source import Schema, Source, unique_names
 from dimred_cli.wording import count_of, listed
 
@@ -44,7 +41,7 @@ class FeatureCounts:
                 f"for {len(self.names)} features and {len(self.barcodes)} barcodes"
             )
 
-    def source(self, options: ReadOptions) -> Source:
+    def source(self) -> Source:
         """The genes as a table, or all the features if none is a gene."""
         kinds = self.annotations.get("feature_type", [])
         genes = [place for place, kind in enumerate(kinds) if kind == _GENES] or list(range(len(self.names)))
@@ -58,9 +55,7 @@ class FeatureCounts:
             notes.append(f"numbered the repeated names: {listed(repeats)}")
         header = ("", *(names[place] for place in genes))
         schema = Schema(header, carried=frozenset({0}), notes=tuple(notes), repeats_allowed=True)
-        return ArraySource(
-            schema, matrix, [np.array(self.barcodes, object)], notation=Notation(na=options.na)
-        )
+        return ArraySource(schema, matrix, [np.array(self.barcodes, object)])
 
     def as_anndata(self) -> Any:
         """Every feature with its annotations, named as scanpy names them."""
@@ -132,11 +127,3 @@ def load_h5(file: Path | io.BytesIO) -> FeatureCounts:
         matrix = csr_array(tuple(group[part][()] for part in ("data", "indices", "indptr")), (count, width))
         matrix.check_format()
         return FeatureCounts(matrix, text(group["barcodes"]), features.pop("name"), features)
-
-
-def read_tenx_folder(folder: Path, options: ReadOptions) -> Source:
-    return load_folder(folder).source(options)
-
-
-def read_tenx_h5(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -> Source:
-    return load_h5(file).source(options)

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -19,7 +19,7 @@ from dimred_cli.tables.text.dialect import Dialect
 from dimred_cli.wording import count_of, listed, suggest
 
 
-def read_workbook(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -> Source:
+def read_workbook(file: Path | io.BytesIO, options: ReadOptions) -> Source:
     """One sheet, as text, since it has titles and blank rows as text does."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
