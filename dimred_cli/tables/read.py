@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.opening import errors_naming
 from dimred_cli.tables.lists import NOT_A_LIST
 from dimred_cli.tables.reservoir import sample_batches
-from dimred_cli.tables.rows import Rows, element_names
+from dimred_cli.tables.rows import NamedArrays, Rows, element_names
 from dimred_cli.tables.source import Batch, Schema, Skipped, Source
 from dimred_cli.tables.text.totals import Ending
 from dimred_cli.wording import count_of, listed, shorten
@@ -32,10 +32,17 @@ class NotCountsError(DimredError):
     """Numbers that should be raw counts are not."""
 
 
-def _written(batches: Sequence[Batch], places: Mapping[str, int]) -> dict[str, np.ndarray]:
+def _texts(batches: Sequence[Batch], places: Mapping[str, int]) -> NamedArrays:
     """The text of the columns at these ``places``."""
-    parts = zip(*(batch.parse([], list(places.values()))[1] for batch in batches), strict=True)
+    parts = zip(*(batch.texts(places.values()) for batch in batches), strict=True)
     return {name: np.concatenate(cells) for name, cells in zip(places, parts, strict=True)}
+
+
+def _empty_matrix(count: int, width: int) -> np.ndarray:
+    """Room for so many rows and columns, if there is memory for them."""
+    if (size := 8 * count * width) >= CHECKED_FROM:
+        require_memory(size, f"reading {count:,} rows × {width:,} columns", "use --sample or --columns")
+    return np.empty((count, width))
 
 
 class TableReader:
@@ -101,7 +108,7 @@ class TableReader:
             f"left out {self._unit} {listed(totals.lines.tolist())} as totals of the rows above "
             "(--use-last-row reads it as data)"
         )
-        kept = (batch.take(np.flatnonzero(~np.isin(batch.lines, totals.lines))) for batch in ending.held)
+        kept = (batch.take(~np.isin(batch.lines, totals.lines)) for batch in ending.held)
         yield from filter(len, kept)
 
     def _reread(self) -> Iterator[Batch]:
@@ -124,9 +131,9 @@ class TableReader:
         """The rows in batches of about ``size`` bytes. Empty rows that pad a sheet are never kept."""
         schema, found, skipped = self.schema, False, Skipped()
         for batch in self.source.batches(schema, size):
-            if (schema.padded or not keep_empty) and (empty := batch.empty()).any():
+            if (schema.has_spare_cells or not keep_empty) and (empty := batch.empty()).any():
                 skipped.add(batch.lines[empty])
-                batch = batch.take(np.flatnonzero(~empty))
+                batch = batch.take(~empty)
             if len(batch):
                 found = True
                 yield batch
@@ -142,25 +149,33 @@ class TableReader:
         coming: Iterable[Batch],
         modeled: Mapping[str, int | None],
         carried: Mapping[str, int],
+        vector_length: int = 0,
         counts: bool = False,
         as_written: bool = False,
     ) -> Rows:
         """
         The batches' rows, or the sample of them that was asked for. A ``modeled`` column at ``None`` is absent:
         it is all gaps, or left out if the numbers are ``counts``, which are kept sparse.
-        With ``as_written``, the modeled columns come as text too.
+        With a ``vector_length``, each cell of the one modeled column is a list of so many numbers.
+        With ``as_written``, columns of plain numbers come as text too.
         """
-        batches = self._chosen(coming)
+        batches = self._sampled(coming)
         lines = np.concatenate([batch.lines for batch in batches])
         present = {name: place for name, place in modeled.items() if place is not None}
-        written = _written(batches, present) if as_written and not counts else {}
-        if counts:
-            values, texts = self._parse_counts(batches, present, carried)
+        written = {}
+        if vector_length:
+            ((name, place),) = modeled.items()
+            columns = element_names(name, vector_length)
+            values, texts = self._parse_vectors(batches, name, place, vector_length), _texts(batches, carried)
+        elif counts:
+            columns = tuple(present)
+            values, texts = self._parse_counts(batches, present), _texts(batches, carried)
         else:
+            columns, written = tuple(modeled), _texts(batches, present if as_written else {})
             values, texts = self._parse_dense(batches, modeled, present, carried)
         return Rows(
             values,
-            tuple(present if counts else modeled),
+            columns,
             texts,
             named=self.schema.named,
             lines=lines,
@@ -169,68 +184,43 @@ class TableReader:
             written=written,
         )
 
-    def _chosen(self, coming: Iterable[Batch]) -> list[Batch]:
+    def _sampled(self, coming: Iterable[Batch]) -> list[Batch]:
         if self.options.sample is None:
             return list(coming)
         batches, count = sample_batches(coming, self.options.sample, self.options.seed)
         self._say(f"sampled {sum(map(len, batches))} of {count_of(count, 'row')}")
         return batches
 
-    def gather_vectors(
-        self, coming: Iterable[Batch], name: str, place: int | None, length: int, carried: Mapping[str, int]
-    ) -> Rows:
-        """``gather`` for one column whose cells are lists of ``length`` numbers, or gaps."""
-        batches = self._chosen(coming)
-        lines = np.concatenate([batch.lines for batch in batches])
-        values, start = self._matrix(len(lines), length), 0
+    def _parse_vectors(self, batches: list[Batch], name: str, place: int | None, length: int) -> np.ndarray:
+        """A column of lists as a matrix, with a row of NaN for a gap."""
+        values, start = _empty_matrix(sum(map(len, batches)), length), 0
         values[:] = np.nan
+        if place is None:
+            return values
         for batch in batches:
-            if place is None:
-                break
             lengths, numbers = batch.lists(place)
             if (wrong := (lengths != length) & (lengths != 0)).any():
-                line, found = batch.lines[wrong][0], lengths[wrong][0]
-                what = (
-                    "is no list of numbers"
-                    if found == NOT_A_LIST
-                    else f"has {count_of(int(found), 'number')}"
-                )
-                raise DimredError(
-                    f"{self._unit} {line}, column {name!r}: the cell {what}, and a vector has {length}"
-                )
+                cell, found = self._cell_at(batch.lines[wrong][0], name), int(lengths[wrong][0])
+                what = "is no list of numbers" if found == NOT_A_LIST else f"has {count_of(found, 'number')}"
+                raise DimredError(f"{cell}: the cell {what}, and a vector has {length}")
             filled, numbers = np.flatnonzero(lengths), numbers.reshape(-1, length)
             if (infinite := np.isinf(numbers).any(1)).any():
-                line = batch.lines[filled[infinite][0]]
-                raise DimredError(f"{self._unit} {line}, column {name!r}: the vector has an infinite number")
+                cell = self._cell_at(batch.lines[filled[infinite][0]], name)
+                raise DimredError(f"{cell}: the vector has an infinite number")
             values[start + filled] = numbers
             start += len(batch)
-        texts, notation = self._parse_dense(batches, {}, {}, carried)[1], self.source.notation
-        return Rows(
-            values,
-            element_names(name, length),
-            texts,
-            named=self.schema.named,
-            lines=lines,
-            notation=notation,
-        )
-
-    @staticmethod
-    def _matrix(count: int, width: int) -> np.ndarray:
-        """Room for so many rows and columns, if there is memory for them."""
-        if (size := 8 * count * width) >= CHECKED_FROM:
-            require_memory(size, f"reading {count:,} rows × {width:,} columns", "use --sample or --columns")
-        return np.empty((count, width))
+        return values
 
     def _parse_dense(
         self,
         batches: list[Batch],
-        modeled: Mapping[str, int | None],
+        modeled: Collection[str],
         present: Mapping[str, int],
         carried: Mapping[str, int],
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    ) -> tuple[np.ndarray, NamedArrays]:
         """The numbers and the carried text. ``batches`` is emptied on the way, so no row is held twice."""
         names, numeric, count = list(present), list(present.values()), sum(map(len, batches))
-        values = self._matrix(count, len(modeled))
+        values = _empty_matrix(count, len(modeled))
         into: slice | list[bool] = slice(None)
         if len(present) < len(modeled):
             values[:] = np.nan
@@ -242,8 +232,7 @@ class TableReader:
             numbers, texts = batch.parse(numeric, list(carried.values()))
             if np.isinf(numbers).any():
                 row, column = np.argwhere(np.isinf(numbers))[0]
-                cell = batch.take(np.array([row])).parse([], [numeric[column]])[1][0][0]
-                raise self.bad_cell(batch.lines[row], names[column], cell)
+                raise self.bad_cell(batch.lines[row], names[column], batch.texts([numeric[column]])[0][row])
             rows = slice(start, start + len(batch))
             start = rows.stop
             if numbers.shape == values.shape:  # an array that was handed over whole is not copied
@@ -254,28 +243,26 @@ class TableReader:
                 cells[rows] = text
         return values, columns
 
-    def _parse_counts(
-        self, batches: list[Batch], present: Mapping[str, int], carried: Mapping[str, int]
-    ) -> tuple[Any, dict[str, np.ndarray]]:
-        """The counts as a sparse array, and the carried text."""
+    def _parse_counts(self, batches: list[Batch], present: Mapping[str, int]) -> Any:
+        """The counts as a sparse array."""
         from scipy.sparse import vstack
 
-        names, numeric = list(present), list(present.values())
-        parts, texts = [], []
+        names, numeric, parts = list(present), list(present.values()), []
         for batch in self.source.joined_for_counts(batches, numeric):
             parts.append(part := batch.counts(numeric))
             if not (part.data.min(initial=0) >= 0 and part.data.max(initial=0) < np.inf):
                 bad = np.flatnonzero(~(part.data >= 0) | np.isinf(part.data))
                 row, column = np.searchsorted(part.indptr, bad[:1], "right") - 1, part.indices[bad[0]]
-                cell = batch.take(row).parse([], [numeric[column]])[1][0][0]
+                cell = batch.take(row).texts([numeric[column]])[0][0]
                 raise NotCountsError(
-                    f"{self._unit} {batch.lines[row[0]]}, column {names[column]!r}: {shorten(cell)!r} is no count; "
+                    f"{self._cell_at(batch.lines[row[0]], names[column])}: {shorten(cell)!r} is no count; "
                     "--counts takes raw counts, with no gaps or negative cells"
                 )
-            texts.append(batch.parse([], list(carried.values()))[1] if carried else [])
-        columns = zip(carried, zip(*texts, strict=True), strict=True)
-        values = vstack(parts, "csr") if len(parts) > 1 else parts[0]
-        return values, {name: np.concatenate(cells) for name, cells in columns}
+        return vstack(parts, "csr") if len(parts) > 1 else parts[0]
+
+    def _cell_at(self, line: int, name: str) -> str:
+        """Where a cell is in the file, for a message."""
+        return f"{self._unit} {line}, {'row' if self.source.transposed else 'column'} {name!r}"
 
     @property
     def _unit(self) -> str:
@@ -286,10 +273,10 @@ class TableReader:
         """The error for a cell that cannot be modeled, with its place and the likely remedy."""
         notation = self.source.notation
         cell = notation.without_flag(cell)
-        place = f"{self._unit} {line}, {'row' if self.source.transposed else 'column'} {name!r}"
-        problem = "a number" if notation.is_text(cell) else "a finite number"
+        wanted = "a number" if notation.is_text(cell) else "a finite number"
+        problem = f"{self._cell_at(line, name)}: {shorten(cell)!r} is not {wanted}"
         if not self.source.is_file:
-            return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; make it NaN if it marks a gap")
+            return DimredError(f"{problem}; make it NaN if it marks a gap")
         advice = f"use --na {shlex.quote(shorten(cell))} if it marks a gap"
         if notation.is_text(cell) and re.match(r"[^#]*\d", cell):  # a number, unlike #DIV/0!, is no gap
             advice = "write it as one plain number"
@@ -302,8 +289,7 @@ class TableReader:
             if notation.is_text(cell) and replace(notation, decimal=mark, grouped=True).is_number(cell):
                 advice = f"check --decimal (read with {notation.decimal!r}), {advice}"
                 break
-        schema = self.schema
-        all_text = len(self.schema.names) > 1 and len(schema.text) == len(self.schema.names)
-        if all_text and line == schema.start + 1 and not notation.is_flagged_number(cell):
+        all_text = len(self.schema.text) == len(self.schema.names) > 1
+        if all_text and line == self.schema.start + 1 and not notation.is_flagged_number(cell):
             advice = f"remove the {self._unit} if it holds units or more names, {advice}"
-        return DimredError(f"{place}: {shorten(cell)!r} is not {problem}; {advice}")
+        return DimredError(f"{problem}; {advice}")

@@ -43,4 +43,4 @@ def _lowest(held: list[_Keyed], size: int) -> list[_Keyed]:
 
 def _selected(batch: Batch, keys: np.ndarray, mask: np.ndarray) -> list[_Keyed]:
     """The rows of a mask with their keys, or nothing if there are none."""
-    return [(batch.take(np.flatnonzero(mask)), keys[mask])] if mask.any() else []
+    return [(batch.take(mask), keys[mask])] if mask.any() else []

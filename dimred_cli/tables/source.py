@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import count
@@ -35,7 +35,7 @@ class Schema:
     blank: frozenset[int] = frozenset()  # only gaps in the first rows
     notes: tuple[str, ...] = ()
     doubt: str | None = None  # why the table cannot be read without another option
-    padded: bool = False  # the header ends in delimiters, as when a sheet is saved with spare cells
+    has_spare_cells: bool = False  # the header ends in delimiters, as a saved sheet's may
     repeats_allowed: bool = False  # gene symbols repeat, and there are too many to rename by hand
     start: int = 0  # how many records come before the first row
 
@@ -66,7 +66,12 @@ class Batch(ABC):
         return np.zeros(len(self), bool)
 
     @abstractmethod
-    def take(self, index: np.ndarray) -> Self: ...
+    def take(self, index: np.ndarray | slice) -> Self:
+        """The rows that a mask, a slice or their positions pick."""
+
+    def texts(self, places: Iterable[int]) -> list[np.ndarray]:
+        """The columns at these places, as text."""
+        return self.parse([], wanted)[1] if (wanted := list(places)) else []
 
     def counts(self, numeric: Sequence[int]) -> Any:
         """The ``numeric`` columns as a sparse array."""
@@ -76,7 +81,7 @@ class Batch(ABC):
 
     def lists(self, place: int) -> Lists:
         """The lists of numbers in a column."""
-        return Lists.of(self.parse([], [place])[1][0])
+        return Lists.of(self.texts([place])[0])
 
     @abstractmethod
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -94,6 +99,7 @@ class Source(ABC):
     reopen: Callable[[ExitStack], Source] | None = field(default=None, kw_only=True)
     # Only for a file do messages advise the options for reading one.
     is_file = True
+    is_typed = True  # it stores numbers as numbers, and so without any zeros in front
     unit = "row"  # what ``Batch.lines`` counts
 
     @abstractmethod

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from dimred_cli import load
+from dimred_cli import PCA, load
 
 RANDOM = np.random.default_rng(0)
 NOISE = pd.DataFrame(RANDOM.normal(size=(60, 3)).round(3), columns=["x1", "x2", "x3"])
@@ -169,3 +169,17 @@ def test_a_repeated_option_is_refused(refused, line, words):
 def test_repeated_lists_of_columns_add_up(dimred):
     dimred("fit train.csv --method pca --method pca -C a -C b -o m.joblib")
     assert load("m.joblib").columns_ == ("c", "d", "e")
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_frames_padded_codes_are_carried_even_without_names(named):
+    frame = NOISE.assign(code=[f"{7 * n:06}" for n in RANDOM.permutation(60)])
+    frame = frame if named else frame.set_axis(range(4), axis=1)
+    model = PCA().fit(frame)
+    assert len(model.columns_) == 3
+    assert any("taken for identifiers" in note for note in model.notes_)
+    np.testing.assert_allclose(model.transform(frame), model.embedding_, atol=1e-9)
+
+
+def test_a_bare_array_has_no_identifiers():
+    assert len(PCA().fit(np.column_stack([np.arange(60), NOISE])).columns_) == 4

@@ -50,6 +50,12 @@ def names_key(name: str) -> bool:
     return names_people(name) or bool(_KEY.fullmatch(_words(name)))
 
 
+def may_name_key(name: str) -> bool:
+    """Whether a column's name alone could make it an identifier, if its cells are whole numbers."""
+    words = _words(name)
+    return any(pattern.fullmatch(words) for pattern in (_PERSON, _KEY, _PHONE, _POSSIBLE_KEY))
+
+
 def by_name_and_spelling(name: str, cells: Iterable[str]) -> Verdict | None:
     """Whether a column with these first ``cells`` is an identifier, by what it is called or by padding zeros."""
     digits = []

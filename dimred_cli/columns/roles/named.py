@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from dimred_cli.errors import DimredError, UsageError
@@ -55,7 +55,7 @@ class Roles:
     modeled: dict[str, int | None]
     carried: dict[str, int]
     label: str | None
-    unsure: dict[str, int] = field(default_factory=dict)  # began with text or gaps
+    undecided: dict[str, int] = field(default_factory=dict)  # began with text or gaps, so all cells decide
     categorical: tuple[str, ...] = ()  # the carried columns that --categorical names
     kept: frozenset[str] = frozenset()  # the carried columns that other options name
     vector_length: int = 0  # the one modeled column holds vectors of this many numbers
@@ -69,6 +69,17 @@ class Roles:
     def numeric(self) -> list[int]:
         """The positions of the modeled columns that hold one number in each cell."""
         return [] if self.vector_length else list(self.present.values())
+
+    def carrying(self, names: Collection[str]) -> Roles:
+        """The roles with these columns carried too. The carried columns are in the table's order."""
+        places = self.undecided | self.present
+        carried = self.carried | {name: places[name] for name in names if name in places}
+        return replace(
+            self,
+            modeled={name: place for name, place in self.modeled.items() if name not in carried},
+            carried=dict(sorted(carried.items(), key=lambda item: item[1])),
+            undecided={name: place for name, place in self.undecided.items() if name not in carried},
+        )
 
 
 def made_up_name(position: int) -> str:
@@ -197,7 +208,7 @@ class NamedColumns:
             modeled={name: free[name] for name in (free if chosen is None else chosen)},
             carried={name: self.position[name] for name in present if name in carried},
             label=label,
-            unsure={name: position for name, position in free.items() if position in doubtful},
+            undecided={name: position for name, position in free.items() if position in doubtful},
             categorical=categorical,
             kept=kept,
         )

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -21,7 +21,13 @@ from dimred_cli.columns.roles.guesses import (
     is_text_column,
     text_classes,
 )
-from dimred_cli.columns.roles.identifiers import HEAD_ROWS, Verdict, by_name_and_spelling, counters
+from dimred_cli.columns.roles.identifiers import (
+    HEAD_ROWS,
+    Verdict,
+    by_name_and_spelling,
+    counters,
+    may_name_key,
+)
 from dimred_cli.columns.roles.named import Expected, NamedColumns, Roles
 from dimred_cli.columns.roles.raw_counts import are_whole, holding_counts, normalization
 from dimred_cli.columns.roles.vector_choice import vector_roles
@@ -34,14 +40,19 @@ from dimred_cli.tables.rows import Rows, element_names
 from dimred_cli.tables.source import CARRIED_NAMES, Batch, Source
 from dimred_cli.wording import count_of, listed, shorten
 
+# The cells at the top of a table that are searched for identifiers
+HEAD_CELLS = 20_000
+# The most cells and rows in a chunk that gets its output at once
 CHUNK_CELLS = 2**20
 MOST_CHUNK_ROWS = 2**16
 # Counts are sparse and become a few components, so a chunk is sized as if it had this many columns,
 # and a batch can be this many times larger.
 COUNT_CHUNK_WIDTH = 100
 COUNT_BATCH_FACTOR = 32
-# A part to be scored has about so many cells. A row costs at least the next number, and a row of counts the last.
-PART_CELLS, LEAST_PART_WIDTH, MOST_COUNTS = 2**23, 64, 1000
+# About how many cells a part to be scored has
+PART_CELLS = 2**23
+# In a part, a row is taken to have at least the first number of cells, and a row of counts at most the second.
+LEAST_PART_WIDTH, MOST_COUNTS = 64, 1000
 # A number with a symbol beside it, such as 5° or <20.
 _NUMBER_WITH_SIGN = re.compile(r"\W*[0-9][0-9.,]*\W+|\W+[0-9][0-9.,]*")
 
@@ -63,8 +74,6 @@ class Table:
     ) -> None:
         self._reader = TableReader(source, name, options, say, files)
         self.name, self._options, self._say = name, self._reader.options, say
-        # For each category, the first class that the model never saw.
-        self._unseen: dict[str, str] = {}
 
     @cached_property
     def _columns(self) -> NamedColumns:
@@ -85,19 +94,14 @@ class Table:
             roles = self._columns.for_fitting()
             if (vectors := self._vector_rows(roles)) is not None:
                 return vectors
-            batches = self._data_batches(roles)
+            batches = self._reader.data_batches(roles.numeric)
             first = next(batches)
             verdicts = self._spelled_like_identifiers(first, roles)
-            named = self._accepted_identifiers(verdicts, len(roles.modeled))
-            identifiers = {name: roles.present[name] for name in named}
-            modeled = {name: place for name, place in roles.modeled.items() if name not in identifiers}
-            unsure = {name: place for name, place in roles.unsure.items() if name not in identifiers}
-            sure = {name: place for name, place in modeled.items() if name not in unsure}
-            as_read = Roles(sure, roles.carried | identifiers | unsure, roles.label)
-            rows = self._gather(chain([first], batches), as_read)
-            rows = self._resolve_unsure(rows, replace(roles, modeled=modeled, unsure=unsure))
-            counting = counters(rows)
-            rows = _carried_instead(rows, self._accepted_identifiers(counting, len(rows.columns)))
+            roles = roles.carrying(_sure_identifiers(verdicts, len(roles.modeled)))
+            rows = self._gather(chain([first], batches), roles.carrying(roles.undecided))
+            rows = self._decide_columns(rows, roles)
+            counting = self._counters(rows)
+            rows = _carried_instead(rows, _sure_identifiers(counting, len(rows.columns)))
             rows, notes = with_codes_as_gaps(rows) if find_gap_codes else (rows, [])
             rows = self._with_guessed_classes(rows, roles)
             if not rows.columns:
@@ -122,7 +126,7 @@ class Table:
         found = vector_roles(self._reader.source.head(schema), roles, candidates, is_chosen, self._say)
         if found is None:
             return None
-        rows = self._gather(self._data_batches(found), found)
+        rows = self._gather(self._reader.data_batches(found.numeric), found)
         if np.isnan(highest := np.fmax.reduce(rows.values)).any():
             raise DimredError(f"{rows.columns[np.isnan(highest).argmax()]} is a gap in every row")
         rows = self._with_guessed_classes(rows, found)
@@ -138,12 +142,11 @@ class Table:
                 raise UsageError(
                     "--categorical and --counts do not combine; --batch takes a category out of the map"
                 )
-            text = {name: place for name, place in roles.unsure.items() if place in self._columns.schema.text}
-            modeled = {name: place for name, place in roles.modeled.items() if name not in text}
-            if not modeled:
+            text = self._reader.schema.text
+            roles = roles.carrying([name for name, place in roles.undecided.items() if place in text])
+            if not roles.modeled:
                 raise DimredError(f"no column of counts among {listed(self.header)}")
-            carried = dict(sorted((roles.carried | text).items(), key=lambda item: item[1]))
-            rows = self._gather(self._data_batches(roles), Roles(modeled, carried, roles.label), counts=True)
+            rows = self._gather(self._reader.data_batches(roles.numeric), roles, counts=True)
             rows = self._with_guessed_classes(rows, roles, offer=False)
         if not are_whole(rows.values):
             self._say("the counts are not whole numbers, and are taken for estimates of raw counts")
@@ -155,29 +158,27 @@ class Table:
             names = [f"{name} (the label)" if name == rows.label else name for name in carried]
             self._say(f"carried, not modeled: {listed(names, 12)}")
 
-    @property
-    def _guesses_identifiers(self) -> bool:
-        """Whether the choice is open: ``--columns`` has not made it, and the table is no bare array."""
-        return not self._options.columns and (self._reader.source.is_file or self.named)
-
-    def _accepted_identifiers(self, verdicts: dict[str, Verdict], numeric: int) -> list[str]:
-        """The sure identifiers among so many ``numeric`` columns, unless fewer than two others would remain."""
-        sure = [name for name, verdict in verdicts.items() if verdict == "sure"]
-        return sure if self._guesses_identifiers and numeric - len(sure) >= 2 else []
-
     def _spelled_like_identifiers(self, batch: Batch, roles: Roles) -> dict[str, Verdict]:
-        places = roles.present
-        if not (
-            self._reader.schema.named or self._reader.source.is_file
-        ):  # an array has neither names nor padding
+        """The modeled columns whose names or first cells are those of identifiers, unless ``--columns`` chose them."""
+        if self._options.columns:
             return {}
-        head = batch.take(np.arange(min(len(batch), HEAD_ROWS, max(3, 20_000 // len(self.header)))))
-        columns = zip(places, head.parse([], list(places.values()))[1], strict=True)
+        # Spelling numbers is slow, and shows no padding zeros, so only their column's name can give cause.
+        is_typed, text = self._reader.source.is_typed, self._reader.schema.text
+        places = {
+            name: place
+            for name, place in roles.present.items()
+            if not is_typed or place in text or may_name_key(name)
+        }
+        head = batch.take(slice(min(HEAD_ROWS, max(3, HEAD_CELLS // len(self.header)))))
+        columns = zip(places, head.texts(places.values()), strict=True)
         return {name: verdict for name, cells in columns if (verdict := by_name_and_spelling(name, cells))}
 
+    def _counters(self, rows: Rows) -> dict[str, Verdict]:
+        """The columns that may number the rows, unless ``--columns`` chose them or they are a bare array's."""
+        is_bare = not (self._reader.source.is_file or self.named)
+        return {} if self._options.columns or is_bare else counters(rows)
+
     def _say_identifiers(self, rows: Rows, guessed: list[str]) -> None:
-        if not self._guesses_identifiers:
-            return
         if carried := [name for name in guessed if name in rows.carried]:
             self._say(f"taken for identifiers: {listed(carried)} (--columns can model them)")
         if modeled := [name for name in guessed if name in rows.columns]:
@@ -212,57 +213,50 @@ class Table:
 
     def matched(self, expected: Expected) -> Rows:
         """Every row, with the columns that a model expects, to be scored or drawn."""
-        with self._reader.reading():
-            roles = self._match(expected)
-            rows = self._new_rows(self._data_batches(roles), roles, expected)
-        self._say_unseen()
+        (rows,) = self._new_rows(expected, self._reader.data_batches, sys.maxsize)
         return rows
 
     def parts(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
         """The ``matched`` rows in large parts of bounded size, unless the ``whole`` table is wanted."""
         width = max(len(expected.columns), expected.vector_length, LEAST_PART_WIDTH)
-        most = PART_CELLS // (min(width, MOST_COUNTS) if expected.counts else width)
-        most = sys.maxsize if whole or self._options.sample is not None else most
-        with self._reader.reading():
-            roles = self._match(expected)
-            batches = self._reader.data_batches(roles.numeric, streaming=True)
-            for first in batches:
-                yield self._new_rows(_first_rows(chain([first], batches), most), roles, expected)
-        self._say_unseen()
+        size = PART_CELLS // (min(width, MOST_COUNTS) if expected.counts else width)
+        read = partial(self._reader.data_batches, streaming=True)
+        return self._new_rows(expected, read, sys.maxsize if whole else size)
 
     def chunks(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
         """
         The rows that each get a row of output, totals included, in chunks of bounded size,
         unless the ``whole`` table is wanted as one chunk.
         """
-        width = (
-            COUNT_CHUNK_WIDTH if expected.counts else max(len(expected.columns), expected.vector_length, 1)
-        )
-        step = max(1, min(MOST_CHUNK_ROWS, CHUNK_CELLS // width))
+        width, batch_size = max(len(expected.columns), expected.vector_length, 1), STREAM_BATCH
+        if expected.counts:
+            width, batch_size = COUNT_CHUNK_WIDTH, STREAM_BATCH * COUNT_BATCH_FACTOR
+        step = sys.maxsize if whole else max(1, min(MOST_CHUNK_ROWS, CHUNK_CELLS // width))
+        read = partial(self._reader.output_batches, size=batch_size)
+        for rows in self._new_rows(expected, read, sys.maxsize if whole else 1):
+            for start in range(0, len(rows), step):
+                yield rows.take(slice(start, start + step))
+
+    def _new_rows(
+        self, expected: Expected, read: Callable[[list[int]], Iterator[Batch]], least: int
+    ) -> Iterator[Rows]:
+        """
+        The rows with a model's columns and categories, in groups of whole batches that reach ``least`` rows.
+        ``read`` gives the batches for the numeric columns' places.
+        """
+        least = least if self._options.sample is None else sys.maxsize
+        # For each category, the first class that the model never saw
+        unseen: dict[str, str] = {}
         with self._reader.reading():
             roles = self._match(expected)
-            batch_size = STREAM_BATCH * (COUNT_BATCH_FACTOR if expected.counts else 1)
-            batches = self._reader.output_batches(roles.numeric, batch_size)
-            at_once = whole or self._options.sample is not None
-            for group in [batches] if at_once else ([batch] for batch in batches):
-                rows = self._new_rows(group, roles, expected)
-                size = len(rows) if whole else step
-                for start in range(0, len(rows), size):
-                    yield rows.take(slice(start, start + size))
-        self._say_unseen()
-
-    def _new_rows(self, batches: Iterable[Batch], roles: Roles, expected: Expected) -> Rows:
-        """The rows, with the model's categories among their values."""
-        rows = with_categories(
-            self._gather(batches, roles, expected.counts, expected.as_written), expected.categories
-        )
-        self._unseen = unseen_classes(rows) | self._unseen
-        return rows
-
-    def _say_unseen(self) -> None:
-        examples = [
-            f"{shorten(cell)!r} in column {shorten(name)!r}" for name, cell in sorted(self._unseen.items())
-        ]
+            batches = read(roles.numeric)
+            for first in batches:
+                group = _first_rows(chain([first], batches), least)
+                rows = self._gather(group, roles, expected.counts, expected.as_written)
+                rows = with_categories(rows, expected.categories)
+                unseen = unseen_classes(rows) | unseen
+                yield rows
+        examples = [f"{shorten(unseen[name])!r} in column {shorten(name)!r}" for name in sorted(unseen)]
         if examples:
             self._say(
                 f"classes that the model never saw are taken for gaps, such as {', '.join(examples[:4])}"
@@ -299,18 +293,13 @@ class Table:
         if self._reader.schema.repeats_allowed and self._columns.repeats:
             self._say(f"numbered the repeated names: {listed(list(self._columns.repeats))}")
 
-    def _data_batches(self, roles: Roles) -> Iterator[Batch]:
-        return self._reader.data_batches(roles.numeric)
-
     def _gather(
         self, batches: Iterable[Batch], roles: Roles, counts: bool = False, as_written: bool = False
     ) -> Rows:
-        if roles.vector_length:
-            ((name, place),) = roles.modeled.items()
-            rows = self._reader.gather_vectors(batches, name, place, roles.vector_length, roles.carried)
-            return replace(rows, label=roles.label, header=self.header)
         try:
-            rows = self._reader.gather(batches, roles.modeled, roles.carried, counts, as_written)
+            rows = self._reader.gather(
+                batches, roles.modeled, roles.carried, roles.vector_length, counts, as_written
+            )
             if counts and (done := normalization(rows.values)):
                 raise NotCountsError(f"the numbers seem to be {done}; --counts takes raw counts")
         except NotCountsError as error:
@@ -326,11 +315,11 @@ class Table:
         option = f"--matrix {shlex.quote(name)}" if source.is_file else f"matrix={name!r}"
         return f"{listed(names)} seem{'s' * (len(names) == 1)} to hold them, so use {option}"
 
-    def _resolve_unsure(self, rows: Rows, roles: Roles) -> Rows:
+    def _decide_columns(self, rows: Rows, roles: Roles) -> Rows:
         """The rows with each column that began with text or gaps modeled, carried or left out, by all its cells."""
         assert rows.lines is not None
         carried, parsed_now, empty = dict(rows.carried), {}, []
-        for name, place in roles.unsure.items():
+        for name, place in roles.undecided.items():
             cells = carried[name]
             words, numbers = count_words_and_numbers(cells, rows.notation)
             asked_for = self._options.columns is not None and name in roles.modeled
@@ -345,9 +334,8 @@ class Table:
             if name not in roles.modeled:
                 continue
             if not (words or numbers):
-                if (
-                    self._columns.schema.names[place] or not self.named
-                ):  # a sheet's unnamed padding needs no note
+                # A sheet's spare columns have no names, and need no note.
+                if self._columns.schema.names[place] or not self.named:
                     empty.append(name)
                 continue
             parsed_now[name] = rows.notation.numbers(cells)
@@ -356,17 +344,21 @@ class Table:
                 raise self._reader.bad_cell(rows.lines[row], name, cells[row])
         if empty:
             self._say(f"left out {count_of(len(empty), 'empty column')}: {listed(empty)}")
-        order = {name: carried[name] for name in self.header if name in carried}
         if not parsed_now:
-            return replace(rows, carried=order)
-        parsed = set(rows.columns)
-        columns = tuple(name for name in roles.modeled if name in parsed or name in parsed_now)
+            return replace(rows, carried=carried)
+        before = set(rows.columns)
+        columns = tuple(name for name in roles.modeled if name in before or name in parsed_now)
+        is_new = np.array([name in parsed_now for name in columns])
         values = np.empty((len(rows), len(columns)))
-        values[:, [name in parsed for name in columns]] = rows.values
-        values[:, [name in parsed_now for name in columns]] = np.transpose(
-            [parsed_now[n] for n in columns if n in parsed_now]
-        )
-        return replace(rows, values=values, columns=columns, carried=order)
+        values[:, ~is_new] = rows.values
+        values[:, is_new] = np.transpose([parsed_now[name] for name in columns if name in parsed_now])
+        return replace(rows, values=values, columns=columns, carried=carried)
+
+
+def _sure_identifiers(verdicts: dict[str, Verdict], numeric: int) -> list[str]:
+    """The sure identifiers among so many ``numeric`` columns, unless fewer than two others would remain."""
+    sure = [name for name, verdict in verdicts.items() if verdict == "sure"]
+    return sure if numeric - len(sure) >= 2 else []
 
 
 def _first_rows(batches: Iterator[Batch], count: int) -> Iterator[Batch]:

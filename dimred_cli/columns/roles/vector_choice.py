@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def _usual_lengths(head: Batch, candidates: Mapping[str, int], say: Callable[[st
     """The columns most of whose first cells are lists of equally many numbers, each with that number."""
     found, columns = {}, []
     with suppress(DimredError):  # a ragged line, which is reported in its turn
-        columns = head.parse([], list(candidates.values()))[1] if candidates and len(head) else []
+        columns = head.texts(candidates.values()) if len(head) else []
     for name, cells in zip(candidates, columns, strict=False):
         if not any(map(is_bracketed, cells)):
             continue
@@ -51,7 +52,7 @@ def vector_roles(
     if not (lengths := _usual_lengths(head, candidates, say)):
         return None
     name = max(lengths, key=lengths.__getitem__)
-    numbers = [one for one in roles.modeled if one not in roles.unsure and one not in lengths]
+    numbers = [one for one in roles.modeled if one not in roles.undecided and one not in lengths]
     if is_chosen and len(roles.modeled) > 1:
         raise UsageError(f"--columns picks the vectors in {name!r} and more; vectors are modeled alone")
     if len(numbers) >= lengths[name]:
@@ -62,6 +63,6 @@ def vector_roles(
     say(f"modeled the vectors of {lengths[name]:,} numbers in {shorten(name)}")
     if beside := [*numbers, *(one for one in lengths if one != name)]:
         say(f"the numbers beside them are carried: {listed(beside)} (--columns can model those instead)")
-    places = roles.carried | roles.unsure | roles.present
-    carried = {one: place for one, place in sorted(places.items(), key=lambda item: item[1]) if one != name}
-    return Roles({name: places[name]}, carried, roles.label, {}, roles.categorical, roles.kept, lengths[name])
+    carried = roles.carrying([*roles.modeled, *roles.undecided]).carried
+    place = carried.pop(name)
+    return replace(roles, modeled={name: place}, carried=carried, undecided={}, vector_length=lengths[name])

@@ -88,7 +88,7 @@ class ArrayBatch(Batch):
     source: ArraySource
     lines: np.ndarray
 
-    def take(self, index: np.ndarray) -> Self:
+    def take(self, index: np.ndarray | slice) -> Self:
         return replace(self, lines=self.lines[index])
 
     def counts(self, numeric: Sequence[int]) -> Any:

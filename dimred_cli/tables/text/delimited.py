@@ -62,8 +62,9 @@ class TextBatch(Batch):
         filler = f'{self.dialect.delimiter}" \t\r\n'
         return np.array([not record.lstrip(filler) for record in self.records], bool)
 
-    def take(self, index: np.ndarray) -> Self:
-        return replace(self, records=[self.records[i] for i in index.tolist()], lines=self.lines[index])
+    def take(self, index: np.ndarray | slice) -> Self:
+        records = [self.records[i] for i in np.arange(len(self))[index].tolist()]
+        return replace(self, records=records, lines=self.lines[index])
 
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
         # NumPy's own integers and floats are quickest. Gaps and decimal commas need the table's notation.
@@ -144,6 +145,7 @@ class TextBatch(Batch):
 class TextSource(Source):
     """A delimited table. ``lines`` are the stream's first lines, if they have been read already."""
 
+    is_typed = False
     unit = "line"
 
     def __init__(
@@ -205,7 +207,7 @@ class TextSource(Source):
     def transpose(self) -> TextSource:
         """The same table with rows and columns swapped."""
         schema = self._head.schema(None)
-        batches = (batch.take(np.flatnonzero(~batch.empty())) for batch in self.batches(schema, 2**21))
+        batches = (batch.take(~batch.empty()) for batch in self.batches(schema, 2**21))
         names = [np.array([schema.names], object)] if schema.named else []
         lines = columns_as_lines(chain(names, (b.cells() for b in batches if len(b))), len(schema.names))
         # The first filled column holds the names.

@@ -87,8 +87,8 @@ class Head:
                 f"lines {self.lines[top - 1]} and {line} both hold column names; join them in one line, "
                 "or use --header if the first is a title"
             )
-        schema = Schema(tuple(names[:count]), notes=tuple(notes), doubt=doubt, padded=count < len(names))
-        return self._with_start(schema, top + 1)
+        schema = Schema(tuple(names[:count]), notes=tuple(notes), doubt=doubt)
+        return self._with_start(replace(schema, has_spare_cells=count < len(names)), top + 1)
 
     def _completes(self, above: Sequence[str], names: Sequence[str]) -> bool:
         """Whether the line ``above`` the header has names where the header's are missing or repeated."""

@@ -72,7 +72,7 @@ class Ending:
         values = np.vstack([_numbers(batch, self._numeric) for batch in tail])
         filled = ~np.isnan(values).all(axis=1)  # empty rows and footnotes may follow the totals
         leftmost = range(min(self._width, _NAME_COLUMNS))
-        cells = np.vstack([np.column_stack(batch.parse([], leftmost)[1]) for batch in tail])[filled]
+        cells = np.vstack([np.column_stack(batch.texts(leftmost)) for batch in tail])[filled]
         lines = np.concatenate([batch.lines for batch in tail])[filled]
         values = values[filled]
 
@@ -87,7 +87,7 @@ class Ending:
         if long and not names and not _stands_out(last[0], above):
             return None
         for batch in self._again() if self._again and self._has_passed else self.held:
-            if len(earlier := batch.take(np.flatnonzero(batch.lines < lines[0]))):
+            if len(earlier := batch.take(batch.lines < lines[0])):
                 self._add_up(earlier)
         if self._is_ragged:
             return None
@@ -134,7 +134,7 @@ def _tail(batches: Sequence[Batch], count: int) -> list[Batch]:
     tail: list[Batch] = []
     for batch in reversed(batches):
         if count > 0:
-            tail.insert(0, batch.take(np.arange(len(batch))[-count:]))
+            tail.insert(0, batch.take(slice(-count, None)))
             count -= len(batch)
     return tail
 
