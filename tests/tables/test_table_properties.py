@@ -17,6 +17,7 @@ from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables import write
 from dimred_cli.tables.formats import delimited_output
 from dimred_cli.tables.notation import Notation
+from dimred_cli.tables.text import delimited
 from dimred_cli.tables.text.delimited import TextBatch
 from dimred_cli.tables.text.dialect import Dialect
 
@@ -53,10 +54,12 @@ cells = st.sampled_from(
         *("1", "-2", "+3", "007", "2.5", "2,5", ".5", "5.", "1e3", "1E-2", "4294967297", "", "NA", "?", "-9"),
         *("nan", "-NaN", "inf", "1e400", "x", "1x", "1e", "-", ".", " 1", "1 ", " ", "0x1", "1_0", "1.2.3"),
         *('"1"', '"2,5"', '"NA"', '""', '"a;b"', '"a""b"', 'a"b"', '"1"2', "1 2", "1,234.5", "true"),
+        *("1.234", "$5", "−1", ' "1"', "1\t"),
     ]
 )
 
 
+@pytest.mark.parametrize("polars_from", [0, 10**9])
 @settings(seeded, max_examples=1500)
 @given(
     st.lists(st.lists(cells, min_size=2, max_size=2) | st.lists(cells, max_size=3), min_size=1, max_size=2),
@@ -64,17 +67,18 @@ cells = st.sampled_from(
     st.sampled_from(".,"),
     st.booleans(),
 )
-def test_a_block_is_parsed_as_its_cells_are_one_by_one(rows, delimiter, decimal, padded):
+def test_a_block_is_parsed_as_its_cells_are_one_by_one(polars_from, rows, delimiter, decimal, padded):
     records = [delimiter.join(row) + "\r\n" for row in [["t", "0"], *rows]]
     dialect, notation = Dialect(delimiter, padded or delimiter == " "), Notation(decimal, ("-9",))
     block = TextBatch(records, np.arange(len(records)), 2, dialect, notation)
+    parse = patch.object(delimited, "POLARS_FROM", polars_from)(block.parse)
     try:
         split = block.cells()
     except DimredError:
         with pytest.raises(DimredError, match="where the table has 2"):
-            block.parse([1], [0])
+            parse([1], [0])
         return
-    values, (text,) = block.parse([1], [0])
+    values, (text,) = parse([1], [0])
     one_by_one = [np.inf if (value := notation.read(cell)) is None else value for cell in split[:, 1]]
     assert_array_equal(values[:, 0], one_by_one)
     assert list(text) == list(split[:, 0])

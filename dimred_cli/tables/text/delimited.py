@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from types import SimpleNamespace
-from typing import Any, Self, TextIO
+from typing import Self, TextIO
 
 import numpy as np
 
 from dimred_cli.errors import DimredError
+from dimred_cli.memory import address_limit
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.source import Batch, Schema, Skipped, Source
@@ -28,6 +28,8 @@ _HEAD_ROWS = 120
 _FEWEST_HEAD_ROWS = 8
 _HEAD_CHARACTERS = 300_000
 _MOST_COMMENTS = 10_000
+# From this many cells into a table, polars saves more time than it takes to import.
+POLARS_FROM = 300_000
 
 
 def first_lines(stream: TextIO) -> list[str]:
@@ -67,52 +69,53 @@ class TextBatch(Batch):
         return replace(self, records=records, lines=self.lines[index])
 
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
-        # NumPy's own integers and floats are quickest. Gaps and decimal commas need the table's notation.
-        if self.notation.decimal == ".":
-            for kind in (np.int32, float):
-                with suppress(ValueError):
-                    return self._load(numeric, text, kind, None)
-        if numeric and any(map(holds_signs, self.records)):
-            self._check_units(numeric)
+        # The quickest way is tried first: NumPy for integers, and polars for fractions and gaps.
         with suppress(ValueError):
-            return self._load(numeric, text, float, self.notation.value)
-        return self._as_regular_csv()._load(numeric, text, float, self.notation.value)
-
-    def _check_units(self, numeric: Sequence[int]) -> None:
-        """Refuse a column of numbers in two currencies, or with only some of them as percentages."""
+            return self._by_numpy(numeric, text, np.int32)
+        # Under ulimit -v polars may abort.
+        if self.lines.max(initial=0) * self.width >= POLARS_FROM and address_limit() is None:
+            with suppress(ValueError):
+                return self._by_polars(numeric, text)
+        with suppress(ValueError):
+            return self._by_numpy(numeric, text, float)
         cells = self.cells()
         for place in numeric:
-            if holds_signs("".join(cells[:, place])):
-                rows = [row for row, cell in enumerate(cells[:, place]) if self.notation.is_number(cell)]
-                if pair := unlike_units(cells[rows, place].tolist()):
-                    one, other = (
-                        f"{shorten(cells[rows[i], place].strip())!r} on line {self.lines[rows[i]]}"
-                        for i in pair
-                    )
-                    raise DimredError(
-                        f"column {place + 1} has {one} and {other}; "
-                        f"write it in one unit, or carry it with --keep {place + 1}"
-                    )
+            self._check_units(cells[:, place], place)
+        values = self.notation.numbers(cells[:, numeric].flat).reshape(len(self), len(numeric))
+        return values, [cells[:, place].copy() for place in text]
 
-    def _load(
-        self, numeric: Sequence[int], text: Sequence[int], kind: type, convert: Any
+    def _check_units(self, cells: np.ndarray, place: int) -> None:
+        """Refuse a column of numbers in two currencies, or with only some of them as percentages."""
+        if not holds_signs("".join(cells)):
+            return
+        rows = [row for row, cell in enumerate(cells) if self.notation.is_number(cell)]
+        if pair := unlike_units(cells[rows].tolist()):
+            one, other = (f"{shorten(cells[rows[i]].strip())!r} on line {self.lines[rows[i]]}" for i in pair)
+            raise DimredError(
+                f"column {place + 1} has {one} and {other}; "
+                f"write it in one unit, or carry it with --keep {place + 1}"
+            )
+
+    def _by_numpy(
+        self, numeric: Sequence[int], text: Sequence[int], kind: type
     ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """What ``parse`` gives, or a ``ValueError`` unless every number is a plain one of this ``kind``."""
         dialect = self.dialect
+        if numeric and self.notation.decimal != ".":
+            raise ValueError("NumPy knows only decimal points")
         if any(record.isspace() or (dialect.padded and '"' in record) for record in self.records):
             raise ValueError("NumPy skips a blank line, and misses a quote that follows a space")
         width = max(self.width, len(dialect.split(self.records[0])))
         others: dict[int, list[str]] = {i: [] for i in set(range(width)).difference(numeric)}
-        converters = dict.fromkeys(numeric if convert else (), convert)
-        converters |= {i: partial(_set_aside, cells) for i, cells in others.items()}
-        delimiter = None if dialect.delimiter == SPACES else dialect.delimiter
         values: np.ndarray = np.loadtxt(
             self.records,
             kind,
             comments=None,
-            delimiter=delimiter,
-            converters=converters,
+            delimiter=None if dialect.delimiter == SPACES else dialect.delimiter,
+            converters={i: partial(_set_aside, cells) for i, cells in others.items()},
             ndmin=2,
             quotechar='"',
+            max_rows=len(self),  # so that the array need not grow
         )
         spare = (cell.strip() for i in range(self.width, width) for cell in others[i])
         if values.shape != (len(self), width) or any(spare):
@@ -120,13 +123,32 @@ class TextBatch(Batch):
         texts = [np.array(dialect.trimmed(others[i]), object) for i in text]
         return self.notation.with_gaps(values.take(numeric, axis=1)), texts
 
-    def _as_regular_csv(self) -> Self:
-        """The same cells as regular CSV. A line that has too few or too many is an error."""
-        records: list[str] = []
-        csv.writer(SimpleNamespace(write=records.append), quoting=csv.QUOTE_ALL).writerows(self.cells())
-        return replace(self, records=records, dialect=Dialect())
+    def _by_polars(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """What ``parse`` gives, or a ``ValueError`` unless every delimiter ends a cell and no number has a unit."""
+        import polars as pl
+
+        rows = pl.Series(self.records).str.strip_chars_end("\r\n").str.split(self.dialect.delimiter)
+        if self.dialect.padded or (rows.list.len() != self.width).any():
+            raise ValueError("not one delimiter between two cells")
+        # As one long column, since each column has a fixed cost in polars.
+        cells = rows.explode()
+        if any('"' in record for record in self.records):
+            cells = cells.str.replace('^"([^"]*)"$', "$1")
+            if cells.str.contains('"').any():
+                raise ValueError("a quote may hold a delimiter")
+        pointed = cells if self.notation.decimal == "." else cells.str.replace_many([",", "."], [".", ","])
+        values = pointed.cast(pl.Float64, strict=False).to_numpy().reshape(-1, self.width).take(numeric, 1)
+        # The notation reads whatever polars does not: gaps, thousands separators and bad cells.
+        row, column = np.nonzero(np.isnan(values))
+        unread = cells.gather(row * self.width + np.array(numeric, int)[column]).to_list()
+        if holds_signs("".join(unread)):
+            raise ValueError("the units have to be checked")
+        values[row, column] = self.notation.numbers(unread)
+        texts = [cells.gather_every(self.width, place).to_numpy() for place in text]
+        return self.notation.with_gaps(values), texts
 
     def cells(self) -> np.ndarray:
+        """The cells as a matrix of text. A line that has too few or too many is an error."""
         rows = list(map(self.dialect.split, self.records))
         for index, row in enumerate(rows):
             if len(row) == self.width:
