@@ -35,7 +35,7 @@ def _draft_beside(target: Path) -> Path:
 
 @contextmanager
 def atomic_write(path: PathLike, replace: bool = True) -> Iterator[BinaryIO]:
-    """``path`` gets everything written in the block, or stays as it was. Without ``replace`` it must be new."""
+    """A file that takes the place of ``path`` only if the block succeeds. Without ``replace`` the name must be new."""
     try:
         if _is_stream(Path(path)):
             with Path(path).open("wb") as file:

@@ -36,7 +36,7 @@ def aborting(
     monitor: Monitor, handler: Handler = signal.default_int_handler, signals: tuple[int, ...] = ALL
 ) -> Iterator[None]:
     """
-    A KeyboardInterrupt from ``handler`` unwinds the stack, so that temporary files and workers are cleared away.
+    A block that a signal ends with ``handler``'s KeyboardInterrupt, so that temporary files and workers are cleared.
     Within a callback JAX logs one and turns it into a ValueError, so ``monitor`` records what really happened.
     """
     with ExitStack() as restore:
@@ -73,7 +73,7 @@ def interruptible() -> Iterator[Monitor]:
 
 @contextmanager
 def stopping_gently(monitor: Monitor) -> Iterator[None]:
-    """The first signal asks the fit to stop at its next step; the second gets the usual treatment."""
+    """A block in which the first signal asks the fit to stop at its next step, and the second aborts it."""
     usual: Any = signal.getsignal(signal.SIGINT)
 
     def stop(number: int, frame: FrameType | None) -> None:

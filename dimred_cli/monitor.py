@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Monitor:
-    """Progress goes out through ``on_progress``; setting ``interrupted`` ends the fit at its next step."""
+    """A fit's link to its caller: it reports to ``on_progress``, and ends at its next step once ``interrupted``."""
 
     on_progress: Callable[[str, float | None], None] | None = None
     interrupted: bool = False

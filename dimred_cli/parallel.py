@@ -11,6 +11,7 @@ from typing import Any
 
 
 def runs_here() -> bool:
+    """Whether there are no workers, so that ``parallel_map`` runs in this process."""
     if "joblib" not in sys.modules:  # then nobody has configured it, and importing it would only cost time
         return True
     from joblib import effective_n_jobs

@@ -54,6 +54,7 @@ def _fits(block: np.ndarray, dtype: np.dtype) -> bool:
 
 
 def decode(value: Any, buffers: list[bytes], key: Any = None) -> Any:
+    """The value that ``encode`` was given, with dataclasses as dicts. ``key`` is its key in the dict around it."""
     match value:
         case list():
             return [decode(item, buffers) for item in value]

@@ -23,8 +23,8 @@ JOINT = "\x1f"  # between the classes in the name of a batch of several columns
 SAMPLE = 10_000  # rows
 MOST_CLUSTERS, CLUSTER_ROWS = 50, 30
 SOFTNESS = 0.1  # of the total variance: the squared distance that makes a cluster e times less likely
-MIXING = 2.0  # the power of the bonus for clusters in which a row's batch is short
-SHRINKAGE = 2.0  # rows' worth of belief that a cluster's shift is the batch's overall one
+MIXING = 2.0  # Harmony's θ: the power of the bonus for a cluster that has too few rows of a batch
+SHRINKAGE = 2.0  # the weight, in rows, that draws a batch's shift in one cluster to its overall shift
 LOCAL_SHIFT = 3.0  # softnesses: the most that a shift in one cluster may differ from the overall one
 STRAY_SHARE = 0.02  # of a batch's rows: fewer of a class do not tie it to other batches
 # A new batch's shift may be this many times the widest between two of training. A larger one is another population.
@@ -34,7 +34,7 @@ LEAST_CENTERED = 30  # rows, below which a new batch's mean says nothing of its 
 
 
 def _memberships(points: np.ndarray, centers: np.ndarray, bonuses: np.ndarray) -> np.ndarray:
-    """(rows, clusters), each row summing to 1. ``points`` are in units of the softness."""
+    """Each row's soft assignment to the clusters, which sums to 1. ``points`` are in units of the softness."""
     scores = bonuses - squared_distances(points, centers)
     shares = np.exp(scores - scores.max(1, keepdims=True))
     return shares / shares.sum(1, keepdims=True)
@@ -48,8 +48,9 @@ def _balance(
     points: np.ndarray, members: np.ndarray, centers: np.ndarray, shares: np.ndarray, sizes: np.ndarray | None
 ) -> np.ndarray:
     """
-    Update ``shares`` in place, and give the bonuses, (batches, clusters). The rows go a part at a time, or all would
-    rush to one cluster. A batch is expected to fill the clusters by their ``sizes``, or else as all these rows do.
+    The diversity bonuses, (batches, clusters), which also update the soft assignments ``shares`` in place.
+    A batch is expected to fill the clusters by their ``sizes``, or else as all these rows do.
+    The rows are reassigned a part at a time, since all at once would overshoot into one cluster.
     """
     for part in (slice(first, None, PARTS) for first in range(PARTS)):
         observed = members.T @ shares
@@ -62,10 +63,7 @@ def _balance(
 def _shifts(
     values: np.ndarray, members: np.ndarray, shares: np.ndarray, axes: np.ndarray, means: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """
-    Each batch's shift in each cluster, (batches, clusters, columns), and the clusters' ``means``, found if not
-    given.
-    """
+    """Each batch's shift in each cluster, (batches, clusters, columns), and the clusters' ``means`` unless given."""
     counts = (members.T @ shares)[..., None] + 1e-9
     found = np.stack([shares[rows].T @ values[rows] for rows in members.T > 0]) / counts
     overall = np.zeros_like(found[:, :1])
@@ -74,7 +72,7 @@ def _shifts(
             counts.sum(1, keepdims=True) + SHRINKAGE
         )
     else:
-        # Alternating least squares, in which a cluster that one batch has alone tells nothing.
+        # Alternating least squares, to which a cluster with only one batch adds nothing.
         for _ in range(20):
             means = (counts * (found - overall)).sum(0) / counts.sum(0)
             overall = (counts * (found - means)).sum(1, keepdims=True) / counts.sum(1, keepdims=True)
@@ -86,6 +84,7 @@ def _shifts(
 
 
 def _moves(members: np.ndarray, shares: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Each row's shift: its batch's shifts in the clusters, weighted by its soft assignments."""
     moves = np.zeros((len(shares), shifts.shape[-1]))
     for rows, shift in zip(members.T > 0, shifts, strict=True):
         moves[rows] = shares[rows] @ shift
@@ -94,7 +93,10 @@ def _moves(members: np.ndarray, shares: np.ndarray, shifts: np.ndarray) -> np.nd
 
 @dataclass(frozen=True)
 class BatchShifts:
-    """All is in cells times ``gains``. ``projection`` fills their gaps, and clusters are found along ``axes``."""
+    """
+    A fitted batch correction. Means and shifts are of the cells multiplied by ``gains``.
+    ``projection`` fills gaps, and distances to the clusters are measured along ``axes``.
+    """
 
     columns: tuple[str, ...]
     names: tuple[str, ...]
@@ -134,7 +136,7 @@ class BatchShifts:
         return cls(columns, names, gains, projection, axes, means, shares.mean(0), shifts, bonuses, reach)
 
     def _aligned(self, values: np.ndarray, overall: np.ndarray) -> tuple[float, np.ndarray]:
-        """How poorly a new batch fits, and its moves, from a first guess at its ``overall`` shift."""
+        """The cost of aligning a new batch, and each row's move, from a first guess at its ``overall`` shift."""
         centers, moves = self.means @ self.axes, np.tile(overall, (len(values), 1))
         for _ in range(ROUNDS):
             # Rows beyond every cluster's reach are a population that training lacked, and take the overall shift.
@@ -147,7 +149,7 @@ class BatchShifts:
             found = _moves(members, shares, _shifts(values[known], members, shares, self.axes, self.means)[0])
             moves[:] = overall = found.mean(0)
             moves[known] = found
-        # The right clusters take in most rows with about one small shift, and wrong ones need a patchwork.
+        # The cost counts rows that no cluster reaches, moves that differ between rows, and, a little, their size.
         steps = moves @ self.axes
         return self.reach * np.mean(~known) + steps.var(0).sum() + 0.01 * (steps**2).sum(1).mean(), moves
 
@@ -176,7 +178,7 @@ class BatchShifts:
         return sorted(set(self.names_of(rows)) - set(self.names))
 
     def with_batches(self, rows: Rows) -> Self:
-        """The shifts with those of each new batch that has a name and enough rows here, which is then a known one."""
+        """The correction extended to each new batch among these rows, if it has a name and enough of them."""
         batches, known = np.where(rows.is_empty, "", self.names_of(rows)), self
         for name in self.new_batches(rows):
             if name.strip(JOINT) and (chosen := batches == name).sum() >= LEAST_CENTERED:
@@ -216,7 +218,7 @@ def _soft_axes(projection: Projection, clean: np.ndarray) -> np.ndarray:
 
 
 def _even_sample(batches: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """Rows in random order: a share of every batch, and all of a small one."""
+    """A sample of row numbers in random order, stratified by batch, with all of a small batch."""
     rng = np.random.default_rng(0)
     groups = [rng.permutation(np.flatnonzero(usable & (batches == name))) for name in np.unique(batches)]
     return rng.permutation(

@@ -114,7 +114,7 @@ def unseen_classes(rows: Rows) -> dict[str, str]:
 
 
 def as_categories(values: np.ndarray, categories: Categories) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Of predicted ``values``, the numbers, and each category's likeliest class (``""`` in an empty row)."""
+    """Predicted ``values`` split into the numbers and each category's likeliest class (``""`` in an empty row)."""
     sizes = [len(classes) for classes in categories.values()]
     numbers, *parts = np.split(values, values.shape[1] - sum(sizes) + np.cumsum([0, *sizes])[:-1], axis=1)
     return numbers, {

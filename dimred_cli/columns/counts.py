@@ -1,5 +1,6 @@
 """Raw counts, such as of genes in cells, as the few components that are modeled in their place."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -31,6 +32,12 @@ def looks_like_counts(values: np.ndarray) -> bool:
     return bool(np.nanquantile(highest, 0.999) > 5 * np.nanmedian(highest[highest > 0]))
 
 
+def _places(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
+    """Where each name is ``among`` the others, or -1."""
+    place = {name: index for index, name in enumerate(among)}
+    return np.array([place.get(name, -1) for name in names])
+
+
 def _logs(counts: Any, depths: np.ndarray, depth: float) -> Any:
     """log(1 + count), as if every row had a total of ``depth``. A sparse matrix stays sparse."""
     from scipy.sparse import csr_array
@@ -40,10 +47,10 @@ def _logs(counts: Any, depths: np.ndarray, depth: float) -> Any:
     return csr_array((np.log1p(cells, out=cells), counts.indices, counts.indptr), counts.shape)
 
 
-def _informative(logs: Any, batches: np.ndarray, most: int) -> np.ndarray:
+def _most_variable(logs: Any, batches: np.ndarray, most: int) -> np.ndarray:
     """
-    The ``most`` columns with the highest variance within batches over their mean, beside other columns of about that
-    mean. By the variance alone, abundant columns would crowd out the faint ones that mark a rare kind of row.
+    The ``most`` highly variable columns: by dispersion within batches, relative to columns of about the same mean.
+    By the variance alone, abundant columns would crowd out the faint ones that mark a rare kind of row.
     """
     count, width = logs.shape
     means, variances = logs.sum(0) / count, np.bincount(logs.indices, logs.data**2, width) / count
@@ -61,7 +68,10 @@ def _informative(logs: Any, batches: np.ndarray, most: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class CountCoding:
-    """All ``columns`` count toward a row's depth, in training by their ``shares``. The ``chosen`` are modeled."""
+    """
+    The fitted way from raw counts to principal components of the ``chosen`` columns.
+    All ``columns`` add to a row's depth, and ``shares`` is each one's part of the training counts.
+    """
 
     columns: tuple[str, ...]
     shares: np.ndarray
@@ -79,7 +89,7 @@ class CountCoding:
         counts = counts[sample]
         depths = counts.sum(1, dtype=float)
         logs = _logs(counts, depths, float(np.median(depths))) if len(sample) > 2 else None
-        if logs is None or len(chosen := _informative(logs, batches[sample], settings.genes or GENES)) < 2:
+        if logs is None or len(chosen := _most_variable(logs, batches[sample], settings.genes or GENES)) < 2:
             raise DimredError(
                 "--counts needs at least 3 rows with counts, and 2 columns whose share of a row varies"
             )
@@ -107,8 +117,7 @@ class CountCoding:
 
     def places_of(self, columns: tuple[str, ...]) -> np.ndarray:
         """Where each of a table's ``columns`` is among these."""
-        place = {name: index for index, name in enumerate(self.columns)}
-        return np.array([place.get(name, -1) for name in columns])
+        return _places(columns, self.columns)
 
     def observed_share(self, columns: tuple[str, ...]) -> float:
         """How much of the components' variance lies in those chosen columns that are among ``columns``."""
@@ -118,8 +127,7 @@ class CountCoding:
     def _logged(self, rows: Rows) -> tuple[np.ndarray, Any]:
         """Which of the chosen columns the rows have, and the logarithms in those. The depth allows for the others."""
         counts: Any = rows.values
-        place = {name: index for index, name in enumerate(rows.columns)}
-        places = np.array([place.get(name, -1) for name in self.columns])
+        places = _places(self.columns, rows.columns)
         present = places[self.chosen] >= 0
         if not present.any():
             raise DimredError(f"the rows have none of the columns that the model uses: {listed(self.names)}")

@@ -13,7 +13,10 @@ from dimred_cli.tables.rows import Rows
 
 
 def under_ids(rows: Rows, earlier: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows have an id of the ``earlier`` table, and which another, by its first column that names each row."""
+    """
+    Two masks: the rows whose id the ``earlier`` table has, and those with a new id.
+    The ids are in its first column that is named like a key and has no repeats.
+    """
     for name in filter(names_key, earlier.carried):
         if len(ids := set(class_names(earlier, name))) == len(earlier):
             own = class_names(rows, name, ids)
@@ -34,7 +37,7 @@ def are_new(rows: Rows, earlier: Rows, fingerprints: Fingerprints) -> np.ndarray
     return found | under_ids(rows, earlier)[1]
 
 
-def _respelled(cells: np.ndarray, own: Notation, wanted: Notation) -> np.ndarray:
+def _in_notation(cells: np.ndarray, own: Notation, wanted: Notation) -> np.ndarray:
     """The cells, with each number or gap that the ``wanted`` notation would misread written in it."""
     spellings = {}
     for cell in set(cells.tolist()) if own != wanted else ():
@@ -51,7 +54,7 @@ def aligned(rows: Rows, earlier: Rows) -> Rows:
     label, blank = earlier.label or rows.label, np.full(len(rows), "", object)
     given = rows.carried | ({label: rows.carried[rows.label]} if label and rows.label else {})
     carried = {
-        name: _respelled(given.get(name, blank), rows.notation, earlier.notation)
+        name: _in_notation(given.get(name, blank), rows.notation, earlier.notation)
         for name in [*earlier.carried, *filter(None, [label])]
     }
     return replace(rows, carried=carried, label=label, notation=earlier.notation)

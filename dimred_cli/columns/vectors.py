@@ -35,7 +35,7 @@ def as_one_column(columns: Sequence[str], vector: Vector | None) -> tuple[str, .
 
 
 def row_lengths(rows: Rows) -> np.ndarray:
-    """(rows, 1): the length of each row's numbers, with a gap counted as their average. It is NaN for no length."""
+    """Each row's Euclidean norm as a column, or NaN for 0. A gap counts as the row's mean square."""
     numbers = rows.values[:, : (~rows.is_indicator).sum()]
     squares = np.einsum("nd,nd->n", numbers, numbers)
     if (gappy := np.isnan(squares)).any():
@@ -45,7 +45,7 @@ def row_lengths(rows: Rows) -> np.ndarray:
 
 
 def at_unit_length(rows: Rows) -> Rows:
-    """The rows as directions, between which distance is cosine distance. A row of zeros has none, and is all gaps."""
+    """The rows scaled to unit norm, so that distances follow the cosine. A row of zeros becomes all gaps."""
     values = rows.values / row_lengths(rows)
     values[:, rows.is_indicator] = rows.values[:, rows.is_indicator]
     return replace(rows, values=values)

@@ -24,7 +24,7 @@ class KernelType(NamedTuple):
     parameters: tuple[Parameter, ...]
     formula: Callable[[Values, Any], Any]
     unit: Callable[[Values], Any] | None = None  # the distance over which it changes; None if it does not
-    decays: bool = False  # to zero with distance, so that a row's neighbors tell what the other rows would
+    decays: bool = False  # to zero with distance, so that a row's neighbors can stand for all rows
     is_linear: bool = False
     constants: tuple[Parameter, ...] = ()  # plain numbers that the formula also reads, and no fit changes
 

@@ -127,6 +127,6 @@ def summands(kernel: Kernel) -> tuple[Kernel, ...]:
 
 
 def is_local(kernel: Kernel) -> bool:
-    """Whether a row's nearest neighbors carry what the others know: the covariance decays, up to a constant."""
+    """Whether the covariance decays with distance, up to a constant, so that neighbors can stand for all rows."""
     varying = [leaf for leaf in kernel.leaves if not leaf.is_static]
     return bool(varying) and all(leaf.type.decays for leaf in varying)

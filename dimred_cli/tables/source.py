@@ -62,7 +62,7 @@ class Batch(ABC):
         return len(self.lines)
 
     def empty(self) -> np.ndarray:
-        """Which rows are delimiters and nothing else."""
+        """A mask of the rows that hold only delimiters."""
         return np.zeros(len(self), bool)
 
     @abstractmethod

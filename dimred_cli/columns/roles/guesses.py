@@ -66,8 +66,8 @@ def count_words_and_numbers(cells: np.ndarray, notation: Notation) -> tuple[Coun
 
 def is_text_column(words: Counter[str], numbers: Counter[str]) -> bool:
     """
-    Whether a column is names or codes, not a measurement with some bad cells. It is if its numbers are strays, as the
-    film "1917" is, or are a few codes among at least as many recurring words, as in S, M and 2.
+    Whether a column is names or codes, not a measurement with some bad cells. Its numbers must be rare, as the film
+    "1917" is among titles, or be a few codes among at least as many recurring words, as in S, M and 2.
     """
     recurring = sum(count > 1 for count in words.values())
     is_coded = recurring >= max(2, len(numbers)) and len(numbers) <= MOST_CODES

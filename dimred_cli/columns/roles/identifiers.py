@@ -1,4 +1,4 @@
-"""Which columns of whole numbers name rows or people, and so measure nothing."""
+"""Finding identifiers: columns of whole numbers that name rows or people, and are no measurements."""
 
 import re
 from collections.abc import Iterable
@@ -77,8 +77,8 @@ def by_name_and_spelling(name: str, cells: Iterable[str]) -> Verdict | None:
 
 def counters(rows: Rows) -> dict[str, Verdict]:
     """
-    The columns of whole numbers with far fewer ties than measurements so close together would have. Those that start
-    at 0 or 1, or are called like an order, number the rows. The others may as well be a sweep of settings.
+    The columns that count rows: whole numbers with far fewer ties than measurements so close together would have.
+    One is sure if it starts at 0 or 1, or is named like an index. Any other may as well be a sweep of settings.
     """
     head = np.sort(rows.values[:HEAD_ROWS], axis=0)
     few_ties = (np.diff(head, axis=0) == 0).sum(0) <= len(head) / LEAST_EXPECTED_TIES

@@ -50,7 +50,7 @@ class WidthError(DimredError):
 
 @dataclass
 class Roles:
-    """Names with their 0-based positions in the source. A modeled column that is absent has ``None``."""
+    """The columns in each role, by name, with their 0-based positions. An absent modeled column has ``None``."""
 
     modeled: dict[str, int | None]
     carried: dict[str, int]
@@ -196,6 +196,7 @@ class NamedColumns:
                 )
 
     def for_fitting(self) -> Roles:
+        """The roles that the options and the names give, before any guess from the cells."""
         label, carried, present, chosen = self._asked()
         self._refuse_repeats(present if chosen is None else chosen)
         kept = frozenset(self._resolve("", self._options.keep, ()))
@@ -226,6 +227,7 @@ class NamedColumns:
         return names
 
     def for_new_rows(self, expected: Expected) -> Roles:
+        """The roles under a model's names, matched by name if both sides have names, and else by position."""
         label, carried, present, chosen = self._asked(expected.header or expected.columns + expected.carried)
         schema, wanted = self.schema, set(expected.columns)
         spare = {i for i in schema.blank if schema.named and not schema.names[i]}

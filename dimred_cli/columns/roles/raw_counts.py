@@ -68,7 +68,7 @@ def _sample(values: Any) -> Any:
 
 
 def _unit(row: np.ndarray) -> float:
-    """The row's smallest number if the next three are small whole multiples of it, as counts are of 1, or else NaN."""
+    """What one count became in a scaled row: its smallest number, if the next three are multiples of it, or NaN."""
     lowest = np.unique(row)[:4]
     multiples = lowest / lowest[:1]
     whole = multiples.round()

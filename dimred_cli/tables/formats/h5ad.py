@@ -23,7 +23,7 @@ _FIRST_ROWS = 200
 
 @dataclass
 class AnnDataSource(ArraySource):
-    """``load`` gives the matrix at a path such as ``layers/counts``, and ``others`` are the paths not chosen."""
+    """One of AnnData's matrices. ``load`` gives any of the ``others``, by a path such as ``layers/counts``."""
 
     load: Callable[[str], Any] = field(kw_only=True)
     others: list[str] = field(kw_only=True)

@@ -25,7 +25,7 @@ _LIST_OF_NUMBERS = re.compile(rf'[\[{{]{_IN_LIST}+[\]}}]|(?<=")[\[{{](?:{_IN_LIS
 
 @dataclass(frozen=True)
 class Dialect:
-    """In a ``padded`` table the spaces around cells are layout. In any other they belong to the text."""
+    """How a line splits into cells. If the table is ``padded``, the spaces around a cell are not part of it."""
 
     delimiter: str = ","
     padded: bool = False
@@ -56,9 +56,8 @@ def find_dialect(lines: Sequence[str], options: ReadOptions) -> Dialect:
     # A line break between quotes does not end a row.
     text = re.sub(r'"[^"]*"', lambda cell: re.sub("[\r\n]", "_", cell[0]), "".join(lines))
     lines = [line[: 40 * LOOKED_AT] for line in re.findall("[^\r\n]+", _LIST_OF_NUMBERS.sub("0", text))]
-    delimiter = _given_delimiter(options.delimiter) or _outer_delimiter(
-        lines, _best_delimiter(lines, options)
-    )
+    given = _given_delimiter(options.delimiter)
+    delimiter = given or _outer_delimiter(lines, _best_delimiter(lines, options))
     cells = (cell for line in body_of(lines) for cell in Dialect(delimiter).split(line))
     padded = any(cell != cell.strip() and _looks_numeric(cell.strip().strip('"')) for cell in cells)
     return Dialect(delimiter, padded or delimiter == SPACES)

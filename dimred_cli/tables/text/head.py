@@ -24,7 +24,7 @@ def _has_vector(cells: Sequence[str]) -> bool:
 
 
 class Head:
-    """The first records of a table, as line numbers with their cells."""
+    """The layout of a table, from its first records: line numbers with their cells."""
 
     def __init__(
         self, records: Sequence[tuple[int, list[str]]], dialect: Dialect, notation: Notation
@@ -104,6 +104,7 @@ class Head:
         return is_pair and cells[0].isdecimal() and cells[1] in (str(self.width - 1), str(self.width))
 
     def _without_header(self, top: int, asked: bool) -> Schema:
+        """The schema of a table whose rows start at ``top``. ``asked`` is whether ``--no-header`` said so."""
         while top and len(self.rows[top - 1]) == self.width > 1 and not _filled(self.rows[top - 1]):
             top -= 1
         notes, doubt = self._skipped(top), None
@@ -138,6 +139,7 @@ class Head:
         return [cells for cells in self.rows[start:] if len(cells) == self.width]
 
     def _skipped(self, top: int) -> list[str]:
+        """A note on the titles above ``top``, if there are any."""
         titles = [index for index in range(top) if _filled(self.rows[index])]
         if not titles:
             return []
@@ -225,13 +227,15 @@ class Head:
             return True if ordered and after_the_words and (whole or len(at) >= 5) else None
         if not len(rest):
             return False
-        counts = bool((top == np.arange(len(at))).all())
-        if not first[0] and (counts or (even and whole and all(self.notation.is_text(r[0]) for r in below))):
+        counts_up = bool((top == np.arange(len(at))).all())
+        if not first[0] and (
+            counts_up or (even and whole and all(self.notation.is_text(r[0]) for r in below))
+        ):
             return True  # an empty corner above row names
         if not ordered or np.mean((np.diff(rest) * steps > 0).all(1)) >= 0.5:
             return False
         fractions_below = whole and np.mean(rest % 1 > 0) > 0.5
-        if counts and (fractions_below or len(at) >= 5):
+        if counts_up and (fractions_below or len(at) >= 5):
             return True if len(at) > 2 else None
         apart = len(rest) >= 3 and ((top > rest).all(0) | (top < rest).all(0)).all()
         series = len(at) >= 8 or (even and len(at) >= 3)

@@ -8,6 +8,7 @@ from dimred_cli.tables.notation import split_sign
 
 
 def holds_signs(text: str) -> bool:
+    """Whether the text has a currency or percent sign."""
     if text.isascii():
         return "$" in text or "%" in text
     return any(char == "%" or unicodedata.category(char) == "Sc" for char in set(text))

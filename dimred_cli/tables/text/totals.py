@@ -20,7 +20,7 @@ _NAMED_TOLERANCE, _UNNAMED_TOLERANCE = 1e-2, 1e-3
 
 @dataclass(frozen=True)
 class Totals:
-    """Where the rows are. With a ``doubt``, they could as well be data."""
+    """The lines that hold totals. ``doubt`` says why they could as well be data, if they could."""
 
     lines: np.ndarray
     doubt: str | None = None
@@ -67,7 +67,7 @@ class Ending:
             self._is_ragged = True
 
     def _find(self) -> Totals | None:
-        """Only the table's last rows are parsed, unless they give cause to add up the rest."""
+        """The totals, if any. The earlier rows are summed only if the last ones are named like totals or stand out."""
         tail = _tail(self.held, self._tail_rows)
         values = np.vstack([_numbers(batch, self._numeric) for batch in tail])
         filled = ~np.isnan(values).all(axis=1)  # empty rows and footnotes may follow the totals
@@ -109,7 +109,10 @@ class _Sums:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _named(lines: np.ndarray, names: list[str], rows: np.ndarray, sums: _Sums) -> Totals | None:
-    """A sum or a mean that agrees vouches for the other rows, such as a median. Ratios are averaged among sums."""
+    """
+    The named last rows as totals, if half of one's numbers are their column's sum or mean. Either will do in any
+    column, since a row of sums averages its ratios. The other named rows, such as a median, are not checked.
+    """
     mean = sums.total / np.maximum(sums.filled, 1)
     for row in rows[[name in _SUMS | _MEANS for name in names]]:
         agrees = np.isclose(row, sums.total, _NAMED_TOLERANCE, 0) | np.isclose(row, mean, _NAMED_TOLERANCE, 0)
@@ -122,7 +125,10 @@ def _named(lines: np.ndarray, names: list[str], rows: np.ndarray, sums: _Sums) -
 
 @np.errstate(over="ignore", invalid="ignore")
 def _unnamed(lines: np.ndarray, row: np.ndarray, sums: _Sums) -> Totals | None:
-    """A mean proves nothing here, since the center of a design is one. Nor does a sum of few terms."""
+    """
+    A last row without such a name as totals, if most of its numbers are their column's sum of four or more terms.
+    Means do not count, since the center point of a designed experiment is the mean of the other rows.
+    """
     telling = ~np.isnan(row) & ((row != 0) | (sums.total != 0))
     agrees = telling & (sums.nonzero >= 4) & np.isclose(row, sums.total, _UNNAMED_TOLERANCE, 0)
     if 2 * agrees.sum() <= telling.sum():
@@ -131,6 +137,7 @@ def _unnamed(lines: np.ndarray, row: np.ndarray, sums: _Sums) -> Totals | None:
 
 
 def _tail(batches: Sequence[Batch], count: int) -> list[Batch]:
+    """The last ``count`` rows."""
     tail: list[Batch] = []
     for batch in reversed(batches):
         if count > 0:
