@@ -69,20 +69,31 @@ class TextBatch(Batch):
         return replace(self, records=records, lines=self.lines[index])
 
     def parse(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
-        # The quickest way is tried first: NumPy for integers, and polars for fractions and gaps.
+        # The quickest way comes first: NumPy for integers, and polars for gaps and for fractions in plain lines.
         with suppress(ValueError):
             return self._by_numpy(numeric, text, np.int32)
         # Under ulimit -v polars may abort.
-        if self.lines.max(initial=0) * self.width >= POLARS_FROM and address_limit() is None:
+        use_polars = self.lines.max(initial=0) * self.width >= POLARS_FROM and address_limit() is None
+        if not (use_polars and self._is_plain()):
+            with suppress(ValueError):
+                return self._by_numpy(numeric, text, float)
+        if use_polars:
             with suppress(ValueError):
                 return self._by_polars(numeric, text)
-        with suppress(ValueError):
-            return self._by_numpy(numeric, text, float)
         cells = self.cells()
-        for place in numeric:
-            self._check_units(cells[:, place], place)
-        values = self.notation.numbers(cells[:, numeric].flat).reshape(len(self), len(numeric))
-        return values, [cells[:, place].copy() for place in text]
+        if any(map(holds_signs, self.records)):
+            for place in numeric:
+                self._check_units(cells[:, place], place)
+        # Measurements seldom repeat, so reading each distinct cell once, as ``numbers`` does, would be slower.
+        values = np.fromiter(map(self.notation.value, cells.take(numeric, 1).flat), float)
+        texts = [cells[:, place].copy() for place in text]
+        return self.notation.with_gaps(values.reshape(len(self), len(numeric))), texts
+
+    def _is_plain(self) -> bool:
+        """Whether each line has the table's cells with bare delimiters between them: no quotes, and no padding."""
+        delimiter, count = self.dialect.delimiter, self.width - 1
+        regular = ('"' not in record and record.count(delimiter) == count for record in self.records)
+        return not self.dialect.padded and all(regular)
 
     def _check_units(self, cells: np.ndarray, place: int) -> None:
         """Refuse a column of numbers in two currencies, or with only some of them as percentages."""
@@ -124,18 +135,15 @@ class TextBatch(Batch):
         return self.notation.with_gaps(values.take(numeric, axis=1)), texts
 
     def _by_polars(self, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
-        """What ``parse`` gives, or a ``ValueError`` unless every delimiter ends a cell and no number has a unit."""
+        """What ``parse`` gives, or a ``ValueError`` if a number has a unit."""
         import polars as pl
 
-        rows = pl.Series(self.records).str.strip_chars_end("\r\n").str.split(self.dialect.delimiter)
-        if self.dialect.padded or (rows.list.len() != self.width).any():
-            raise ValueError("not one delimiter between two cells")
-        # As one long column, since each column has a fixed cost in polars.
-        cells = rows.explode()
-        if any('"' in record for record in self.records):
-            cells = cells.str.replace('^"([^"]*)"$', "$1")
-            if cells.str.contains('"').any():
-                raise ValueError("a quote may hold a delimiter")
+        # The cells go in one long column, since each column has a fixed cost in polars.
+        if self._is_plain():
+            lines = pl.Series(self.records).str.strip_chars_end("\r\n")
+            cells = lines.str.split(self.dialect.delimiter).explode()
+        else:
+            cells = pl.Series(self.cells().ravel().tolist())
         pointed = cells if self.notation.decimal == "." else cells.str.replace_many([",", "."], [".", ","])
         values = pointed.cast(pl.Float64, strict=False).to_numpy().reshape(-1, self.width).take(numeric, 1)
         # The notation reads whatever polars does not: gaps, thousands separators and bad cells.
