@@ -90,7 +90,7 @@ def topics(tmp_path_factory, dimred, write_csv):
 
 @pytest.fixture(scope="session")
 def browser_name():
-    """Firefox's ESR can be driven by Playwright 1.63, but lacks a command that 1.66 sends."""
+    """``chromium`` or ``firefox``. Playwright 1.65 and later send a command that Firefox 157 lacks."""
     return os.environ.get("DIMRED_TEST_BROWSER", "chromium")
 
 
