@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from dimred_cli.report.summary import Result, cell, printable, rendered
+from dimred_cli.evaluation.ranking import Result
+from dimred_cli.report.summary import cell, printable, rendered
 from dimred_cli.wording import count_of, shorten
 
 if TYPE_CHECKING:

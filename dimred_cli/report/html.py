@@ -7,6 +7,7 @@ from html import escape
 
 import numpy as np
 
+from dimred_cli.evaluation.ranking import Result
 from dimred_cli.models.model import Model
 from dimred_cli.report.map.images import image_shape
 from dimred_cli.report.map.shown_rows import held_rows, pick_rows, round_trip
@@ -16,7 +17,7 @@ from dimred_cli.report.pages.maps import theme
 from dimred_cli.report.pages.page import data_uri, write_page
 from dimred_cli.report.pages.verdict import MEANINGS, meaning, verdict
 from dimred_cli.report.plots.decoded import IMAGES, side_by_side
-from dimred_cli.report.summary import RankedTable, Result, comparison_cells
+from dimred_cli.report.summary import RankedTable, comparison_cells
 from dimred_cli.tables.rows import Rows
 
 MOST_SCORED = 500  # rows drawn outlined on each map

@@ -5,13 +5,11 @@ import io
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from dimred_cli.evaluation.ranking import DESCRIPTION, SCORES, best_value, likelihoods_compare
+from dimred_cli.evaluation.ranking import DESCRIPTION, SCORES, Result, best_value, likelihoods_compare
 from dimred_cli.wording import count_of, shorten
-
-Result = Mapping[str, Any]
 
 _SCORED_ON = {
     "training": "training rows, which the model has seen",
@@ -26,25 +24,21 @@ WIDEST_NAME = 32
 GAP = 2  # spaces between columns
 # After the name and the ranking score, a comparison shows as many of these as fit.
 _BY_IMPORTANCE = (
-    *(
-        "±",
-        "scored_on",
-        "target_accuracy",
-        "target_mse",
-        "relative_mse",
-        "relative_hidden_mse",
-        "neighbor_accuracy",
-    ),
-    *(
-        "mse",
-        "test_log_likelihood",
-        "fit_seconds",
-        "trustworthiness",
-        "distances_kept",
-        "purity",
-        "hidden_mse",
-        "log_likelihood",
-    ),
+    "±",
+    "scored_on",
+    "target_accuracy",
+    "target_mse",
+    "relative_mse",
+    "relative_hidden_mse",
+    "neighbor_accuracy",
+    "mse",
+    "test_log_likelihood",
+    "fit_seconds",
+    "trustworthiness",
+    "distances_kept",
+    "purity",
+    "hidden_mse",
+    "log_likelihood",
 )
 _GOOD_ENDS = (None, "converged", "completed")
 MOST_LOADED_COLUMNS, MOST_LOADED_DIMS = 32, 8
@@ -53,16 +47,12 @@ MOST_DRIFTED = 10  # columns, and clusters
 
 @dataclass(frozen=True)
 class RankedTable:
-    """
-    A ranked table as plain text. ``best`` has the shape of ``rows``. ``notes`` go underneath, and ``subjects`` has
-    the heading of the column that a note explains.
-    """
+    """A ranked table as plain text. ``best`` has the shape of ``rows``."""
 
     headings: list[str]
     rows: list[list[str]]
     best: list[list[bool]]
-    notes: list[str]
-    subjects: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, str | None]  # each with the heading of any column that it explains
 
 
 def printable(text: str) -> str:
@@ -98,45 +88,38 @@ def comparison_cells(results: Sequence[Result], rank_by: str) -> RankedTable:
     keys += [key for key in (*context, "scored_on") if len(values(key)) > 1]
     best = {key: best_value(done, key) for key in keys if key in SCORES and len(done) > 1}
 
-    notes, subjects = [], {}
+    def text(result: Result, key: str) -> str:
+        if key == rank_by and result.get("error"):
+            return "failed"
+        return cell(result.get(key), 2 if key == "standard_error" else 4)
+
+    notes: dict[str, str | None] = {}
     if done:
         scored_on = " or ".join(sorted(_SCORED_ON[kind] for kind in values("scored_on"))) or "rows"
-        notes.append(f"Ranked by {rank_by}, on {done[0]['rows']} {scored_on}.")
-    if len(done) > 1 and _tied(done[0], done[1], rank_by):
-        notes.append("The first two are within a standard error of each other.")
+        notes[f"Ranked by {rank_by}, on {done[0]['rows']} {scored_on}."] = None
+    if len(done) > 1 and are_tied(done[0], done[1], rank_by):
+        notes["The first two are within a standard error of each other."] = None
     if "log_likelihood" in keys:
         unlike = "" if likelihoods_compare(done) else "; these differ in kind or rows, so none is marked best"
-        notes.append(f"log_likelihood is of the training rows{unlike}.")
-        subjects[notes[-1]] = "log_likelihood"
+        notes[f"log_likelihood is of the training rows{unlike}."] = "log_likelihood"
     if "purity" in keys:
-        notes.append("purity is of the training rows.")
-        subjects[notes[-1]] = "purity"
-    notes += [
-        printable(f"{r['name']} stopped early: {r['stopped']}.")
-        for r in done
-        if r.get("stopped") not in _GOOD_ENDS
+        notes["purity is of the training rows."] = "purity"
+    others = [
+        f"{r['name']} stopped early: {r['stopped']}." for r in done if r.get("stopped") not in _GOOD_ENDS
     ]
     if common := [f"{key} {cell(*values(key))}" for key in context if len(values(key)) == 1]:
-        notes.append(f"Wherever they apply: {', '.join(common)}.")
-    notes += [printable(f"{r['name']} failed: {r['error']}") for r in results if r.get("error")]
+        others.append(f"Wherever they apply: {', '.join(common)}.")
+    others += [f"{r['name']} failed: {r['error']}" for r in results if r.get("error")]
     return RankedTable(
         headings=[{"standard_error": "±", "log_likelihood_kind": "kind"}.get(key, key) for key in keys],
-        rows=[
-            [
-                "failed"
-                if key == rank_by and r.get("error")
-                else cell(r.get(key), 2 if key == "standard_error" else 4)
-                for key in keys
-            ]
-            for r in results
-        ],
+        rows=[[text(result, key) for key in keys] for result in results],
         best=[[r.get(key) is not None and r[key] == best.get(key) for key in keys] for r in results],
-        notes=notes,
-        subjects=subjects,
+        notes=notes | dict.fromkeys(map(printable, others)),
     )
 
 
-def _tied(first: Result, second: Result, key: str) -> bool:
+def are_tied(first: Result, second: Result, key: str) -> bool:
+    """Whether their scores are within a standard error of each other."""
     error = max(first.get("standard_error") or 0, second.get("standard_error") or 0)
     return error > 0 and second[key] is not None and abs(first[key] - second[key]) <= error
 
@@ -197,9 +180,8 @@ def _quality_lines(quality: Result, dims: int) -> list[str]:
     for key, question in questions.items():
         if all(scores[key] is not None for scores in maps.values()):
             spell = "{:z.2f}".format if key == "distances_kept" else _percent
-            lines.append(
-                f"  {question:<38}" + "".join(f"{spell(scores[key]):>10}" for scores in maps.values())
-            )
+            cells = "".join(f"{spell(scores[key]):>10}" for scores in maps.values())
+            lines.append(f"  {question:<38}{cells}")
     hidden = [scores["hidden_variance_kept"] for scores in maps.values()]
     if len(hidden) > 1 and None not in hidden and hidden[0] <= hidden[1]:
         lines.append(
@@ -224,9 +206,8 @@ def _loading_lines(loadings: Mapping[str, Mapping[str, float]]) -> list[str]:
     width = max(len("loadings"), *(2 + len(text) for text in names.values()))
     lines = ["loadings".ljust(width) + "".join(f"{dim:>8}" for dim in shown)]
     for name, text in names.items():
-        lines.append(
-            f"  {text}".ljust(width) + "".join(f"{weights[name]:>z8.3f}" for weights in shown.values())
-        )
+        cells = "".join(f"{weights[name]:>z8.3f}" for weights in shown.values())
+        lines.append(f"  {text}".ljust(width) + cells)
     whole = f"  of {count_of(len(columns), 'column')} and {count_of(len(loadings), 'component')} (--json prints all)"
     return lines + [whole] * is_cut
 
@@ -238,14 +219,8 @@ def _drift_lines(drift: Result) -> list[str]:
         trivial = f": the rows differ, but only by a size of {drift['drift_size']:.2f}"
         return [f"No drift found ({p_value}){trivial if drift['drift_size'] else ''}."]
     columns = [(one["column"], one["size"], one["description"]) for one in drift["drifted_columns"]]
-    clusters = [
-        (
-            f"cluster {one['cluster']}",
-            one["size"],
-            "{change}: {before:.1%} → {after:.1%} of rows ({name})".format(**one),
-        )
-        for one in drift["drifted_clusters"]
-    ]
+    shift = "{change}: {before:.1%} → {after:.1%} of rows ({name})".format_map
+    clusters = [(f"cluster {one['cluster']}", one["size"], shift(one)) for one in drift["drifted_clusters"]]
     width = min(max(len(name) for name, *_ in [("changed",), *columns, *clusters]), WIDEST_NAME)
     lines = [
         f"The rows have drifted from the training rows ({p_value}).",
@@ -347,7 +322,7 @@ def as_ranked_table(cells: RankedTable, width: int, color: bool) -> str:
 
     hidden = [heading for place, heading in enumerate(cells.headings) if place not in shown]
     notes = ["* marks the best of each column."] if any(map(any, cells.best)) else []
-    notes += [note for note in cells.notes if cells.subjects.get(note) not in hidden]
+    notes += [note for note, subject in cells.notes.items() if subject not in hidden]
     if scores := [heading for heading in hidden if heading in SCORES]:
         notes.append(f"--csv and --json also have {', '.join(scores)}.")
     return rendered([*parts, *(Text(note, "dim") for note in notes)], width, color)

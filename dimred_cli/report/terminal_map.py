@@ -8,7 +8,7 @@ import plotille
 
 from dimred_cli.models.model import Model
 from dimred_cli.report.map.coloring import Coloring, choose_coloring, plain
-from dimred_cli.report.map.plane import project, shown_axes
+from dimred_cli.report.map.plane import plane_of, shown_axes
 
 # Of the 256 terminal colors: the plots' palette and scale, the darkest lifted to show on black.
 CLASS_COLORS = (32, 214, 36, 166, 175, 117, 99, 125, 184, 244)
@@ -23,7 +23,7 @@ def draw_map(model: Model) -> str:
     if model.dims == 0:
         return ""
     coloring = choose_coloring(model, most=len(CLASS_COLORS))
-    plane = project(model.record.positions, shown_axes(model))
+    plane = plane_of(model, model.record.positions, shown_axes(model))
     colors, key = _colors(coloring)
     room = shutil.get_terminal_size().columns - 2
     title = plain(coloring.title, 22)
@@ -47,7 +47,7 @@ def draw_map(model: Model) -> str:
     lines = canvas.plot("\n").split("\n")
     body = [f"│{line}│{note}" for line, note in zip(lines, beside + [""] * HEIGHT, strict=False)]
     top = plain(f" ↑ {plane.names[1]} ", width)
-    bottom = f" {plane.names[0]} → "
+    bottom = plain(f" {plane.names[0]} → ", width)
     return "\n".join([f"┌{top:─<{width}}┐", *body, f"└{bottom:─>{width}}┘"])
 
 

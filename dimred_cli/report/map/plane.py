@@ -24,7 +24,7 @@ class Plane:
     axes: tuple[int, ...]
     points: np.ndarray
     limits: np.ndarray
-    names: tuple[str, str]
+    names: list[str]
     true_to_scale: bool
 
     @property
@@ -51,27 +51,25 @@ def shown_axes(model: Model, chosen: tuple[int, ...] | None = None) -> tuple[int
     return tuple(sorted(np.argsort(-weight, kind="stable")[:2].tolist()))
 
 
-def project(
-    positions: np.ndarray, axes: tuple[int, ...], square: bool = False, in_order: bool = False
-) -> Plane:
+def plane_of(model: Model, positions: np.ndarray, axes: tuple[int, ...], square: bool = False) -> Plane:
     """
-    The rows on these axes. With one axis the height is random, so that it shows no groups that the model did not
-    find. Rows that are ``in_order``, as a series is, rise one by one instead.
+    The ``positions`` on these axes. With one axis the height is random, so that it shows no groups that the model
+    did not find. The rows of a time series rise one by one instead.
     """
     points, count = positions[:, axes], len(positions)
-    names = [*(f"z{axis + 1}" for axis in axes), "row" if in_order else RANDOM_HEIGHT]
+    names = axis_names(model, axes)
     if len(axes) == 1:
-        height = np.arange(1.0, count + 1) if in_order else np.random.default_rng(0).random(count)
+        is_series = bool(all_paths(model))
+        height = np.arange(1.0, count + 1) if is_series else np.random.default_rng(0).random(count)
         points = np.column_stack([points, height])
-    low = np.nanmin(points, axis=0)
-    high = np.nanmax(points, axis=0)
+        names.append("row" if is_series else RANDOM_HEIGHT)
     span = value_spans(points)
     true_to_scale = len(axes) == 2 and span.max() <= 4 * span.min()
     if true_to_scale:  # a long, thin map gets more margin at its sides, so that the frame is never a sliver
         span = np.maximum(span, (1 if square else 0.7) * span.max())
-    middle, half = (low + high) / 2, 0.55 * span
+    middle, half = (np.nanmin(points, axis=0) + np.nanmax(points, axis=0)) / 2, 0.55 * span
     limits = np.column_stack([middle - half, middle + half])
-    return Plane(axes, points, limits, (names[0], names[1]), bool(true_to_scale))
+    return Plane(axes, points, limits, names, bool(true_to_scale))
 
 
 def axis_names(model: Model, axes: tuple[int, ...]) -> list[str]:
@@ -80,13 +78,6 @@ def axis_names(model: Model, axes: tuple[int, ...]) -> list[str]:
     return [
         f"z{axis + 1}" + ("" if shares is None else f" ({shares[axis]:.1%} of the variance)") for axis in axes
     ]
-
-
-def plane_of(model: Model, positions: np.ndarray, axes: tuple[int, ...], square: bool = False) -> Plane:
-    """``project``, with the axes named in full."""
-    plane = project(positions, axes, square, in_order=bool(all_paths(model, None)))
-    across, up, *_ = *axis_names(model, axes), plane.names[1]
-    return replace(plane, names=(across, up))
 
 
 def placed_rows(model: Model) -> Rows:
@@ -102,8 +93,8 @@ def sampled_points(model: Model, axes: tuple[int, ...], most: int) -> np.ndarray
 
 def remoteness(model: Model, axes: tuple[int, ...], points: np.ndarray, least: float = 0.01) -> np.ndarray:
     """
-    How far each point is from the training rows: at most 1 among them, where nine rows in ten have as near a third
-    neighbor. So is a point with three rows within ``least``, a share of the map's width and height.
+    Each point's distance to its third nearest training row, over the 90th percentile of that distance among the rows
+    themselves. So above 1 is remote. The divisor is at ``least`` this share of the map's width and height.
     """
     from scipy.spatial import KDTree
 
@@ -176,7 +167,7 @@ def shade_meaning(low: float, high: float) -> str:
     return f"darker is less certain: a deviation of {low_text} to {high_text} of the data's"
 
 
-def all_paths(model: Model, new: Rows | None) -> list[np.ndarray]:
+def all_paths(model: Model, new: Rows | None = None) -> list[np.ndarray]:
     """The ``sequence_paths`` of the training rows and of ``new`` rows, which are numbered after them."""
     paths, trained = sequence_paths(model, model.record.carried_rows), len(model.record.positions)
     return paths + ([] if new is None else [trained + path for path in sequence_paths(model, new)])

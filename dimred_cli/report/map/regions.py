@@ -5,14 +5,7 @@ from scipy.spatial.distance import cdist
 
 from dimred_cli.errors import UsageError
 from dimred_cli.models.model import Model
-from dimred_cli.report.map.coloring import (
-    CLUSTER,
-    PALETTE,
-    Coloring,
-    choose_coloring,
-    color_columns,
-    plain,
-)
+from dimred_cli.report.map.coloring import CLUSTER, PALETTE, Coloring, choose_coloring, color_columns, plain
 from dimred_cli.report.map.plane import Plane
 from dimred_cli.tables.rows import Rows
 

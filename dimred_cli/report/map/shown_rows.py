@@ -10,7 +10,7 @@ from dimred_cli.errors import DimredError
 from dimred_cli.models.model import Model
 from dimred_cli.tables.rows import Rows
 
-FEW = 60  # so few rows are taken class by class; more are a plain sample
+FEW = 60  # up to so many rows are taken from each class in turn; more are a plain sample
 
 
 def pick_rows(rows: Rows, count: int) -> np.ndarray:

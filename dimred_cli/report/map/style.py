@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from dimred_cli.models.model import Model
-from dimred_cli.report.map.coloring import PALETTE, plain
+from dimred_cli.report.map.coloring import plain
+from dimred_cli.report.map.plane import Plane
 
 Named = list[tuple[str, Model]]
 
@@ -95,10 +96,16 @@ def describe(model: Model) -> str:
     return " · ".join(filter(None, parts))
 
 
+def describe_map(model: Model, plane: Plane) -> str:
+    """The model, and what its map leaves out."""
+    parts = [describe(model)]
+    if model.dims > 2:
+        parts.append(f"2 of {model.dims} dimensions")
+    if unplaced := (~plane.drawn).sum():
+        parts.append(f"{unplaced:,} empty, not drawn")
+    return " · ".join(parts)
+
+
 def mark(color: str, marker: str = "o") -> Line2D:
     """A marker for a legend."""
     return Line2D([], [], color=color, marker=marker, markersize=7, linestyle="")
-
-
-def line_style(index: int) -> dict[str, Any]:
-    return {"color": PALETTE[index % len(PALETTE)], "linestyle": "-" if index < len(PALETTE) else "--"}

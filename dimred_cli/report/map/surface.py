@@ -54,7 +54,7 @@ def decode_at(model: Model, axes: tuple[int, ...], points: np.ndarray, columns: 
 def leading_columns(values: np.ndarray, count: int) -> np.ndarray:
     """
     The places of the ``count`` columns that vary most, in that order. A near copy of an earlier one would show
-    nothing new, so it gives way to any other column with half the deviation of the last that would be shown.
+    nothing new, so it is passed over for a later column, if that has at least half the deviation of the last one.
     """
     variances = values.var(axis=0)
     ranked = np.argsort(-variances, kind="stable")[: (variances > 1e-12 * variances.max()).sum()]

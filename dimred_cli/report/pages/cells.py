@@ -6,8 +6,8 @@ import numpy as np
 
 from dimred_cli.report.pages.page import packed, size_of
 
-MOST_CELLS = 64_000_000  # of which a browser holds a byte or two each
-TRIED_CELLS = 1_000_000  # from which the size of them all is estimated
+MOST_CELLS = 64_000_000  # a browser holds a byte or two for each
+TRIED_CELLS = 1_000_000  # the size of all the cells is estimated from so many
 LEVELS = (None, 255, 16, 8, 4)  # values to a column, from exact to the coarsest that is still worth having
 
 

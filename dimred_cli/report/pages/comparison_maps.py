@@ -50,7 +50,7 @@ class MapData:
         sets = [_row_set("Training", training, dots), _row_set("Scored", scored, added)]
         sheets = [_sheet(images, shape, decoded=held is None), _sheet(scored.values[added], shape)]
         shown = np.concatenate([dots, len(training) + added])
-        paths = all_paths(model, None) if len(training) <= MOST_DOTS else []
+        paths = all_paths(model) if len(training) <= MOST_DOTS else []
         drawn = map_data(plane, shown, len(training), uncertainty(model, plane), paths)
         drawn |= {"rowSets": _places(sets, self.row_sets), "sheets": _places(sheets, self.sheets)}
         self.maps.append(drawn | {"coloring": coloring_data(coloring, plane, shown)})

@@ -51,12 +51,8 @@ class GridCoding:
             math.sqrt(found.variances[count:].max(initial=0)),  # finer than a dropped component is no use
             np.linalg.norm(scaled, axis=1).max() / 8000,  # no code may pass 16 bits
         )
-        return cls(
-            sample[0] + found.center * units,
-            units,
-            found.axes.T[:count].astype(np.float32),
-            max(steps) or 1.0,
-        )
+        axes = found.axes.T[:count].astype(np.float32)
+        return cls(sample[0] + found.center * units, units, axes, max(steps) or 1.0)
 
     def codes(self, values: np.ndarray) -> np.ndarray:
         scores = ((values - self.center) / self.units).astype(np.float32) @ self.axes.T
@@ -71,9 +67,8 @@ class GridCoding:
         changes = packed(np.diff(codes, axis=0, prepend=codes[:1] * 0).T)
         if (excess := size_of(changes) / MOST_BYTES) > 1:
             factor = 1.2 * excess**2
-            return replace(self, step=factor * self.step).data(
-                (codes / np.float32(factor)).round().astype(np.int16)
-            )
+            coarser = (codes / np.float32(factor)).round().astype(np.int16)
+            return replace(self, step=factor * self.step).data(coarser)
         return {
             "center": packed(self.center),
             "steps": packed(self.step * self.units),
@@ -97,10 +92,10 @@ def decoded_grid(model: Model, plane: Plane, survey: Survey, columns: np.ndarray
     most = min(MOST_DECODED // len(survey.names), MOST_KEPT // (len(of_mean.axes) + len(of_std.axes)))
     side = grid_side(model, plane, max(COARSEST, min(int(wanted), math.isqrt(most))))
 
-    def codes_at(points: np.ndarray) -> np.ndarray:
-        def coded(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
-            return np.hstack([of_mean.codes(mean), of_std.codes(_logs(std))])
+    def coded(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+        return np.hstack([of_mean.codes(mean), of_std.codes(_logs(std))])
 
+    def codes_at(points: np.ndarray) -> np.ndarray:
         return np.vstack(each_decoded(coded, model, plane.axes, points, columns))
 
     mean_codes, std_codes = np.hsplit(_on_grid(codes_at, plane, side), [len(of_mean.axes)])

@@ -23,8 +23,8 @@ class ExploredRows:
     @classmethod
     def of(cls, model: Model, data: Rows | None, novelty: bool, monitor: Monitor) -> Self:
         """
-        Rows of ``data`` that the model was fitted to are not drawn again. If it has them all, it lends its cells and
-        carried columns to those on the map.
+        The model's rows and the new ones in ``data``. If ``data`` holds the whole training table, the training rows
+        take their cells and carried columns from it.
         """
         monitor.report("finding the odd rows")
         embeddings, training = [model.training_embedding(judge=novelty)], None

@@ -15,7 +15,7 @@ from dimred_cli.report.map.coloring import CLUSTER, choose_coloring, plain, requ
 from dimred_cli.report.map.images import image_shape
 from dimred_cli.report.map.plane import Plane, all_paths, plane_of, shown_axes, uncertainty
 from dimred_cli.report.map.regions import asks_for_clusters, cluster_coloring
-from dimred_cli.report.map.style import describe
+from dimred_cli.report.map.style import describe_map
 from dimred_cli.report.map.surface import Survey
 from dimred_cli.report.pages.cells import MOST_CELLS, packed_cells
 from dimred_cli.report.pages.curve import Curve
@@ -49,18 +49,17 @@ def write_explorer(
     means_clusters = asks_for_clusters(model, rows.new, CLUSTER)
     has_clusters = means_clusters and (color == CLUSTER or rows.trained <= MOST_CLUSTERED_UNASKED)
     clusters = cluster_coloring(model, rows.new) if has_clusters else None
+    why_none = "no distinct groups" if has_clusters else "only with --color cluster"
     monitor.report("decoding the map")
     plane = plane_of(model, rows.positions, shown_axes(model, options.axes), square=True)
     shape = image_shape(model.columns, options.image_shape)
     survey = Survey.of(model, plane.axes)
     view, columns, curve = _view(rows, survey, shape, options.color)
-    paths = all_paths(model, rows.new)
+    shade, paths = uncertainty(model, plane), all_paths(model, rows.new)
     carried = rows.carried()
     data: dict[str, Any] = {
         "theme": theme(),
-        "map": map_data(
-            plane, np.arange(len(rows.positions)), rows.trained, uncertainty(model, plane), paths
-        ),
+        "map": map_data(plane, np.arange(len(rows.positions)), rows.trained, shade, paths),
         "latent": [f"z{axis + 1}" for axis in plane.axes],
         "columns": _column_data(survey, columns)
         | {"shape": shape, "curve": curve and curve.data(), "view": view},
@@ -72,9 +71,7 @@ def write_explorer(
         "grid": decoded_grid(model, plane, survey, columns) if len(columns) else None,
         "carried": [_carried_data(rows, plane, column, cells) for column, cells in carried.items()],
         "clusters": clusters and coloring_data(clusters, plane),
-        "whyNoClusters": ("no distinct groups" if has_clusters else "only with --color cluster")
-        if means_clusters
-        else None,
+        "whyNoClusters": why_none if means_clusters else None,
         "textColumn": rows.text_column() or rows.naming_column() if view == "texts" else None,
         "isVector": model.vector is not None,
         "color": color,
@@ -94,7 +91,7 @@ def write_explorer(
         f"dimred: {title}",
         data,
         heading=escape(title),
-        detail=escape(_detail(rows, int((~plane.drawn).sum()))),
+        detail=escape(_detail(model, plane)),
         contents="".join(f"<li>{escape(phrase)}</li>" for phrase in contents),
     )
     return WrittenPage(size, contents)
@@ -136,7 +133,10 @@ def _kept_columns(survey: Survey, modeled: int, needed: set[str | None]) -> np.n
 
 
 def _reach(plane: Plane, trained: int) -> float:
-    """The share of the map's side past which a place is far from a row: twice the gap that nine rows in ten have."""
+    """
+    The share of the map's side past which a place is far from the rows: twice the 90th percentile of their
+    distances to a nearest neighbor.
+    """
     from scipy.spatial import KDTree
 
     places = (plane.points / np.ptp(plane.limits, axis=1))[:trained][plane.drawn[:trained], : len(plane.axes)]
@@ -175,14 +175,12 @@ def _odd_data(rows: ExploredRows) -> dict[str, Any] | None:
     }
 
 
-def _detail(rows: ExploredRows, unplaced: int) -> str:
-    parts = [describe(rows.model)]
-    if rows.model.dims > 2:
-        parts.append(f"2 of {rows.model.dims} dimensions; the others follow the nearest rows")
-    if rows.model.units and not rows.model.vector:
-        parts.append(f"values are {rows.model.units}")
-    if unplaced:
-        parts.append(f"{unplaced:,} empty, not drawn")
+def _detail(model: Model, plane: Plane) -> str:
+    parts = [describe_map(model, plane)]
+    if model.dims > 2:
+        parts.append("the other dimensions follow the nearest rows")
+    if model.units and not model.vector:
+        parts.append(f"values are {model.units}")
     return " · ".join(parts)
 
 
@@ -198,12 +196,10 @@ def _contents(
     if not columns:
         return phrases
     which = f"the {columns:,} modeled columns"
-    if columns < modeled:
-        which = (
-            f"{columns:,} of the {modeled:,} modeled columns"
-            if rows.model.vector
-            else f"{which} that vary most of {modeled:,}"
-        )
+    if columns < modeled and rows.model.vector:
+        which = f"{columns:,} of the {modeled:,} modeled columns"
+    elif columns < modeled:
+        which += f" that vary most of {modeled:,}"
     if cells:
         changes = rows.model.cell_changes
         changes += [f"rounded to {cells['levels']} levels"] if cells["levels"] else []

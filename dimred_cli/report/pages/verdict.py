@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dimred_cli.evaluation.ranking import SCORES, Result
-from dimred_cli.report.summary import cell
+from dimred_cli.report.summary import are_tied, cell
 
 MEANINGS = {
     "relative_hidden_mse": "The error in guessing cells that were hidden while their row was placed on the map. "
@@ -35,8 +35,8 @@ def verdict(results: Sequence[Result], key: str) -> str:
     if len(scored) < 2:
         return f"Fewer than two models have a {key}, so there is no winner."
     first, second = scored[:2]
-    error = max(result.get("standard_error") or 0 for result in (first, second))
-    doubt = " That is too close to call." if abs(first[key] - second[key]) <= error else ""
+    is_close = first[key] == second[key] or are_tied(first, second, key)
+    doubt = " That is too close to call." if is_close else ""
     return (
         f"{first['name']} comes first, with a {key} of {cell(first[key], 4)} "
         f"against {cell(second[key], 4)} for {second['name']}.{doubt}"

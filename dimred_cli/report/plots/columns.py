@@ -61,15 +61,15 @@ def columns(models: Named, data: None, options: PlotOptions) -> Figure:
     for index, frame in enumerate(frames):
         line, place = divmod(index, len(names))
         limits = value_range(np.concatenate([maps[place].at_rows for maps in lines]))
-        (_draw_panel if len(planes[line].axes) == 2 else _draw_curves)(
-            frame, planes[line], lines[line][place], limits
-        )
+        plane = planes[line]
+        draw = _draw_panel if len(plane.axes) == 2 else _draw_curves
+        draw(frame, plane, lines[line][place], limits)
         set_heading(frame, plain(names[place], 28), plain(models[line][0], 32) if len(models) > 1 else "")
         grid = frame.get_subplotspec()
-        if grid and grid.is_first_col() and len(planes[line].axes) == 2:
-            frame.set_ylabel(plain(planes[line].names[1]), color=MUTED, fontsize=9)
+        if grid and grid.is_first_col() and len(plane.axes) == 2:
+            frame.set_ylabel(plane.names[1], color=MUTED, fontsize=9)
         if grid and (len(models) > 1 or index + grid.get_gridspec().ncols >= len(frames)):
-            frame.set_xlabel(planes[line].names[0], color=MUTED, fontsize=9)
+            frame.set_xlabel(plane.names[0], color=MUTED, fontsize=9)
     figure.supxlabel(_caption(models, options), color=MUTED, fontsize=9)
     figure.set_figheight(figure.get_figheight() + 0.5)
     return figure

@@ -19,7 +19,6 @@ from dimred_cli.tables.rows import Rows
 
 IMAGES, POINTS = 10, 300  # rows shown unless --count says otherwise
 MOST_IMAGES = 60
-MOST_COLORED_COLUMNS = len(PALETTE)
 MOST_CELLS = 40_000
 
 
@@ -40,12 +39,8 @@ def reconstruction(models: Named, data: Rows | None, options: PlotOptions) -> Fi
 
 
 def _training_rows(models: list[Model]) -> Rows:
-    holder = next((model for model in models if model.holds_rows), None)
-    if (
-        holder
-        and all(map(holder.has_rows_of, models))
-        and (rows := held_rows(models[0], [holder])) is not None
-    ):
+    holders = [model for model in models if model.holds_rows and all(map(model.has_rows_of, models))]
+    if (rows := held_rows(models[0], holders) if holders else None) is not None:
         return rows
     cause = "a linear model does not hold its rows" if len(models) == 1 else "the models hold no common rows"
     raise UsageError(f"a reconstruction plot needs DATA here, since {cause}; name a table after the models")
@@ -60,13 +55,12 @@ def side_by_side(
     solid = len(rows.columns) == 3
     size = (6.6, 6) if len(decoded) == 1 else (5.2, 4.8)
     figure, frames = panels(len(decoded), size, projection="3d" if solid else None)
+    noun = "training rows" if training else "rows"
     everything = np.vstack([rows.values, *decoded.values()])
     for frame, (name, mean) in zip(frames, decoded.items(), strict=True):
         key = (_in_space if solid else _against_observed)(frame, rows, mean, everything)
         mse = np.nanmean((mean - rows.values) ** 2)
-        set_heading(
-            frame, name, f"MSE {mse:.4g} on these {len(rows):,} {'training rows' if training else 'rows'}"
-        )
+        set_heading(frame, name, f"MSE {mse:.4g} on these {len(rows):,} {noun}")
     if key:
         figure.legend(
             *zip(*key, strict=True), loc="outside lower center", ncols=min(5, len(key)), handletextpad=0.2
@@ -122,7 +116,7 @@ def _against_observed(frame: Axes, rows: Rows, mean: np.ndarray, everything: np.
     unit = np.where(varied, deviations, np.inf) if standardized else 1
     x, y = (rows.values - center) / unit, (mean - center) / unit
     count = len(rows.columns)
-    colored = count <= MOST_COLORED_COLUMNS
+    colored = count <= len(PALETTE)
     cells = np.random.default_rng(0).permutation(x.size)[:MOST_CELLS]
     frame.scatter(
         x.ravel()[cells],

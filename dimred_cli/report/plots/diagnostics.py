@@ -10,7 +10,7 @@ from dimred_cli.evaluation.results import USED_SHARE, relevance_shares
 from dimred_cli.models.model import Model
 from dimred_cli.report.map.coloring import PALETTE, plain
 from dimred_cli.report.map.plane import grid_points, placed_rows, shown_axes
-from dimred_cli.report.map.style import MUTED, SCALE, Named, describe, line_style, panels, set_heading
+from dimred_cli.report.map.style import MUTED, SCALE, Named, describe, panels, set_heading
 from dimred_cli.report.request import PlotOptions
 
 MOST_LABELED_BARS = 16
@@ -32,7 +32,7 @@ def kernel(models: Named, data: None, options: PlotOptions) -> Figure:
 
 
 def _covariance_curves(frame: Axes, model: Model, axes: tuple[int, ...], reach: float) -> None:
-    """The dashes tell the axes apart, and so does the color, unless there are views for it to tell apart."""
+    """A curve for each axis and view. The second axis is dashed, and the color is the view's if there are several."""
     steps = np.linspace(-reach, reach, 401)
     for place, axis in enumerate(axes):
         curves = _covariance_around(model, (axis,), steps[:, None])
@@ -59,7 +59,7 @@ def _covariance_surface(frame: Axes, model: Model, axes: tuple[int, ...], reach:
 
 
 def _covariance_around(model: Model, axes: tuple[int, ...], offsets: np.ndarray) -> dict[str, np.ndarray]:
-    """The anchor is a training row, not the origin, where a linear kernel is zero in every direction."""
+    """Each view's covariance at these offsets from a central row. At the origin a linear kernel would be all zero."""
     positions = placed_rows(model).values
     anchor = positions[[np.argmin(((positions - np.median(positions, axis=0)) ** 2).sum(axis=1))]]
     points = np.repeat(anchor, len(offsets), axis=0)
@@ -114,7 +114,7 @@ def _shared_and_private(frame: Axes, views: list[str], shares: np.ndarray) -> No
 
 
 def residual_variance(model: Model) -> list[float] | None:
-    """That of an Isomap start in 1, 2, … dimensions, if the fit had one."""
+    """The residual variance of an Isomap start in 1, 2, … dimensions, if the fit had one."""
     return (model.record.recipe or {}).get("residual_variance")
 
 
@@ -146,9 +146,7 @@ def _residuals(frame: Axes, model: Model) -> str:
     assert residual is not None
     used = min(model.dims, len(residual))
     frame.plot(range(1, len(residual) + 1), residual, marker="o", markersize=5, color=PALETTE[0])
-    frame.plot(
-        used, residual[used - 1], "o", markersize=12, fillstyle="none", color=PALETTE[3], label="this map"
-    )
+    frame.plot(used, residual[used - 1], "o", ms=12, fillstyle="none", color=PALETTE[3], label="this map")
     _number_axis(frame, len(residual), "{x:.0f}")
     frame.set(xlabel="dimensions", ylabel="residual variance of the Isomap start")
     frame.set_ylim(bottom=-0.04 * max(residual))
@@ -176,7 +174,8 @@ def trace(models: Named, data: None, options: PlotOptions) -> Figure:
     traces = [steps[np.isfinite(steps).all(axis=1)] for steps in traces]
     lines, labels = [], []
     for index, ((name, model), steps) in enumerate(zip(models, traces, strict=True)):
-        lines += frame.plot(*steps.T, marker="o", markevery=[-1], **line_style(index))
+        dashes = "-" if index < len(PALETTE) else "--"
+        lines += frame.plot(*steps.T, dashes, color=PALETTE[index % len(PALETTE)], marker="o", markevery=[-1])
         labels.append(f"{plain(name)} ({model.record.log_likelihood_kind}, {model.record.stopped})")
     # The first steps can lie orders of magnitude below the rest, and would flatten the part worth seeing.
     settled = np.concatenate([steps[len(steps) // 20 :, 1] for steps in traces])

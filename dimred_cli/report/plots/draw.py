@@ -36,13 +36,11 @@ _DRAWERS: dict[str, Callable[..., Figure]] = {
 def _obstacle(kind: str, model: Model, options: PlotOptions) -> str | None:
     record = model.record
     method = record.settings.method
-    linear = record.settings.method in LINEAR_METHODS
+    linear = method in LINEAR_METHODS
     if model.dims == 0 and kind not in ("reconstruction", "trace"):
         return "it has no latent dimensions"
     if kind == "manifold" and image_shape(model.columns, options.image_shape) is None:
-        return (
-            "its columns are not named like pixels (if its rows are images, add --image-shape HEIGHTxWIDTH)"
-        )
+        return "its columns are not named like pixels (for images, add --image-shape HEIGHTxWIDTH)"
     if kind == "loadings" and not linear:
         return f"{method} is not linear, so a column has no one direction"
     if kind == "loadings" and model.dims == 1:
@@ -51,11 +49,8 @@ def _obstacle(kind: str, model: Model, options: PlotOptions) -> str | None:
         return f"the numbers in {model.vector.name!r} mean nothing one by one (--columns draws those that you name)"
     if kind == "kernel" and linear:
         return f"{method} has no kernel"
-    if (
-        kind == "scree"
-        and model.explained_variance_ratio() is None
-        and not diagnostics.residual_variance(model)
-    ):
+    has_scree = model.explained_variance_ratio() is not None or diagnostics.residual_variance(model)
+    if kind == "scree" and not has_scree:
         return f"{method} has no principal components, and this fit did not start from --init isomap"
     if kind == "trace" and (record.trace is None or not len(record.trace)):
         return "it records no optimizer steps"

@@ -1,6 +1,7 @@
 """Rows on the latent plane: the ``latent`` and ``init`` plots."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,16 @@ from matplotlib.figure import Figure
 from dimred_cli.models.model import Model
 from dimred_cli.report.map.coloring import MARKERS, PALETTE, plain
 from dimred_cli.report.map.images import value_range
-from dimred_cli.report.map.plane import RANDOM_HEIGHT, all_paths, plane_of, project, shown_axes, uncertainty
+from dimred_cli.report.map.plane import RANDOM_HEIGHT, all_paths, plane_of, shown_axes, uncertainty
 from dimred_cli.report.map.regions import map_coloring, region_points
-from dimred_cli.report.map.style import INK, ODD, SHADE, Named, describe, panels, set_heading
-from dimred_cli.report.plots.key import (
-    Panel,
-    add_keys,
-    class_tags,
-    mark_notes,
-    row_colors,
-    row_shapes,
-)
+from dimred_cli.report.map.style import INK, ODD, SHADE, Named, describe, describe_map, panels, set_heading
+from dimred_cli.report.plots.key import Panel, add_keys, class_tags, mark_notes, row_colors, row_shapes
 from dimred_cli.report.plots.labels import Label, Labels
 from dimred_cli.report.request import PlotOptions
 from dimred_cli.tables.rows import Rows
 
-RING_AREA = 170
-MOST_BESIDE = 20  # names
+RING: dict[str, Any] = {"s": 170, "facecolors": "none", "edgecolors": ODD, "linewidths": 1.4}
+MOST_BESIDE = 20  # names that are kept off the dots
 MOST_VECTOR_DOTS = 5000  # more are drawn as a picture inside an SVG or PDF, which would otherwise open slowly
 
 
@@ -51,9 +45,7 @@ def latent(models: Named, new: Rows | None, options: PlotOptions) -> Figure:
         shown.append(Panel(frame, plane, coloring))
         shades.append(None if options.shading is False else uncertainty(model, plane))
         rings.append(plane.points[len(positions[0]) :][found.is_unlike] if found else np.empty((0, 2)))
-        detail = describe(model) + (f" · 2 of {model.dims} dimensions" if model.dims > 2 else "")
-        if unplaced := np.count_nonzero(~plane.drawn):
-            detail += f" · {unplaced:,} empty, not drawn"
+        detail = describe_map(model, plane)
         if len(rings[-1]) and len(models) > 1:
             detail += f" · {len(rings[-1]):,} ringed"
         set_heading(frame, name, detail)
@@ -69,9 +61,7 @@ def latent(models: Named, new: Rows | None, options: PlotOptions) -> Figure:
             panel.frame.imshow(shade, SHADE, scale, extent=extent, origin="lower", interpolation="bicubic")
         draw_rows(panel, model, new, names=options.names is not False)
         if len(odd):
-            panel.frame.scatter(
-                odd[:, 0], odd[:, 1], s=RING_AREA, facecolors="none", edgecolors=ODD, linewidths=1.4
-            )
+            panel.frame.scatter(odd[:, 0], odd[:, 1], **RING)
     return figure
 
 
@@ -83,13 +73,12 @@ def init(models: Named, data: None, options: PlotOptions) -> Figure:
         assert record.start is not None
         coloring = map_coloring(model, None, options.color, options.color_scale)
         axes = shown_axes(model, options.axes)
-        layout = {"square": True, "in_order": bool(all_paths(model, None))}
-        starts.append(project(record.start, axes, **layout))
-        results.append(Panel(after, project(record.positions, axes, **layout), coloring))
+        starts.append(Panel(before, plane_of(model, record.start, axes, square=True), coloring))
+        results.append(Panel(after, plane_of(model, record.positions, axes, square=True), coloring))
         set_heading(before, "Start", f"--init {plain(str(record.settings.init))}")
         set_heading(after, f"Fitted: {name}", describe(model))
-    for before, start, result, (_, model) in zip(frames[::2], starts, add_keys(results), models, strict=True):
-        for panel in (Panel(before, start, result.coloring), result):
+    for start, result, (_, model) in zip(starts, add_keys(results), models, strict=True):
+        for panel in (replace(start, coloring=result.coloring), result):
             draw_rows(panel, model, names=options.names is not False)
     return figure
 
@@ -117,36 +106,22 @@ def draw_rows(
     order = np.random.default_rng(0).permutation(trained)
     order = order[np.argsort(np.isfinite(coloring.values[order]), kind="stable")]
     shapes = row_shapes(coloring)
+
+    def scatter(rows: np.ndarray, **style: Any) -> None:
+        style |= {"rasterized": len(rows) > MOST_VECTOR_DOTS, "zorder": zorder}
+        for shape in np.unique(shapes[rows]):
+            alike = rows[shapes[rows] == shape]
+            frame.scatter(points[alike, 0], points[alike, 1], c=colors[alike], marker=MARKERS[shape], **style)
+
     area = float(np.clip(1700 / trained**0.63, 1.2, 55)) * (0.4 if paths else 1)
-    styles: list[tuple[np.ndarray, dict[str, Any]]] = [
-        (
-            order,
-            {
-                "s": area,
-                "alpha": opacity if new is None else 0.55,
-                "edgecolors": "white",
-                "linewidths": 0.4 if area > 15 else 0,
-            },
-        )
-    ]
+    alpha = opacity if new is None else 0.55
+    scatter(order, s=area, alpha=alpha, edgecolors="white", linewidths=0.4 if area > 15 else 0)
+    new_area = 0.0
     if new is not None:
-        area = float(np.clip(260 / len(new) ** 0.42, 4, 60))
-        outlined = {"s": area, "edgecolors": INK, "linewidths": math.sqrt(area) / 6}
-        styles.append((trained + np.arange(len(new)), outlined))
+        new_area = float(np.clip(260 / len(new) ** 0.42, 4, 60))
         if not coloring.title:
             colors[trained:] = to_rgba(PALETTE[1])
-    for layer, style in styles:
-        for shape in np.unique(shapes[layer]):
-            rows, many = layer[shapes[layer] == shape], len(layer) > MOST_VECTOR_DOTS
-            frame.scatter(
-                points[rows, 0],
-                points[rows, 1],
-                c=colors[rows],
-                marker=MARKERS[shape],
-                rasterized=many,
-                zorder=zorder,
-                **style,
-            )
+        scatter(trained + np.arange(len(new)), s=new_area, edgecolors=INK, linewidths=math.sqrt(new_area) / 6)
 
     frame.set(xlim=plane.limits[0], ylim=plane.limits[1], xlabel=plane.names[0], ylabel=plain(plane.names[1]))
     frame.set_aspect("equal" if plane.true_to_scale else "auto")
@@ -154,8 +129,7 @@ def draw_rows(
     if plane.names[1] == RANDOM_HEIGHT:
         frame.set_yticks([])
     elif len(coloring.classes) > 1 and names and not paths:
-        largest = max(style["s"] for _, style in styles)
-        clearance = 0.65 * math.sqrt(largest) + 0.5  # a marker's radius, to a triangle's tip
+        clearance = 0.65 * math.sqrt(max(area, new_area)) + 0.5  # a marker's radius, to a triangle's tip
         tags, regions = class_tags(coloring), region_points(plane, coloring)
         labels = [Label(tags[code], PALETTE[code % len(PALETTE)], at) for code, at in regions.items()]
         # Lines from many names to their regions would tangle, so those stand on the dots if they must.

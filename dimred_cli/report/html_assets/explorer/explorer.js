@@ -22,13 +22,9 @@ class Explorer {
 
   /** The training row that is nearest to a place along the latent axes, and whether it `isFar`. */
   nearestTraining(place) {
-    const { map: { firstNew }, reach } = this.data;
-    let [best, least] = [null, Infinity];
-    for (let row = 0; row < firstNew; row++) {
-      const squared = squaredDistance(this.data, row, place);
-      if (squared < least) [best, least] = [row, squared];
-    }
-    return { row: best, isFar: least > reach ** 2 };
+    const { data, table } = this;
+    const [row] = nearestRows(data, table.trainingRows, place, 1);
+    return { row, isFar: squaredDistance(data, row, place) > data.reach ** 2 };
   }
 
   /** Show a place or, if a row is within reach, that row at its own place. */
@@ -93,7 +89,7 @@ class Explorer {
   explainMarks() {
     const { view, table, data: { map, odd } } = this;
     const choice = (rows, text) => Object.assign(link(() => this.selection.choose(rows), text), { title: "Select these rows" });
-    const added = table.placedRows.filter((row) => row >= map.firstNew);
+    const added = table.placedRows.slice(table.trainingRows.length);
     const marks = added.length ? [element("span", "outlined: ", choice(added, spellCount(added.length, "new row")))] : [];
     for (const kind of odd ? ["New", "Training"] : []) {
       const rows = [...odd.rows].filter((row) => this.locate(row).kind === kind);

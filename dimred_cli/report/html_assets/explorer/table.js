@@ -7,6 +7,18 @@ function squaredDistance({ map: { x, y }, latent }, row, place) {
   return (x[row] - place[0]) ** 2 + (latent.length > 1 ? (y[row] - place[1]) ** 2 : 0);
 }
 
+/** The `count` of these rows that are nearest to a place, the nearest first. */
+function nearestRows(data, rows, place, count) {
+  const best = [];
+  for (const row of rows) {
+    const squared = squaredDistance(data, row, place);
+    if (best.length === count && squared >= best.at(-1).squared) continue;
+    best.splice(best.findLastIndex((other) => other.squared <= squared) + 1, 0, { row, squared });
+    best.splice(count);
+  }
+  return best.map(({ row }) => row);
+}
+
 /** Python's `GridCoding`: at each grid point, a row as whole multiples of a few patterns. */
 class CodedRows {
   constructor({ center, steps, axes, changes }) {
@@ -72,6 +84,7 @@ class Table {
     this.width = this.grid?.width ?? 0; // a page of texts may hold no modeled column
     this.firstWithCells = cells ? firstWithCells : this.length;
     this.placedRows = [...map.x.keys()].filter((row) => !Number.isNaN(map.x[row]));
+    this.trainingRows = this.placedRows.filter((row) => row < map.firstNew);
   }
 
   hasCells(row) {

@@ -2,18 +2,6 @@
 
 const [LISTED_TEXTS, HELD_TEXTS] = [8, 30];
 
-/** The `count` of these rows that are nearest to a place, the nearest first. */
-function nearestRows(data, rows, place, count) {
-  const best = [];
-  for (const row of rows) {
-    const squared = squaredDistance(data, row, place);
-    if (best.length === count && squared >= best.at(-1).squared) continue;
-    best.splice(best.findLastIndex((other) => other.squared <= squared) + 1, 0, { row, squared });
-    best.splice(count);
-  }
-  return best.map(({ row }) => row);
-}
-
 /** Up to `count` rows that stand for these: each is nearest to the middle of one of as many equal strips. */
 function typicalRows(data, rows, count) {
   const { x, y } = data.map;
