@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dimred_cli.errors import UsageError
-from dimred_cli.models.model import Model
 from dimred_cli.report.map.coloring import plain
 from dimred_cli.report.map.plane import Plane, plane_of, shown_axes
 from dimred_cli.report.map.regions import map_coloring
@@ -21,11 +20,6 @@ from dimred_cli.report.request import PlotOptions
 SHOWN, MOST_ARROWS = 12, 60
 
 
-def column_arrows(model: Model, axes: tuple[int, ...]) -> np.ndarray:
-    """(columns, axes): how much each scaled column rises with one unit along each axis. For PCA, its loadings."""
-    return model.column_gradients()[list(axes)].T
-
-
 def loadings(models: Named, data: None, options: PlotOptions) -> Figure:
     figure, frames = map_panels(models)
     shown = []
@@ -33,7 +27,7 @@ def loadings(models: Named, data: None, options: PlotOptions) -> Figure:
         coloring = map_coloring(model, None, options.color, options.color_scale)
         axes = shown_axes(model, options.axes)
         plane = _to_scale(plane_of(model, model.record.positions, axes))
-        survey, arrows = Survey.of(model, axes), column_arrows(model, axes)
+        survey, arrows = Survey.of(model, axes), model.column_gradients()[list(axes)].T
         if options.columns:
             asked = survey.named_by(options.columns, model.record.header)
             chosen = np.unique(np.concatenate([survey.places(column) for column in asked]))
