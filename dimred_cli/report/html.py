@@ -6,21 +6,27 @@ from collections.abc import Sequence
 from html import escape
 
 import numpy as np
+from PIL import Image
 
 from dimred_cli.evaluation.ranking import Result
 from dimred_cli.models.model import Model
 from dimred_cli.report.map.images import image_shape
+from dimred_cli.report.map.plane import plane_of, shown_axes
 from dimred_cli.report.map.shown_rows import held_rows, pick_rows, round_trip
-from dimred_cli.report.map.style import describe, render, styled
+from dimred_cli.report.map.style import describe, describe_map, render, styled
 from dimred_cli.report.pages.comparison_maps import MapData
 from dimred_cli.report.pages.maps import theme
-from dimred_cli.report.pages.page import data_uri, write_page
+from dimred_cli.report.pages.page import picture_uri, write_page
 from dimred_cli.report.pages.verdict import MEANINGS, meaning, verdict
 from dimred_cli.report.plots.decoded import IMAGES, side_by_side
 from dimred_cli.report.summary import RankedTable, comparison_cells
 from dimred_cli.tables.rows import Rows
 
 MOST_SCORED = 500  # rows drawn outlined on each map
+_MAP = (
+    '<div class="map" tabindex="0" role="application" '
+    'aria-label="The map. Arrow keys move a cursor, which shows the nearest row."></div><p class="key"></p>'
+)
 
 
 def write_report(
@@ -41,7 +47,13 @@ def write_report(
         for rank, (result, model) in enumerate(zip(results, models, strict=True), 1)
         if model is not None
     ]
-    marked = ["The best of each column is highlighted."] if any(map(any, cells.best)) else []
+    notes = list(cells.notes)
+    if any(model.record.settings.counts for model in fitted):
+        notes.append(
+            "Counts are scored by their components, so a picture's MSE, which is of all columns, differs."
+        )
+    if any(map(any, cells.best)):
+        notes.append("The best of each column is highlighted.")
     meanings = {key: meaning(key) for key in cells.headings if key in MEANINGS}
     if "±" in cells.headings:
         meanings["±"] = f"The standard error of {rank_by}. A smaller difference may be chance."
@@ -55,9 +67,13 @@ def write_report(
         ranking=escape(f"{rank_by}: {meaning(rank_by)}"),
         meanings="".join(f"<dt>{key}</dt><dd>{escape(text)}</dd>" for key, text in meanings.items()),
         table=_table(cells),
-        notes="".join(f'<p class="note">{escape(note)}</p>' for note in [*cells.notes, *marked]),
+        notes="".join(map(_note, notes)),
         models="".join(cards),
     )
+
+
+def _note(text: str) -> str:
+    return f'<p class="note">{escape(text)}</p>'
 
 
 def _table(cells: RankedTable) -> str:
@@ -90,25 +106,29 @@ def _card(
         mean = model.decode(model.record.carried_rows.take(chosen)).mean
     else:
         positions, mean = round_trip(model, rows, chosen, model.columns)
-    parts = [
-        f'<h3><span class="rank">{rank}</span>{escape(result["name"])}</h3>',
-        f'<p class="note">{escape(describe(model))}</p>',
-    ]
+    parts = [f'<h3><span class="rank">{rank}</span>{escape(result["name"])}</h3>']
     if model.dims:
-        label = "The map. Arrow keys move a cursor, which shows the nearest row."
-        parts.append(f'<div class="map" tabindex="0" role="application" aria-label="{label}"></div>')
-        pictured = None if not shape else model.cells_of(rows) if seen else held_rows(model, fitted)
-        held = None if pictured is None else pictured.values
-        marks = maps.add(model, held, scored.take(slice(len(positions))), positions, shape)
-        parts.append(f'<p class="key"></p><p class="note">{escape(marks)}</p>')
+        plane = plane_of(
+            model, np.vstack([model.record.positions, positions]), shown_axes(model), square=True
+        )
+        held = None
+        if shape:
+            held = model.cells_of(rows) if seen else held_rows(model, fitted)
+        marks = maps.add(model, plane, held, scored.take(slice(len(positions))), len(rows), shape)
+        parts += [_note(describe_map(model, plane)), _MAP, _note(marks)]
+    else:
+        parts.append(_note(describe(model)))
     shown = pick_rows(scored, IMAGES) if shape else np.arange(len(scored))
-    picture = io.BytesIO()
-    with styled():
-        figure = side_by_side(scored.take(shown), {"reconstructed": mean[shown]}, shape, training=seen)
-        render(figure, picture, "png", 130)
-    source = data_uri(picture.getvalue())
-    parts.append(
-        '<p class="note">Below: rows as they are, and as the model rebuilds them from their places.</p>'
-    )
-    parts.append(f'<img class="reconstruction" alt="Rows and their reconstructions" src="{source}">')
+    parts.append(_reconstructions(scored.take(shown), mean[shown], shape, seen))
     return f'<section class="card">{"".join(parts)}</section>'
+
+
+def _reconstructions(rows: Rows, mean: np.ndarray, shape: tuple[int, ...] | None, training: bool) -> str:
+    file = io.BytesIO()
+    with styled():
+        render(side_by_side(rows, {"reconstructed": mean}, shape, training), file, "png", 130)
+    caption = "Below: rows as they are, and as the model rebuilds them from their places."
+    if not shape and len(rows.columns) != 3:
+        caption += " Each dot is a cell, and the nearer the diagonal, the better."
+    source = picture_uri(Image.open(file))
+    return f'{_note(caption)}<img class="reconstruction" alt="Rows and their reconstructions" src="{source}">'

@@ -141,7 +141,29 @@ def test_a_large_model_gives_a_small_page(tmp_path, pca_of):
         tmp_path / "big.html", [{"name": "big", "mse": 1.0, "rows": len(rows)}], [model], rows, "", "mse"
     )
     assert row_counts(embedded(tmp_path / "big.html")["maps"][0]) == [MOST_DOTS, 500]
-    assert (tmp_path / "big.html").stat().st_size < 350_000
+    assert (tmp_path / "big.html").stat().st_size < 280_000
+    assert "5,000 of 20,000 training rows · ○ 500 of 20,000 scored" in (tmp_path / "big.html").read_text(
+        "utf-8"
+    )
+
+
+@pytest.mark.parametrize("seen", [False, True])
+def test_a_map_with_no_label_has_its_clusters_and_says_what_it_leaves_out(
+    tmp_path, image_rows, new_image_rows, seen
+):
+    training, new = (replace(rows, carried={}, label=None) for rows in (image_rows, new_image_rows))
+    model = fit_model(training, Settings(method="pca", dims=3))
+    write_report(
+        tmp_path / "a.html",
+        [{"name": "a", "mse": 1.0, "rows": 9}],
+        [model],
+        training if seen else new,
+        "",
+        "mse",
+    )
+    coloring = embedded(tmp_path / "a.html")["maps"][0]["coloring"]
+    assert coloring["title"] == "cluster" and set(coloring["values"]) == {0, 1, 2}
+    assert "2 of 3 dimensions" in (tmp_path / "a.html").read_text("utf-8")
 
 
 def test_rows_that_the_model_was_fitted_to_are_not_shown_as_new(tmp_path, image_pca, image_rows):

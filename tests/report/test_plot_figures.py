@@ -353,6 +353,12 @@ def test_class_names_cover_no_dot_and_can_be_turned_off(image_pca, new_image_row
     assert not names_on(drawn("latent", image_pca, names=False)[0])
 
 
+def test_the_commonest_class_is_not_named_where_the_classes_are_mixed(pca_of):
+    model = pca_of(count=2000, dims=2, group=["good", "good", "good", "bad"] * 500)
+    lattice = grid_points(np.array([[0, 1], [0, 1]]), 23)[:500].repeat(4, axis=0)
+    assert not names_on(drawn("latent", altered(model, positions=lattice))[0])
+
+
 def test_panels_share_a_key_only_if_they_are_colored_alike(image_pca, image_gp, new_image_rows, pca_of):
     first, second = drawn("latent", image_pca, image_gp, data=new_image_rows)
     assert first.get_legend() is None and len(second.get_legend().texts) == 3

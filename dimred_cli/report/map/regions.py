@@ -27,7 +27,7 @@ def cluster_coloring(model: Model, new: Rows | None) -> Coloring | None:
     clusters = model.clusters()
     if len(clusters) == 1:
         return None
-    labels = np.concatenate([clusters.labels, [] if new is None else model.assign_clusters(clusters, new)])
+    labels = np.concatenate([clusters.labels, model.assign_clusters(clusters, new) if new else []])
     # Without telling words or columns that a reader knows, a cluster has only its number.
     names = tuple(
         f"{number}: {profile.name.removesuffix(f' ({number})')}"
@@ -71,7 +71,9 @@ def region_points(plane: Plane, coloring: Coloring) -> dict[int, np.ndarray]:
             continue
         nearness = np.exp(-cdist(unit[members], unit, "sqeuclidean") / (2 * NEAR**2))
         own = nearness[:, members].sum(axis=1)
-        inside = np.flatnonzero((own > 0.6 * nearness.sum(axis=1)) & (own > max(2, 0.25 * own.max())))
+        # The commonest class leads even where the classes are mixed, so it must lead by more.
+        least_share = max(0.6, (1 + len(members) / len(rows)) / 2)
+        inside = np.flatnonzero((own > least_share * nearness.sum(axis=1)) & (own > max(2, 0.25 * own.max())))
         inside = own.argmax(keepdims=True) if every and not len(inside) else inside
         if len(inside):
             regions[int(code)] = plane.points[rows[members[inside[np.argsort(-own[inside])]]]]

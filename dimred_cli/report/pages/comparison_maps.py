@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from dimred_cli.models.model import Model
-from dimred_cli.report.map.coloring import choose_coloring, plain
+from dimred_cli.report.map.coloring import plain
 from dimred_cli.report.map.images import mosaic, shade_range
-from dimred_cli.report.map.plane import all_paths, plane_of, shown_axes, uncertainty
+from dimred_cli.report.map.plane import Plane, all_paths, uncertainty
+from dimred_cli.report.map.regions import map_coloring
 from dimred_cli.report.pages.maps import coloring_data, map_data, numbering
 from dimred_cli.report.pages.page import picture_uri
 from dimred_cli.tables.rows import Rows
@@ -30,21 +32,23 @@ class MapData:
     def add(
         self,
         model: Model,
-        held: np.ndarray | None,
+        plane: Plane,
+        held: Rows | None,
         scored: Rows,
-        positions: np.ndarray,
+        among: int,
         shape: tuple[int, ...] | None,
     ) -> str:
-        """Map the training rows (``held`` is their values) and ``scored``. Returns what the marks mean."""
+        """
+        Map the training rows, whose values may be ``held``, and the ``scored`` rows, which were chosen ``among`` so
+        many. Returns what the marks mean.
+        """
         training = model.record.carried_rows
-        coloring = choose_coloring(model, scored)
-        plane = plane_of(model, np.vstack([training.values, positions]), shown_axes(model), square=True)
         placed = plane.drawn
         dots = np.random.default_rng(0).permutation(np.flatnonzero(placed[: len(training)]))[:MOST_DOTS]
         added = np.flatnonzero(placed[len(training) :])
         images = None
         if shape and held is not None:
-            images = held[dots]
+            images = held.values[dots]
         elif shape:  # a linear model overshoots the data's range, which washes images out
             images = np.clip(model.decode(training.take(dots)).mean, *shade_range(scored.values))
         sets = [_row_set("Training", training, dots), _row_set("Scored", scored, added)]
@@ -53,11 +57,14 @@ class MapData:
         paths = all_paths(model) if len(training) <= MOST_DOTS else []
         drawn = map_data(plane, shown, len(training), uncertainty(model, plane), paths)
         drawn |= {"rowSets": _places(sets, self.row_sets), "sheets": _places(sheets, self.sheets)}
-        self.maps.append(drawn | {"coloring": coloring_data(coloring, plane, shown)})
-        sample = f"{len(dots):,} of " if len(dots) < len(training) else ""
-        marks = [f"● {sample}{len(training):,} training rows"]
-        marks += [f"○ {len(added):,} scored rows, outlined"] if len(added) else []
+        self.maps.append(drawn | {"coloring": coloring_data(map_coloring(model, scored), plane, shown)})
+        marks = [f"● {_some_of(len(dots), len(training))} training rows"]
+        marks += [f"○ {_some_of(len(added), among)} scored rows, outlined"] if len(added) else []
         return " · ".join(filter(None, [*marks, drawn["shadeMeaning"]]))
+
+
+def _some_of(some: int, total: int) -> str:
+    return f"{some:,} of {total:,}" if some < total else f"{total:,}"
 
 
 def _places(items: list[Any], store: list[Any]) -> list[int]:
@@ -84,4 +91,5 @@ def _sheet(
     small = images.reshape(-1, *shape)[:, ::step, ::step]
     # Sixteen levels are plenty for a thumbnail, and halve the page.
     pixels = mosaic(small, small.shape[1:], SHEET_ACROSS, shade_range(images)) // 16 * 17
-    return {"uri": picture_uri(pixels), "tile": small.shape[1:], "across": SHEET_ACROSS, "decoded": decoded}
+    uri = picture_uri(Image.fromarray(pixels))
+    return {"uri": uri, "tile": small.shape[1:], "across": SHEET_ACROSS, "decoded": decoded}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import Normalize, to_hex
+from PIL import Image
 
 from dimred_cli.report.map.coloring import NEUTRAL, PALETTE, Coloring, plain
 from dimred_cli.report.map.plane import Plane, shade_meaning
@@ -62,7 +63,7 @@ def _shade_uri(shade: np.ndarray) -> str:
     """The ground as a picture in one dark color, from clear where the model is surest to opaque."""
     pixels = np.full((*shade.shape, 4), (5, 14, 34, 0), np.uint8)
     pixels[..., 3] = 255 * Normalize()(shade[::-1])
-    return picture_uri(pixels)
+    return picture_uri(Image.fromarray(pixels))
 
 
 def map_data(

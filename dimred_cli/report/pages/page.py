@@ -44,16 +44,11 @@ def _as_json(data: Any) -> str:
     return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
-def data_uri(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
-
-
-def picture_uri(pixels: np.ndarray) -> str:
-    """An RGB or RGBA array as the source of an image."""
-    gray = (pixels == pixels[..., :1]).all()
+def picture_uri(picture: Image.Image) -> str:
+    """The source of an image. Lossless WebP takes about half the room of a PNG."""
     file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if gray else pixels).save(file, "png")
-    return data_uri(file.getvalue())
+    picture.save(file, "webp", lossless=True)
+    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def _assets(folder: str, suffix: str) -> str:

@@ -10,8 +10,8 @@ MEANINGS = {
     "0 is perfect, and guessing each column's average scores about 1",
     "relative_mse": "The error in rebuilding a row from its place on the map. "
     "0 is perfect, and guessing each column's average scores about 1",
-    "hidden_mse": "The mean squared error in guessing hidden cells, in the table's own units",
-    "mse": "The mean squared error in rebuilding a row from its place on the map, in the table's own units",
+    "hidden_mse": "The mean squared error in guessing hidden cells, with no column scaled",
+    "mse": "The mean squared error in rebuilding a row from its place on the map, with no column scaled",
     "test_log_likelihood": "How probable the model finds a scored row, as a logarithm",
     "target_mse": "The mean squared error in predicting the numeric targets",
     "target_accuracy": "The share of the targets' classes that are predicted rightly",
