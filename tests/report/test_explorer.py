@@ -178,10 +178,10 @@ def test_pointing_between_rows_shows_what_the_model_decodes_there(page, model):
     means, bars = np.array([shown[name][0].split(" ± ") for name in COLUMNS], float).T
     np.testing.assert_allclose(means, expected.mean[0], atol=0.3 * expected.std.min())
     np.testing.assert_allclose(bars, 1.96 * expected.std[0], rtol=0.2)
-    distances = dict(zip(COLUMNS, abs(means - VALUES.mean(0)), strict=True))
-    assert (
-        np.diff([distances[name] for name in shown]) < 0.2
-    ).all()  # the furthest from a sample's mean first
+    average = model.decode(model.record.carried_rows).mean.mean(0)
+    np.testing.assert_allclose(page.evaluate("[...explorer.data.columns.average]"), average, atol=1e-4)
+    unrounded = page.evaluate("[...explorer.table.grid.at(...explorer.readout.place).mean]")
+    assert list(shown) == [COLUMNS[place] for place in np.argsort(-abs(unrounded - average))]
     assert page.text_content("#subject") == "No rows lie here" and "only a guess" in page.text_content("#row")
 
 
@@ -318,7 +318,7 @@ def test_equal_rows_under_one_dot_are_counted_and_can_be_selected(large):
 def test_the_answer_is_in_sight_beside_a_selection(folder, model, browse, size):
     with browse(folder / "gp.html", *size) as page:
         lasso(page, model.record.positions[GROUPS == 1])
-        assert is_in_sight(page, "#save")
+        assert is_in_sight(page, "#save") and is_in_sight(page, "#selection .track")
         page.locator("h1").scroll_into_view_if_needed()  # a phone has scrolled to the selection
         page.mouse.move(*on_screen(page, model.record.positions[0]))
         assert page.text_content("#subject").startswith("Training row")
@@ -522,6 +522,13 @@ def test_counts_are_shown_by_their_own_names(browse, dimred, write_csv, tmp_path
     with browse(tmp_path / "a.html") as page:
         lasso(page, load_model("a.joblib").record.positions[GROUPS == 1])
         assert next(iter(listed(page, "#selection"))) == "gene7" and "gene7" not in saved(page)[0]
+    write_csv(
+        "odd.csv", np.where(np.arange(40) < 30, 0, 90)[None], [f"gene{i}" for i in range(40)], id=["stray"]
+    )
+    dimred("explore a.joblib odd.csv -o odd.html")
+    with browse(tmp_path / "odd.html") as page:
+        search(page, "stray\n")
+        assert "Unlike" in page.text_content("#row") and "component" not in page.text_content("#row")
     for kind in ("columns --count 2", "loadings --count 2", "latent --color gene7"):
         dimred(f"plot {kind} a.joblib --size 6x4 -o a.svg")
         assert ">gene7" in Path("a.svg").read_text("utf-8")

@@ -93,7 +93,8 @@ class Readout {
       };
     });
     const rest = lines.length < ranked.length ? `Hold the place to list all ${spellCount(ranked.length)} columns. ` : "";
-    const note = `${rest}Furthest from the average first. A bar runs from the average to the decoded value, and its line covers 95% of rows.`;
+    const order = ranked.some(isOddest) ? "The oddest column is first, then those" : "First are the columns";
+    const note = `${rest}${order} where ${own ? "this row" : "the decoded value"} is furthest from the average. A bar runs from the average to the decoded value, and its line covers 95% of rows.`;
     return [rankedList(["", "", "decoded", own ? "○ this row" : ""], lines), element("p.note", note + (own && this.ownName !== "this row" ? ` ○ is ${this.ownName}.` : ""))];
   }
 
@@ -104,11 +105,13 @@ class Readout {
   }
 
   rowDetails(row) {
-    const { data: { carried, clusters, odd }, view, selection } = this.explorer;
+    const { data: { carried, clusters, columns, odd }, view, selection } = this.explorer;
     const parts = [];
     if (odd) {
       const p = odd.novelty[row] > 6 ? "p < 0.000001" : `p = ${+(10 ** -odd.novelty[row]).toPrecision(2)}`;
-      const where = this.kind === "texts" ? "" : `, most of all in ${odd.columns[row]}`;
+      // Counts are judged by their components, which the page does not list.
+      const isListed = [...columns.names, ...columns.categories].includes(odd.columns[row]);
+      const where = isListed && this.kind !== "texts" ? `, most of all in ${odd.columns[row]}` : "";
       parts.push(odd.columns[row] ? element("p.odd", `Unlike the training data (${p})${where}`) : element("p", `Not odd (${p})`));
     }
     const stacked = view.stackedWith(row);

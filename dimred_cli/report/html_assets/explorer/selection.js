@@ -56,7 +56,7 @@ class RowSelection {
     view.outline = rows.length ? outline : [];
     view.choose(rows);
     this.show();
-    byId("selection").firstChild?.scrollIntoView({ block: "nearest" });
+    Object.assign(byId("selection"), { scrollTop: 0 }).scrollIntoView({ block: "nearest" });
   }
 
   show() {
