@@ -135,8 +135,15 @@ def _add_notes(panels: list[Panel], notes: Entries) -> None:
         return
     below = frame.transAxes + ScaledTranslation(0, -0.45, frame.figure.dpi_scale_trans)
     across = len(texts) if len(texts) < 4 else 2
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-    frame.legend(marks, texts, ncols=across, **place, **spacing)
+    frame.legend(
+        marks,
+        texts,
+        ncols=across,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+        **spacing,
+    )
 
 
 def _on_top_line(frame: Axes) -> bool:
