@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from dimred_cli.evaluation.ranking import SCORES, Result
-from dimred_cli.report.summary import cell
+from dimred_cli.report.summary import are_tied, cell
 
 MEANINGS = {
     "relative_hidden_mse": "The error in guessing cells that were hidden while their row was placed on the map. "
     "0 is perfect, and guessing each column's average scores about 1",
     "relative_mse": "The error in rebuilding a row from its place on the map. "
     "0 is perfect, and guessing each column's average scores about 1",
-    "hidden_mse": "The mean squared error in guessing hidden cells, in the table's own units",
-    "mse": "The mean squared error in rebuilding a row from its place on the map, in the table's own units",
+    "hidden_mse": "The mean squared error in guessing hidden cells, with no column scaled",
+    "mse": "The mean squared error in rebuilding a row from its place on the map, with no column scaled",
     "test_log_likelihood": "How probable the model finds a scored row, as a logarithm",
     "target_mse": "The mean squared error in predicting the numeric targets",
     "target_accuracy": "The share of the targets' classes that are predicted rightly",
@@ -35,8 +35,8 @@ def verdict(results: Sequence[Result], key: str) -> str:
     if len(scored) < 2:
         return f"Fewer than two models have a {key}, so there is no winner."
     first, second = scored[:2]
-    error = max(result.get("standard_error") or 0 for result in (first, second))
-    doubt = " That is too close to call." if abs(first[key] - second[key]) <= error else ""
+    is_close = first[key] == second[key] or are_tied(first, second, key)
+    doubt = " That is too close to call." if is_close else ""
     return (
         f"{first['name']} comes first, with a {key} of {cell(first[key], 4)} "
         f"against {cell(second[key], 4)} for {second['name']}.{doubt}"
