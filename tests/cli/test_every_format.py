@@ -107,9 +107,8 @@ def test_every_command_reads_every_format(dimred, capsysbinary, train, suffix, b
         command("compare {} --method pca --no-scale --score-seen --test train.csv --csv")["mse"].item() == mse
     )
     assert command("compare m.joblib --score-seen --test {} --csv")["mse"].item() == mse
-    if suffix in ("csv", "parquet"):  # drawing takes longer than all the rest
-        command("plot latent m.joblib {} -o map.svg")
-        assert "new rows" in Path("map.svg").read_text(encoding="utf-8")
+    command("plot latent m.joblib {} -o map.svg")
+    assert "new rows" in Path("map.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "tsv.gz", "parquet", "xlsx", "npy"])

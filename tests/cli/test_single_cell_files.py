@@ -146,7 +146,8 @@ def test_an_output_drops_stale_results_and_keeps_the_users_columns(dimred):
     dimred("embed m.joblib edited.h5ad --classify -o second.h5ad")
     second = anndata.read_h5ad("second.h5ad")
     assert list(second.obs) == ["label", "predicted", "p_value", "predicted_new", "probability"]
-    assert "X_dimred_std" not in second.obsm and set(second.obs["predicted"]) == {"mine"}
+    assert list(second.obsm) == ["X_dimred", "X_dimred_components"]
+    assert set(second.obs["predicted"]) == {"mine"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a limit on file sizes stands in for a full disk")
