@@ -28,6 +28,7 @@ def command(
 
     The options named in ``common`` open the help, those in ``without`` are left out, and ``help`` rewords any.
     """
+    helps = help or {}
 
     def decorate(function: Command) -> Command:
         parameters = inspect.signature(function).parameters.values()
@@ -55,9 +56,7 @@ def command(
             function(**values, **{name: _argument(p, given, grid) for name, p in ours.items()})
 
         flags = [
-            _flag(
-                name, found, COMMON if name in common.split() else found.option.group, (help or {}).get(name)
-            )
+            _flag(name, found, COMMON if name in common.split() else found.option.group, helps.get(name))
             for name, found in options.items()
             if not found.option.config_only
         ]
@@ -84,10 +83,9 @@ def _options(parameter: inspect.Parameter) -> dict[str, Declared]:
 
 def _flag(name: str, found: Declared, group: str, help: str | None) -> inspect.Parameter:
     option = found.option
+    spelling = f"{flag(name)}/{flag('no_' + name)}" if option.negatable else flag(name)
     typer_option = typer.Option(
-        *filter(
-            None, (f"{flag(name)}/{flag('no_' + name)}" if option.negatable else flag(name), option.short)
-        ),
+        *filter(None, (spelling, option.short)),
         metavar=option.metavar,
         help=(help or option.help) + (f" One of {', '.join(option.choices)}." if option.choices else ""),
         rich_help_panel=group,

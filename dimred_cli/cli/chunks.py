@@ -17,24 +17,19 @@ from dimred_cli.models.model import Model
 from dimred_cli.monitor import Monitor
 from dimred_cli.parallel import parallel_map
 from dimred_cli.report.progress import showing_progress
-from dimred_cli.tables.formats.h5ad_output import COMPONENTS, h5ad_writer
-from dimred_cli.tables.rows import NamedArrays, Rows
+from dimred_cli.tables.formats.h5ad_output import h5ad_writer
+from dimred_cli.tables.rows import Rows
 from dimred_cli.tables.write import table_writer
 
 
 @contextmanager
-def _writer(
-    model: Model, path: str | None, copied: Path | None, say: Say
+def chunk_writer(
+    model: Model, path: str | None, say: Say, copied: Path | None = None
 ) -> Iterator[Callable[[OutputChunk], None]]:
+    """A function that writes chunks as a table, or adds their computed columns to the ``copied`` input."""
     in_use = [*filter(None, [model.record.label]), *model.side_columns]
     with h5ad_writer(str(path), copied, say, in_use) if copied else table_writer(path, say) as write:
-        yield lambda chunk: write(_additions(chunk) if copied else chunk.columns)
-
-
-def _additions(chunk: OutputChunk) -> NamedArrays:
-    """What an ``.h5ad`` gets beside its own columns."""
-    computed = {name: chunk.columns[name] for name in chunk.computed}
-    return computed if chunk.components is None else computed | {COMPONENTS: chunk.components}
+        yield lambda chunk: write(chunk.computed if copied else chunk.columns)
 
 
 def stream(
@@ -58,14 +53,16 @@ def stream(
     done, empty, unlike, is_estimate = 0, 0, 0.0, False
     with (
         workers(running),
-        _writer(applied.model, output, copied, say) as write,
+        chunk_writer(applied.model, output, say, copied) as write,
         showing_progress(Monitor(), wants_bar) as monitor,
     ):
         for chunk in parallel_map(work, applied, chain([first], chunks)):
             for name in chunk.replaced:
                 say(f"column {name!r} holds the model's values, in place of the input's")
             write(chunk)
-            done, empty, unlike = done + chunk.rows, empty + chunk.empty, unlike + chunk.unlike
+            done += len(chunk.is_empty)
+            empty += chunk.is_empty.sum()
+            unlike += chunk.unlike
             is_estimate |= chunk.is_estimate
             monitor.report(f"{done:,} rows")
     if unlike:
@@ -76,10 +73,3 @@ def stream(
         )
     if empty:
         say(f"{empty} of {done} rows had nothing observed, and their cells are empty")
-
-
-def write_chunk(
-    model: Model, chunk: OutputChunk, path: str | None, say: Say, copied: Path | None = None
-) -> None:
-    with _writer(model, path, copied, say) as write:
-        write(chunk)

@@ -12,8 +12,8 @@ from dimred_cli.calibration import splits
 from dimred_cli.calibration.dependence import Units, find_units
 from dimred_cli.cli.common import Given, Running
 from dimred_cli.cli.compare_options import CompareOptions
-from dimred_cli.cli.outputs import MODEL, PAGE, TABLE, check_unused, saving_each
-from dimred_cli.cli.sources import data_origin, expected_like, is_model, load_models, opened, reading_for
+from dimred_cli.cli.outputs import MODEL, PAGE, TABLE, save_as_new
+from dimred_cli.cli.sources import data_origin, expected_like, is_model, load_models, opened, read_for
 from dimred_cli.cli.streams import Say, check_outputs, notes, print_result, tell
 from dimred_cli.cli.workers import workers
 from dimred_cli.columns.classes import holds_classes
@@ -24,7 +24,7 @@ from dimred_cli.evaluation.comparison import Experiment, Outcome, fit_and_score,
 from dimred_cli.interrupts import INTERRUPTED, aborting
 from dimred_cli.models.file import save_model
 from dimred_cli.models.fit import shared_scale, training_rows
-from dimred_cli.models.model import expected_by, require_comparable
+from dimred_cli.models.model import require_comparable
 from dimred_cli.monitor import Monitor
 from dimred_cli.options.declare import LINEAR_METHODS
 from dimred_cli.options.grid import Grid, candidates, file_names
@@ -67,11 +67,7 @@ def run_comparison(request: Request, form: str, arguments: list[str]) -> int:
         comparison = prepare(request, say, monitor)
         image_shape(comparison.rows.columns, options.image_shape)  # a wrong one is refused before any fitting
         with showing_progress(monitor, not running.quiet), aborting(monitor):
-            coming = (
-                saving_each(comparison.outcomes, comparison.files)
-                if options.save_dir
-                else comparison.outcomes
-            )
+            coming = _saving_each(comparison) if options.save_dir else comparison.outcomes
             outcomes = gather(coming, comparison.descriptions, monitor)
     interrupted = monitor.interrupted
 
@@ -112,7 +108,16 @@ def run_comparison(request: Request, form: str, arguments: list[str]) -> int:
     return 1 if obstacle or any(result["error"] for result in ranked) else 0
 
 
+def _saving_each(comparison: Comparison) -> Iterator[Outcome]:
+    """The outcomes, with each model saved as it comes, so that a kill loses none. ``files`` gets their names."""
+    for index, outcome in enumerate(comparison.outcomes):
+        if outcome.model is not None:
+            comparison.files[index] = save_as_new(outcome.model, comparison.files[index])
+        yield outcome
+
+
 def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
+    """The comparison of saved models on ``--test``."""
     paths, grid, options, reading, running, given = request
     if strays := [path for path in paths if Path(path).exists() and not is_model(path)]:
         raise UsageError(
@@ -137,8 +142,7 @@ def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
     if obstacle and options.rank_by == "log_likelihood":
         raise UsageError(f"cannot --rank-by log_likelihood: {obstacle}")
     check_outputs(options.files, [*paths, origin, running.config], [TABLE, MODEL, PAGE])
-    with opened(origin, reading_for(models[0], reading), say) as table:
-        rows = table.matched(expected_by(models, reading.label))
+    rows = read_for(models, origin, reading, say)
     require_comparable(models)
     seen = np.any([model.training_numbers(rows) >= 0 for model in models], 0)
     rows = _unseen(rows, seen, options, say)
@@ -146,6 +150,7 @@ def _saved(request: Request, say: Say, monitor: Monitor) -> Comparison:
 
 
 def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
+    """The comparison of the grid's candidates, each fitted to the same rows."""
     paths, grid, options, reading, running, _ = request
     named = candidates(grid)
     settings = list(named.values())
@@ -158,7 +163,6 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
         raise UsageError("PCA's log_likelihood is of another kind than a GP's; --rank-by test_log_likelihood")
     files = _model_files(options.save_dir, list(named)) if options.save_dir else []
     inputs = [origin, options.test, running.config, *(s.init for s in settings)]
-    check_unused(files)
     check_outputs([*options.files, *files], inputs, [TABLE, MODEL, PAGE])
 
     if len({s.preparation for s in settings}) > 1:
@@ -166,7 +170,7 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
             "--counts, --batch and --metric change the cells that are scored, so every model must have the same"
         )
     side = tuple(dict.fromkeys(spec for s in settings for spec in s.side_columns))
-    with opened(origin, reading, say, side) as table:
+    with opened(origin, reading, say, side=side) as table:
         rows = training_rows(table, settings[0])
     classes = rows.label is not None and holds_classes(rows, rows.label, is_label=True)
     if options.rank_by in ("neighbor_accuracy", "purity") and not classes:
@@ -174,7 +178,8 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
             f"--rank-by {options.rank_by} needs labels that are classes; name their column with --label"
         )
     keeps = any((options.save_dir, options.save_best, options.report))
-    experiment = Experiment(rows, [None], None, reading.seed, keeps)
+    held: list[np.ndarray | None] = [None]
+    test = None
     if options.test is not None:
         # Column choices were made on the training table, and the test rows are matched to the result.
         exclude = reading.exclude if reading.transpose else None  # there it may name the file's own columns
@@ -184,22 +189,17 @@ def _unfitted(request: Request, say: Say, monitor: Monitor) -> Comparison:
         with opened(options.test, reading, say) as table:
             test = table.matched(expected_like(rows, side))
         test = _unseen(test, Fingerprints.of(rows.values).find(test.values) >= 0, options, say)
-        experiment = replace(experiment, test=test)
-        scored = test
-        scored_on = "test"
+        scored, scored_on = test, "test"
     elif options.folds:
-        held: list[np.ndarray | None] = [
-            *splits.folds(_units(rows, settings, say), options.folds, experiment.seed)
-        ]
-        experiment = replace(experiment, held=[*held, None] if keeps else held)
-        scored = rows
-        scored_on = "folds"
+        held = [*splits.folds(_units(rows, settings, say), options.folds, reading.seed)]
+        if keeps:  # the model to keep is fitted to all the rows
+            held.append(None)
+        scored, scored_on = rows, "folds"
     else:
-        mask = splits.held_out(_units(rows, settings, say), experiment.seed)
-        experiment = replace(experiment, held=[mask])
-        scored = rows.take(mask)
-        scored_on = "held-out"
+        held = [mask := splits.held_out(_units(rows, settings, say), reading.seed)]
+        scored, scored_on = rows.take(mask), "held-out"
         say(f"fitting on {len(rows) - len(scored)} rows, and scoring on the {len(scored)} held out")
+    experiment = Experiment(rows, held, test, reading.seed, keeps)
     named = _with_scale(named, experiment.training(0) if options.folds is None else rows, say)
     descriptions = [results.described(name, s) for name, s in named.items()]
     return Comparison(descriptions, fit_and_score(experiment, named, monitor), scored, scored_on, files)
@@ -215,11 +215,15 @@ def _with_scale(named: dict[str, Settings], rows: Rows, say: Say) -> dict[str, S
 
 
 def _model_files(folder: str, names: list[str]) -> list[str]:
+    """A file in ``folder`` for each of the named models. None may exist yet."""
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DimredError(f"cannot make the folder {folder}: {error.strerror}") from None
-    return [str(Path(folder) / name) for name in file_names(names)]
+    paths = [Path(folder) / name for name in file_names(names)]
+    if taken := next(filter(Path.exists, paths), None):
+        raise DimredError(f"{taken} exists; name another folder with --save-dir, or move that model away")
+    return list(map(str, paths))
 
 
 def _units(rows: Rows, settings: list[Settings], say: Say) -> Units:
@@ -227,11 +231,8 @@ def _units(rows: Rows, settings: list[Settings], say: Say) -> Units:
     named: dict[str, Any] = {}
     for option in ("group", "sequence", "time"):
         specs = {getattr(s, option) for s in settings} - {None}
-        names = {
-            name
-            for spec in specs
-            for name in ([spec] if spec == "none" else resolve_columns(spec, rows.header))
-        }
+        names = {name for spec in specs - {"none"} for name in resolve_columns(spec, rows.header)}
+        names |= specs & {"none"}
         if len(names) > 1:
             raise UsageError(f"one split cannot follow different --{option} columns: {listed(sorted(names))}")
         named[option] = next(iter(names), None)

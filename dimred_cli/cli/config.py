@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,26 +28,28 @@ def with_config(
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{path} is not TOML: {error}") from None
 
-    known = {name: found for name, found in options.items() if name != "config"}
-    entries, models = None, []
+    known = _without(options, ["config"])
+    entries = None
     if takes_models:
         entries = table.pop("models", None)
         known["models"] = _TEXT  # only so that a misspelling of it is recognized
     values = _checked(table, known, path)
-    if entries is not None:
-        if not (isinstance(entries, list) and entries and all(isinstance(entry, dict) for entry in entries)):
-            raise UsageError(f"{path}: write each model as a [[models]] table")
-        of_model = {name: options[name] for name in SETTINGS} | {"name": _TEXT}
-        for entry in entries:
-            models.append(
-                {name: value for name, value in _checked(entry, of_model, path).items() if name not in given}
-            )
     if "json" in given or "csv" in given:
-        values = {name: value for name, value in values.items() if name not in ("json", "csv")}
-    return values | given, models
+        values = _without(values, ("json", "csv"))
+    if entries is None:
+        return values | given, []
+    if not (isinstance(entries, list) and entries and all(isinstance(entry, dict) for entry in entries)):
+        raise UsageError(f"{path}: write each model as a [[models]] table")
+    of_model = {name: options[name] for name in SETTINGS} | {"name": _TEXT}
+    return values | given, [_without(_checked(entry, of_model, path), given) for entry in entries]
+
+
+def _without[Value](table: Mapping[str, Value], names: Container[str]) -> dict[str, Value]:
+    return {name: value for name, value in table.items() if name not in names}
 
 
 def _checked(table: dict[str, Any], known: Mapping[str, Declared], path: Path) -> dict[str, Any]:
+    """A TOML table's values by their options' names, as the flags would give them."""
     values: dict[str, Any] = {}
     names = {flag(name)[2:]: name for name in known}
     for key, value in table.items():
@@ -80,6 +82,7 @@ def _built_in(key: str, table: dict[str, Any], path: Path) -> BuiltIn:
 
 
 def _single(key: str, value: Any, found: Declared, path: Path) -> Any:
+    """One value in its option's type. A path is taken from the config's folder."""
     if isinstance(value, list) and found.option.metavar in ("COLS", "N,N"):
         value = ",".join(map(str, value))
     if type(value) in (int, float) and found.kind in (str, float):

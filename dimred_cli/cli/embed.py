@@ -37,9 +37,9 @@ def embed(
 
     Writes the carried columns, then z1, z2, ..., one row out for each row in.
     """
-    from dimred_cli.cli.chunks import stream, write_chunk
+    from dimred_cli.cli.chunks import chunk_writer, stream
     from dimred_cli.cli.output_columns import Applied, embed_rows, training_table
-    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
+    from dimred_cli.cli.sources import data_origin, load_models, opened
     from dimred_cli.models.model import expected_by
     from dimred_cli.tables.formats.h5ad_output import check_origin, is_h5ad
 
@@ -73,10 +73,11 @@ def embed(
             [*options_of(ReadOptions), "device", "jobs", "scheduler"], "does not apply with --training"
         )
         check_outputs([output], [model_path])
-        write_chunk(model, training_table(applied), output, say)
+        with chunk_writer(model, output, say) as write:
+            write(training_table(applied))
         return
     origin = data_origin(path, running, reading)
     check_outputs([output], [model_path, origin])
     copied = check_origin(origin, reading.sample) if is_h5ad(output) else None
-    with opened(origin, reading_for(model, reading), say) as table:
+    with opened(origin, reading, say, model) as table:
         stream(embed_rows, applied, table, expected_by([model], reading.label), output, running, say, copied)

@@ -44,7 +44,7 @@ def evaluate(
 
     Labels and --target columns are hidden while the rows are embedded.
     """
-    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
+    from dimred_cli.cli.sources import data_origin, load_models, opened
     from dimred_cli.evaluation.results import drift_result, fitted, with_scores
     from dimred_cli.models.drifting import CANNOT_TELL, DriftWatch, can_tell_drift
     from dimred_cli.models.model import expected_by
@@ -63,7 +63,7 @@ def evaluate(
         raise DimredError(CANNOT_TELL)
     with (
         workers(running),
-        opened(origin, reading_for(model, reading), say) as table,
+        opened(origin, reading, say, model) as table,
         showing_progress(Monitor(), not running.quiet) as monitor,
     ):
         for rows in table.parts(expected_by([model], reading.label), model.needs_whole_table):
@@ -80,8 +80,10 @@ def evaluate(
             result |= {"log_likelihood": exact, "log_likelihood_kind": None if exact is None else "exact"}
         monitor.report("drift")
         result |= drift_result(model, watch.drift() if can_tell else None)
-    for note in (*scores.remarks, *[CANNOT_TELL] * (not can_tell)):
+    for note in scores.remarks:
         say(note)
+    if not can_tell:
+        say(CANNOT_TELL)
     if scores.rows < count:
         say(f"{count - scores.rows} of {count} rows had nothing observed, and were not scored")
     print_result(result, form, output)

@@ -8,14 +8,14 @@ import typer
 from dimred_cli.cli.binding import command
 from dimred_cli.cli.common import OUTPUT, Given, ModelPath, Running
 from dimred_cli.cli.outputs import PAGE
-from dimred_cli.cli.plot import optional_table, read_for, short_names
+from dimred_cli.cli.plot import optional_table, short_names
 from dimred_cli.cli.streams import check_outputs, notes
 from dimred_cli.errors import UsageError
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.options.settings import DEVICE
 from dimred_cli.report.request import ExploreOptions
 
-Table = Annotated[
+TablePath = Annotated[
     str | None,
     typer.Argument(metavar="[DATA]", help="New rows to add, or the training table; - is standard input."),
 ]
@@ -28,7 +28,7 @@ Table = Annotated[
 )
 def explore(
     model_path: ModelPath,
-    path: Table = None,
+    path: TablePath = None,
     *,
     output: str | None = OUTPUT,
     options: ExploreOptions,
@@ -53,7 +53,7 @@ def explore(
     if Path(output).suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"-o must end in .html, not {Path(output).name!r}")
 
-    from dimred_cli.cli.sources import load_models
+    from dimred_cli.cli.sources import data_origin, load_models, read_for
     from dimred_cli.monitor import Monitor
     from dimred_cli.report.map.regions import ONE_CLUSTER, asks_for_clusters
     from dimred_cli.report.pages.explored_rows import ExploredRows
@@ -66,7 +66,7 @@ def explore(
     (model,) = load_models([model_path], device, running, say)
     if model.dims == 0:
         raise UsageError(f"{model_path} was fitted with --dims 0 and has no map to explore")
-    data = None if path is None else read_for([model], path, reading, running, say)
+    data = None if path is None else read_for([model], data_origin(path, running, reading), reading, say)
     check_options(model, data, options)
     with showing_progress(Monitor(), not running.quiet) as monitor:
         rows = ExploredRows.of(model, data, options.novelty is not False, monitor)

@@ -3,9 +3,8 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import typer
 
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from dimred_cli.tables.rows import Rows
 
 DEFAULT_OUTPUT = "model.joblib"
-
 
 EMBEDDING = option(COMMON, "FILE", "Also write the fitted positions; - is standard output.")
 RESUME = option(FITTING, "MODEL", "Carry on fitting this model, on the same data.")
@@ -72,7 +70,7 @@ def fit(
     say, form = notes(running.quiet), printing.form()
     resumed = load_model(resume) if resume else None
     settings = _checked(settings, given, resumed, running)
-    named = bool(output)
+    reading, named = replace(reading, seed=settings.seed), bool(output)
     origin, output = data_origin(path, running, reading), _output(output)
     check_outputs([output, embedding], [origin, running.config, settings.init], [MODEL])
     check_outputs([embedding], [resume])
@@ -84,12 +82,7 @@ def fit(
             raise UsageError("--embedding does not apply to --dims 0, which has no positions")
 
     with workers(running):
-        with opened(
-            origin,
-            replace(reading, seed=settings.seed, fitted_matrix=resumed.record.matrix if resumed else None),
-            say,
-            settings.side_columns,
-        ) as table:
+        with opened(origin, reading, say, resumed, settings.side_columns) as table:
             if resumed and not (reading.columns or reading.exclude or reading.categorical):
                 rows = table.matched(expected_by([resumed], reading.label))
             else:
@@ -100,7 +93,7 @@ def fit(
         with showing_progress(monitor, not running.quiet), signals:
             model = fit_model(rows, settings, monitor, resumed)
             if interrupted := monitor.interrupted:
-                output = save_as_new(model, _beside(output))
+                output = save_as_new(model, str(Path(output).with_stem(f"{Path(output).stem}.interrupted")))
             elif named:
                 save_model(model, output)
             elif (saved := save_as_new(model, output)) != output:
@@ -111,7 +104,16 @@ def fit(
     if interrupted:
         tell(f"interrupted; the best model so far is in {output}. Carry on with --resume {output}")
         raise typer.Exit(INTERRUPTED)
-    _report(model, rows, output, form, embedding, copied, running.quiet)
+    if embedding:
+        from dimred_cli.cli.chunks import chunk_writer
+        from dimred_cli.cli.output_columns import Applied, training_table, with_components
+
+        chunk = training_table(Applied(model))
+        with chunk_writer(model, embedding, say, copied) as write:
+            write(with_components(chunk, model, rows) if copied else chunk)
+    stream = sys.stderr if embedding == "-" else sys.stdout
+    if not (stream is sys.stderr and running.quiet and form == "table"):
+        _summarize(model, rows, output, form, stream, running.quiet)
 
 
 def _checked(settings: Settings, given: Given, resumed: Model | None, running: Running) -> Settings:
@@ -132,6 +134,7 @@ def _checked(settings: Settings, given: Given, resumed: Model | None, running: R
 
 
 def _output(output: str | None) -> str:
+    """The model's file. The default one is never replaced unasked."""
     if output == "-":
         raise UsageError("-o needs a file name for the model; --embedding - prints the positions")
     if output is None and Path(DEFAULT_OUTPUT).exists():
@@ -141,37 +144,11 @@ def _output(output: str | None) -> str:
     return output or DEFAULT_OUTPUT
 
 
-def _beside(output: str) -> str:
-    """A name next to ``output`` that no file has yet."""
-    path = Path(output)
-    tags = (f"interrupted-{n}" if n > 1 else "interrupted" for n in count(1))
-    names = (path.with_name(f"{path.stem}.{tag}{path.suffix}") for tag in tags)
-    return str(next(name for name in names if not name.exists()))
+def _summarize(model: Model, rows: Rows, output: str, form: str, stream: TextIO, quiet: bool) -> None:
+    """Print the fit's scores and parameters and, on a terminal, its map."""
+    from dimred_cli.evaluation.results import fitted, parameters_and_quality, with_scores
 
-
-def _report(
-    model: Model,
-    rows: Rows,
-    output: str,
-    form: str,
-    embedding: str | None,
-    copied: Path | None,
-    quiet: bool,
-) -> None:
-    from dimred_cli.cli.chunks import write_chunk
-    from dimred_cli.cli.output_columns import Applied, training_table, with_components
-    from dimred_cli.evaluation.results import fitted, plain, quality, with_scores
-
-    stream = sys.stderr if embedding == "-" else sys.stdout
-    if embedding:
-        applied = Applied(model, into_h5ad=copied is not None)
-        write_chunk(
-            model, with_components(applied, training_table(applied), rows), embedding, notes(quiet), copied
-        )
-    if stream is sys.stderr and quiet and form == "table":
-        return
-    result = with_scores(fitted(model, output), model.training_scores(rows))
-    result |= {"parameters": plain(model.parameters()), "quality": quality(model)}
+    result = with_scores(fitted(model, output), model.training_scores(rows)) | parameters_and_quality(model)
     print_result(result, form, stream=stream)
     if form == "table" and shows_color(stream) and model.dims and not quiet:
         from dimred_cli.report.terminal_map import draw_map

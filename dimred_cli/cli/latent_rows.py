@@ -1,7 +1,6 @@
 """Telling a table of map points from a table of data, for ``reconstruct``."""
 
 import re
-from dataclasses import replace
 
 from dimred_cli.columns.roles.named import Expected, respelled
 from dimred_cli.columns.roles.table import Table
@@ -15,7 +14,6 @@ from dimred_cli.tables.source import CARRIED_NAMES
 
 def _spelled_header(table: Table, model: Model) -> set[str]:
     """The table's names, in the model's letter case."""
-
     known = {*model.record.header, *model.columns, *latent_names(model.dims)}
     return set(respelled(table.header, known).values())
 
@@ -24,17 +22,7 @@ def expected_latent(table: Table, model: Model, expected: Expected) -> Expected:
     """What a table of map points must have, in place of what was ``expected`` of data."""
     names = latent_names(model.dims)
     named = set(names) <= _spelled_header(table, model)
-    return replace(
-        expected,
-        columns=names,
-        named=named,
-        optional=(),
-        header=(),
-        na=(),
-        categories={},
-        counts=False,
-        vector_length=0,
-    )
+    return Expected(names, named, expected.label, expected.carried, expected.side, targets=expected.targets)
 
 
 def is_latent(table: Table, model: Model, asked: str | None, reading: ReadOptions) -> bool:
@@ -78,7 +66,6 @@ def is_latent(table: Table, model: Model, asked: str | None, reading: ReadOption
 
 def _width(table: Table, model: Model, reading: ReadOptions) -> int:
     """How many columns are neither carried nor left out."""
-
     specs = [*reading.keep, reading.label, reading.exclude]
     aside = {name for spec in specs if spec for name in resolve_columns(spec, table.header)}
     if reading.columns:

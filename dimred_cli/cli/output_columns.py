@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dimred_cli.cli.filled_cells import filled_text
 from dimred_cli.columns.classes import as_categories, class_names
 from dimred_cli.errors import DimredError
 from dimred_cli.mappers.base import Prediction, latent_names
 from dimred_cli.models.model import Embedding, Model
+from dimred_cli.tables.formats.h5ad_output import COMPONENTS
+from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.rows import NamedArrays, Rows
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Of a long chunk, so many rows are judged for the note on odd ones, since judging costs as much as placing.
 JUDGED_ROWS = 500
+_OTHER_MARKS = str.maketrans(",.", ".,")
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,23 @@ class Applied:
 
 @dataclass(frozen=True)
 class OutputChunk:
-    """``replaced`` names carried columns that gave way to computed ones. ``empty`` and ``unlike`` count rows."""
+    """The input's ``carried`` columns and the model's ``computed`` ones, for some rows."""
 
-    columns: NamedArrays
-    replaced: list[str]
-    rows: int
-    empty: int
-    computed: tuple[str, ...]
-    unlike: float = 0
+    carried: NamedArrays
+    computed: NamedArrays
+    is_empty: np.ndarray  # for each row
+    unlike: float = 0  # how many rows are unlike the training data
     is_estimate: bool = False  # whether `unlike` is from a sample
-    components: np.ndarray | None = None  # for an .h5ad
+
+    @property
+    def replaced(self) -> list[str]:
+        """The carried columns that give way to computed ones."""
+        return [name for name in self.carried if name in self.computed]
+
+    @property
+    def columns(self) -> NamedArrays:
+        kept = {name: cells for name, cells in self.carried.items() if name not in self.computed}
+        return kept | self.computed
 
 
 def _positions_table(
@@ -56,12 +65,10 @@ def _positions_table(
     more |= embedding.classes or {}
     if clusters is not None:  # as text, which an .h5ad holds as categories
         more["cluster"] = np.where(clusters < 0, "", clusters.astype(str)).astype(object)
-    computed = (
-        _named(names, embedding.positions)
-        | _named(names, embedding.std, "_std")
-        | _beside(carried, more, "_new")
+    computed = _named(names, embedding.positions) | _named(names, embedding.std, "_std")
+    return OutputChunk(
+        carried, computed | _beside(carried, more, "_new"), np.isnan(embedding.positions).any(1)
     )
-    return _output(carried, computed, embedding.positions)
 
 
 def _beside(carried: NamedArrays, computed: NamedArrays, suffix: str) -> NamedArrays:
@@ -81,11 +88,13 @@ def embed_rows(applied: Applied, rows: Rows) -> OutputChunk:
         found = model.embed(rows.take(some), judge=True).oddness
     if found:
         chunk = replace(chunk, unlike=len(rows) * found.is_unlike.mean(), is_estimate=not embedding.oddness)
-    return with_components(applied, chunk, rows)
+    return with_components(chunk, model, rows) if applied.into_h5ad else chunk
 
 
-def with_components(applied: Applied, chunk: OutputChunk, rows: Rows) -> OutputChunk:
-    return replace(chunk, components=applied.model.components(rows)) if applied.into_h5ad else chunk
+def with_components(chunk: OutputChunk, model: Model, rows: Rows) -> OutputChunk:
+    """The chunk with the rows' principal components, which an ``.h5ad`` gets from a model of counts."""
+    components = model.components(rows)
+    return chunk if components is None else replace(chunk, computed=chunk.computed | {COMPONENTS: components})
 
 
 def training_table(applied: Applied) -> OutputChunk:
@@ -96,6 +105,7 @@ def training_table(applied: Applied) -> OutputChunk:
 
 
 def decode_rows(applied: Applied, rows: Rows) -> OutputChunk:
+    """The data at the map points in ``rows``."""
     gaps = np.isnan(rows.values)
     if (partial := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
         raise DimredError(f"{rows.places(partial)}: only some of the coordinates are there")
@@ -121,15 +131,14 @@ def _data_table(applied: Applied, rows: Rows, prediction: Prediction) -> OutputC
             classes[name] = np.where(gaps, classes[name], rows.carried[name])
     values = _beside(carried, targets, "_predicted") | _numbers_by_name(model, names, numbers) | classes
     values |= _as_written(rows, values, targets)
-    doubts = {f"{name}_probability": chance for name, chance in prediction.targets_probability.items()}
-    doubts |= {f"{name}_std": std for name, std in prediction.targets_std.items()} | _numbers_by_name(
-        model, names, prediction.std, "_std"
-    )
-    if clash := values.keys() & doubts.keys():
+    uncertainty = {f"{name}_probability": chance for name, chance in prediction.targets_probability.items()}
+    uncertainty |= {f"{name}_std": std for name, std in prediction.targets_std.items()}
+    uncertainty |= _numbers_by_name(model, names, prediction.std, "_std")
+    if clash := values.keys() & uncertainty.keys():
         raise DimredError(
             f"{min(clash)!r} would be written twice, since it is also one of the model's columns"
         )
-    return _output(carried, values | doubts, prediction.mean)
+    return OutputChunk(carried, values | uncertainty, np.isnan(prediction.mean).any(1))
 
 
 def _as_written(rows: Rows, values: NamedArrays, targets: NamedArrays) -> NamedArrays:
@@ -141,8 +150,24 @@ def _as_written(rows: Rows, values: NamedArrays, targets: NamedArrays) -> NamedA
     gaps |= {name: rows.gaps(name) for name in numeric}
     written = rows.written | {name: rows.carried[name] for name in numeric}
     return {
-        name: filled_text(cells, gaps[name], values[name], rows.notation) for name, cells in written.items()
+        name: _filled_text(cells, gaps[name], values[name], rows.notation) for name, cells in written.items()
     }
+
+
+def _filled_text(written: np.ndarray, gaps: np.ndarray, values: np.ndarray, notation: Notation) -> np.ndarray:
+    """
+    The ``written`` cells, with ``values`` in their ``gaps``. So that the output can be read again, decimal commas
+    become points, and a column of percentages is filled with percentages.
+    """
+    cells = written.copy()
+    if notation.decimal == ",":
+        cells[:] = [cell.translate(_OTHER_MARKS) for cell in cells]
+    in_percent = gaps.any() and any("%" in cell for cell in cells[~gaps])
+    cells[gaps] = [
+        "" if np.isnan(value) else f"{100 * value!r}%" if in_percent else repr(value)
+        for value in values[gaps].tolist()
+    ]
+    return cells
 
 
 def _named(names: tuple[str, ...], values: np.ndarray | None, suffix: str = "") -> NamedArrays:
@@ -156,11 +181,3 @@ def _numbers_by_name(
     if model.vector and values is not None:
         return {model.vector.name + suffix: values[:, : model.vector.length]}
     return _named(names, values, suffix)
-
-
-def _output(carried: NamedArrays, computed: NamedArrays, values: np.ndarray) -> OutputChunk:
-    replaced = [name for name in carried if name in computed]
-    kept = {name: cells for name, cells in carried.items() if name not in computed}
-    return OutputChunk(
-        kept | computed, replaced, len(values), int(np.isnan(values).any(axis=1).sum()), tuple(computed)
-    )

@@ -1,6 +1,5 @@
 """Which existing files a command may replace, and saving models under names that the user did not give."""
 
-from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +7,6 @@ from typing import TYPE_CHECKING
 from dimred_cli.errors import DimredError
 
 if TYPE_CHECKING:
-    from dimred_cli.evaluation.comparison import Outcome
     from dimred_cli.models.model import Model
 
 MODEL, TABLE, PICTURE, PAGE = "a model", "a table", "a picture", "a web page"
@@ -44,13 +42,6 @@ def _kind_of(path: Path) -> str:
     return next(by_start, _BY_SUFFIX.get(path.suffix.lower(), TABLE))
 
 
-def check_unused(paths: Iterable[str]) -> None:
-    """Refuse the files of ``--save-dir`` if one exists."""
-    for path in paths:
-        if Path(path).exists():
-            raise DimredError(f"{path} exists; name another folder with --save-dir, or move that model away")
-
-
 def save_as_new(model: Model, path: str) -> str:
     """Save the model as ``path``, or with a number if that is taken, and return the name that it got."""
     from dimred_cli.files import NameTakenError
@@ -63,11 +54,3 @@ def save_as_new(model: Model, path: str) -> str:
             return path
         except NameTakenError:
             path = str(first.with_stem(f"{first.stem}-{next(numbers)}"))
-
-
-def saving_each(outcomes: Iterator[Outcome], files: list[str]) -> Iterator[Outcome]:
-    """The outcomes, with each model saved as it comes, so that a kill loses none. ``files`` gets their names."""
-    for index, outcome in enumerate(outcomes):
-        if outcome.model is not None:
-            files[index] = save_as_new(outcome.model, files[index])
-        yield outcome

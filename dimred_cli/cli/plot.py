@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -21,12 +21,7 @@ from dimred_cli.options.reading import ReadOptions
 from dimred_cli.options.settings import DEVICE
 from dimred_cli.report.request import KINDS, KINDS_WITH_DATA, MOST_MODELS, PlotOptions, check_request
 
-if TYPE_CHECKING:
-    from dimred_cli.models.model import Model
-    from dimred_cli.tables.rows import Rows
-
 PATIENCE_SECONDS = 2
-
 
 Kind = Annotated[str, typer.Argument(metavar="KIND", help="See above.", autocompletion=lambda: list(KINDS))]
 Paths = Annotated[
@@ -84,7 +79,7 @@ def plot(
         options, given = replace(options, columns=reading.columns), Given(given - {"columns"})
     check_request(kind, options, Path(output))
 
-    from dimred_cli.cli.sources import load_models
+    from dimred_cli.cli.sources import data_origin, load_models, read_for
     from dimred_cli.report.plots.draw import check_models, write_plot
 
     say = notes(running.quiet)
@@ -93,7 +88,7 @@ def plot(
     models = load_models(model_paths, device, running, say)
     named = list(zip(short_names(model_paths), models, strict=True))
     check_models(kind, named, options, with_data=data is not None)
-    rows = None if data is None else read_for(models, data, reading, running, say)
+    rows = None if data is None else read_for(models, data_origin(data, running, reading), reading, say)
     write_plot(Path(output), kind, named, rows, options, say)
 
 
@@ -119,15 +114,6 @@ def optional_table(path: str | None, given: Given, say: Say, may_be_piped: bool 
     if not path:
         given.refuse(options_of(ReadOptions), "applies to DATA, and no table is read here")
     return path or None
-
-
-def read_for(models: list[Model], path: str, reading: ReadOptions, running: Running, say: Say) -> Rows:
-    """The table's rows, with the columns that these models read."""
-    from dimred_cli.cli.sources import data_origin, opened, reading_for
-    from dimred_cli.models.model import expected_by
-
-    with opened(data_origin(path, running, reading), reading_for(models[0], reading), say) as table:
-        return table.matched(expected_by(models, reading.label))
 
 
 def _rows_on_stdin(say: Say) -> bool:

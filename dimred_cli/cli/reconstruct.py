@@ -16,8 +16,6 @@ from dimred_cli.options.settings import DEVICE
 TablePath = Annotated[
     str | None, typer.Argument(metavar="TABLE", help="Latent rows or data rows; none or - is standard input.")
 ]
-
-
 FILL = option(COMMON, None, "Keep observed cells, and fill only the gaps.")
 FROM = option(COMMON, "KIND", "What the table holds, if it could be either.", choices=("latent", "data"))
 
@@ -48,7 +46,7 @@ def reconstruct(
     from dimred_cli.cli.chunks import stream
     from dimred_cli.cli.latent_rows import expected_latent, is_latent
     from dimred_cli.cli.output_columns import Applied, decode_rows, round_trip_rows
-    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
+    from dimred_cli.cli.sources import data_origin, load_models, opened
     from dimred_cli.models.model import expected_by
     from dimred_cli.tables.write import writes_text
 
@@ -60,17 +58,10 @@ def reconstruct(
         say(f"the values are of the {len(model.columns):,} modeled columns, as {model.units}")
     work, expected = round_trip_rows, expected_by([model], reading.label)
     expected = replace(expected, as_written=fill and writes_text(output))
-    with opened(origin, reading_for(model, reading), say) as table:
+    with opened(origin, reading, say, model) as table:
         if is_latent(table, model, from_, reading):
             if fill:
                 raise UsageError("--fill fills the gaps of data rows, and this table holds latent rows")
             work, expected = decode_rows, expected_latent(table, model, expected)
-        stream(
-            work,
-            Applied(model.calibrated if fill else model, std, fill),
-            table,
-            expected,
-            output,
-            running,
-            say,
-        )
+        applied = Applied(model.calibrated if fill else model, std, fill)
+        stream(work, applied, table, expected, output, running, say)

@@ -14,7 +14,7 @@ from dimred_cli.columns.vectors import as_one_column, vector_among
 from dimred_cli.errors import UsageError
 from dimred_cli.gp.device import choose_device
 from dimred_cli.models.file import load_model, starts_like_model
-from dimred_cli.models.model import Model
+from dimred_cli.models.model import Model, expected_by
 from dimred_cli.options.declare import LINEAR_METHODS
 from dimred_cli.options.reading import BuiltIn, ReadOptions
 from dimred_cli.tables.column_lists import resolve_columns
@@ -29,9 +29,8 @@ def data_origin(
     origin = path or running.data or "-"
     if origin == "-":
         check_standard_input()
-    if reading.source and "mnist" not in [
-        table.name for table in (origin, test) if isinstance(table, BuiltIn)
-    ]:
+    has_mnist = any(isinstance(table, BuiltIn) and table.name == "mnist" for table in (origin, test))
+    if reading.source and not has_mnist:
         raise UsageError("--source applies only where the config names the built-in mnist data")
     return origin
 
@@ -43,19 +42,23 @@ def load_models(paths: Sequence[str], device: str | None, running: Running, say:
         if device == "gpu":
             raise UsageError(f"--device gpu does not apply to a {models[0].record.settings.method} model")
         return models
+    rows = max(model.dense_rows for model in models)
     # A cluster's workers choose for themselves.
-    if (
-        not running.scheduler
-        and choose_device(device, max(model.dense_rows for model in models)) == "gpu" != device
-    ):
+    if not running.scheduler and choose_device(device, rows) == "gpu" and device != "gpu":
         say("chose --device gpu")
     return [model.on(device) for model in models]
 
 
 @contextmanager
-def opened(origin: Origin, reading: ReadOptions, say: Say, side: Sequence[str] = ()) -> Iterator[Table]:
-    """The table at ``origin``. ``side`` are the COLS lists that a model about to be fitted needs carried."""
-    reading = replace(reading, keep=(*reading.keep, *side))
+def opened(
+    origin: Origin, reading: ReadOptions, say: Say, model: Model | None = None, side: Sequence[str] = ()
+) -> Iterator[Table]:
+    """
+    The table at ``origin``. Rows for a fitted ``model`` come from the matrix that it was fitted on. ``side`` are the
+    COLS lists that a model about to be fitted needs carried.
+    """
+    matrix = model.record.matrix if model else None
+    reading = replace(reading, keep=(*reading.keep, *side), fitted_matrix=matrix)
     if isinstance(origin, str):
         yield open_table(origin, reading, say)
         return
@@ -64,6 +67,12 @@ def opened(origin: Origin, reading: ReadOptions, say: Say, side: Sequence[str] =
         path = str(Path(folder) / "built-in.csv")
         write_built_in(origin, reading.source if origin.name == "mnist" else None, path, say)
         yield open_table(path, reading, say)
+
+
+def read_for(models: Sequence[Model], origin: Origin, reading: ReadOptions, say: Say) -> Rows:
+    """The whole table at ``origin``, with the columns that these models read."""
+    with opened(origin, reading, say, models[0]) as table:
+        return table.matched(expected_by(models, reading.label))
 
 
 def write_built_in(data: BuiltIn, folder: str | None, path: str | None, say: Say) -> None:
@@ -105,8 +114,3 @@ def expected_like(rows: Rows, side: Sequence[str]) -> Expected:
         counts=rows.is_sparse,
         vector_length=vector.length if vector else 0,
     )
-
-
-def reading_for(model: Model, reading: ReadOptions) -> ReadOptions:
-    """The options for reading a model's new rows: from the matrix that it was fitted on."""
-    return replace(reading, fitted_matrix=model.record.matrix)

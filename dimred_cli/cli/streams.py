@@ -28,7 +28,7 @@ def abandon(stream: TextIO) -> None:
 
 
 def tell(message: str) -> None:
-    """The work goes on even if nobody reads the notes any more."""
+    """Print a line on standard error. The work goes on even if nobody reads that any more."""
     try:
         print(f"dimred: {summary.printable(message)}", file=sys.stderr)
     except OSError:

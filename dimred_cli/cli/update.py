@@ -35,10 +35,9 @@ def update(
 
     The model's rows stay where they are, and its clusters keep their numbers. Rows that it has are left out.
     """
-    from dimred_cli.cli.sources import data_origin, load_models, opened, reading_for
-    from dimred_cli.evaluation.results import fitted, plain, quality
+    from dimred_cli.cli.sources import data_origin, load_models, read_for
+    from dimred_cli.evaluation.results import fitted, parameters_and_quality
     from dimred_cli.models.file import save_model
-    from dimred_cli.models.model import expected_by
     from dimred_cli.models.updates.updating import require_updatable, update_model
 
     say, form = notes(running.quiet), printing.form()
@@ -48,13 +47,11 @@ def update(
     require_updatable(model)
     origin = data_origin(path, running, reading)
     check_outputs([output], [origin, running.config], [MODEL])
-    with opened(origin, reading_for(model, reading), say) as table:
-        rows = table.matched(expected_by([model], reading.label))
+    rows = read_for([model], origin, reading, say)
     with showing_progress(Monitor(), not running.quiet) as monitor:
         updated, remarks = update_model(model, rows, monitor)
     save_model(updated, str(output))
     for note in remarks:
         say(note)
     added = len(updated.record.positions) - len(model.record.positions)
-    result = fitted(updated, str(output)) | {"added_rows": added}
-    print_result(result | {"parameters": plain(updated.parameters()), "quality": quality(updated)}, form)
+    print_result(fitted(updated, str(output)) | {"added_rows": added} | parameters_and_quality(updated), form)

@@ -17,9 +17,8 @@ def start_watchdog() -> None:
         return
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
-    signal.set_wakeup_fd(
-        writing
-    )  # each signal's number goes there at once, whatever the main thread is doing
+    # Each signal's number goes into the pipe at once, whatever the main thread is doing.
+    signal.set_wakeup_fd(writing)
     with suppress(RuntimeError):  # with no room for a thread, the command is about to refuse anyway
         threading.Thread(target=_watch, args=(reading,), daemon=True).start()
 

@@ -1,6 +1,6 @@
 """Fitting and scoring several models on the same rows. One that fails does not stop the others."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
@@ -94,20 +94,21 @@ def _part_of(monitor: Monitor, name: str, index: int, count: int) -> Monitor:
 
 
 def _run(experiment: Experiment, task: tuple[str, Settings, int], monitor: Monitor | None = None) -> Outcome:
+    """The outcome of one candidate in one round."""
     name, settings, round_ = task
-
-    def attempt() -> Outcome:
+    try:
         starts = experiment.starts.setdefault(round_, {})
         model = fit.fit_model(experiment.training(round_), settings, monitor, starts=starts)
         rows = experiment.scored(round_)
         scores = None if rows is None else model.score(rows, experiment.seed, monitor)
         kept = model if experiment.keeps_models and round_ == len(experiment.held) - 1 else None
         return Outcome(results.fitted(model, name), scores, kept, notes=tuple(model.record.notes))
-
-    return _guarded(attempt, results.described(name, settings))
+    except Exception as error:
+        return Outcome(results.described(name, settings), error=one_line(error))
 
 
 def _merged(rounds: list[Outcome]) -> Outcome:
+    """One candidate's outcome over all its rounds: the first failure, or else their pooled scores."""
     scored = [outcome for outcome in rounds if outcome.scores is not None]
     if failed := [outcome for outcome in rounds if outcome.error]:
         return failed[0]
@@ -124,6 +125,7 @@ def _merged(rounds: list[Outcome]) -> Outcome:
 
 
 def score_saved(saved: dict[str, Model], rows: Rows, seed: int, monitor: Monitor) -> Iterator[Outcome]:
+    """An outcome for each saved model, with the columns weighted as the first model weights them."""
     monitor.report("scoring", 0)
     models = list(saved.values())
     for done, outcome in enumerate(parallel_map(_score_one, (rows, seed, models[0]), list(saved.items()))):
@@ -134,7 +136,10 @@ def score_saved(saved: dict[str, Model], rows: Rows, seed: int, monitor: Monitor
 def _score_one(shared: tuple[Rows, int, Model], named: tuple[str, Model]) -> Outcome:
     (rows, seed, first), (name, model) = shared, named
     result = results.fitted(model, name)
-    return _guarded(lambda: Outcome(result, model.score(rows, seed, like=first)), result)
+    try:
+        return Outcome(result, model.score(rows, seed, like=first))
+    except Exception as error:
+        return Outcome(result, error=one_line(error))
 
 
 def gather(
@@ -153,10 +158,3 @@ def gather(
     except Exception as error:
         reason = reason if monitor.interrupted else one_line(error)
     return done + [Outcome(rest, error=reason) for rest in descriptions[len(done) :]]
-
-
-def _guarded(attempt: Callable[[], Outcome], description: dict[str, Any]) -> Outcome:
-    try:
-        return attempt()
-    except Exception as error:
-        return Outcome(description, error=one_line(error))

@@ -26,22 +26,15 @@ SCORES = {
     "fit_seconds": 1,
 }
 
-# Nats a column. Folding through noise gains a density far less, and following a true surface far more.
+# A gain in log density, in nats a column. A map that overfits gains far less, and one that finds a surface far more.
 SURFACE_GAIN = 0.3
 
 
 def likelihoods_compare(results: Sequence[Result]) -> bool:
     """Whether the likelihoods are of one kind and over the same cells, as they must be to rank."""
     having = [result for result in results if result.get("log_likelihood") is not None]
-    return (
-        len(
-            {
-                (result["log_likelihood_kind"], result.get("training_rows"), result.get("target"))
-                for result in having
-            }
-        )
-        <= 1
-    )
+    kinds = {(one["log_likelihood_kind"], one.get("training_rows"), one.get("target")) for one in having}
+    return len(kinds) <= 1
 
 
 def best_value(results: Sequence[Result], key: str) -> float | None:
@@ -53,7 +46,7 @@ def best_value(results: Sequence[Result], key: str) -> float | None:
 
 def default_key(results: Sequence[Result]) -> str:
     """
-    The score to rank by. More dimensions always lower the round trip's error, and so does folding through noise.
+    The score to rank by. More dimensions always lower the round trip's error, and so does overfitting.
     So hidden cells decide, unless the round trip's winner also wins on those, or has a far higher density.
     """
     done = [result for result in results if result.get("relative_hidden_mse") is not None]

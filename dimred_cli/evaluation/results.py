@@ -23,6 +23,7 @@ USED_SHARE = 0.1  # a view uses a dimension that has this share of its most rele
 
 
 def described(name: str, settings: Settings) -> dict[str, Any]:
+    """The result of a model that has not been fitted."""
     return dict.fromkeys(KEYS) | {"name": name} | {key: getattr(settings, key) for key in DESCRIPTION}
 
 
@@ -66,6 +67,11 @@ def quality(model: Model) -> dict[str, Any] | None:
     return plain(asdict(model.quality)) if model.quality else None
 
 
+def parameters_and_quality(model: Model) -> dict[str, Any]:
+    """What ``fit`` and ``update`` add to their results."""
+    return {"parameters": plain(model.parameters()), "quality": quality(model)}
+
+
 def _loadings(model: Model) -> dict[str, dict[str, float]] | None:
     """For each component of a linear model, each column's weight in it."""
     if (loadings := model.loadings()) is None:
@@ -75,6 +81,7 @@ def _loadings(model: Model) -> dict[str, dict[str, float]] | None:
 
 
 def details(model: Model, name: str) -> dict[str, Any]:
+    """The result that ``info`` prints."""
     record = model.record
     relevance = model.relevance() if model.dims else {}
     more = {
@@ -108,6 +115,7 @@ def relevance_shares(relevance: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def _sharing(relevance: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The dimensions that several views use, and those that each uses alone."""
     if len(relevance) < 2:
         return {"shared_dimensions": None, "private_dimensions": None}
     used = relevance_shares(relevance) > USED_SHARE
