@@ -37,7 +37,7 @@ class Option:
     most: float | None = None
     positive: bool = False
 
-    # The scope of a model's option.
+    # Which models take the option, and how `compare` and `--resume` treat it.
     methods: tuple[str, ...] = GP_METHODS
     needs: tuple[str, tuple] | None = None  # it applies only while this other option has one of these values
     unless: tuple[str, tuple] | None = None  # and not while this one does

@@ -35,10 +35,10 @@ def candidates(grid: Grid) -> dict[str, Settings]:
     entries = grid.models or [{} if any(map(_picks_a_model, shared)) else {"method": ["pca", "gplvm"]}]
     groups = [(entry, _expand(shared | entry)) for entry in entries]
     for entry, group in groups:
-        _refuse_idle([name for name in entry if name != "name"], group)
+        _refuse_unused([name for name in entry if name != "name"], group)
     for name in shared:
         inheriting = [settings for entry, group in groups if name not in entry for settings in group]
-        _refuse_idle([name], inheriting)
+        _refuse_unused([name], inheriting)
 
     titles: dict[Settings, str | None] = {}
     for entry, group in groups:
@@ -48,6 +48,7 @@ def candidates(grid: Grid) -> dict[str, Settings]:
 
 
 def _expand(entry: dict[str, Any]) -> list[Settings]:
+    """The settings for every combination of the entry's repeated options."""
     options = {name: entry[name] for name in SETTINGS if name in entry}
     axes = {name: values for name, values in options.items() if SETTINGS[name].in_grid}
     grid = []
@@ -58,10 +59,10 @@ def _expand(entry: dict[str, Any]) -> list[Settings]:
     return grid
 
 
-def _refuse_idle(names: list[str], group: list[Settings]) -> None:
+def _refuse_unused(names: list[str], group: list[Settings]) -> None:
     """
-    Every value of these options must serve some valid candidate. One impossible corner of a grid only
-    fails there, whereas a misspelling stops everything at once.
+    Refuse a value of these options that no valid candidate uses. So a misspelling stops the comparison at once,
+    whereas an impossible combination fails only its own candidate.
     """
     for name in names:
         for value in dict.fromkeys(getattr(settings, name) for settings in group):
@@ -117,6 +118,7 @@ def file_names(names: list[str]) -> list[str]:
 
 
 def _distinct(names: list[str], joint: str) -> list[str]:
+    """The names, with ``joint`` and a number after each repeat."""
     seen: Counter[str] = Counter()
     distinct = []
     for name in names:

@@ -7,12 +7,15 @@ from typing import Any
 from dimred_cli.errors import UsageError
 from dimred_cli.kernels.catalog import KERNELS
 from dimred_cli.kernels.expression import is_local, parse_kernel
-from dimred_cli.options.declare import LINEAR_METHODS
+from dimred_cli.options.declare import BAYESIAN_METHODS, LINEAR_METHODS
 from dimred_cli.options.settings import MOST_PARTS, SETTINGS, STARTS, Settings
 from dimred_cli.options.solvers import SOLVERS, solvers_without
 from dimred_cli.wording import flag, listed, suggest
 
 MOST_DIMS = 100
+
+_BAYESIAN = [f"--method {name}" for name in BAYESIAN_METHODS]
+_ON_POSITIONS = ["--dynamics", "--back-constraint", "--discriminative", "--prior normal"]
 
 
 def _solvers_without(trait: str) -> list[str]:
@@ -23,11 +26,9 @@ def _solvers_without(trait: str) -> list[str]:
 CLASHES: dict[frozenset[str], str] = {
     frozenset((first, second)): reason
     for first, others, reason in [
-        (
-            "--back-constraint",
-            ["--method bgplvm", "--method deep"],
-            "an encoder gives points, not distributions",
-        ),
+        ("--counts", ["--view"], "the columns are modeled together, as components"),
+        ("--counts", ["--metric cosine"], "--counts already corrects for depth"),
+        ("--back-constraint", _BAYESIAN, "an encoder gives points, not distributions"),
         ("--back-constraint", ["--dynamics"], "an encoder places each row without its neighbors in time"),
         ("--dynamics autoregressive", ["--method bgplvm"], "it needs points; use --dynamics time"),
         (
@@ -35,7 +36,7 @@ CLASHES: dict[frozenset[str], str] = {
             ["--dynamics", "--inputs"],
             "its layers take latent inputs only; use --method bgplvm",
         ),
-        ("--outputs", ["--method bgplvm", "--method deep"], "correlated outputs need --method gplvm"),
+        ("--outputs", _BAYESIAN, "correlated outputs need --method gplvm"),
         (
             "--outputs",
             ["--view", "--target"],
@@ -45,19 +46,14 @@ CLASHES: dict[frozenset[str], str] = {
         ("--method bgplvm", _solvers_without("has_inducing_points"), "its bound needs --solver inducing"),
         ("--method deep", _solvers_without("has_inducing_points"), "its bound needs --solver inducing"),
         ("--radius", ["--neighbors"], "the graph is built by one or the other"),
-        ("--prior none", ["--method bgplvm", "--method deep"], "its bound needs a prior; leave --prior out"),
+        ("--prior none", _BAYESIAN, "its bound needs a prior; leave --prior out"),
         ("--prior normal", ["--dynamics"], "the dynamics are the prior; leave --prior out"),
         ("--engine gpy", _solvers_without("in_gpy"), "GPy has the exact and inducing solvers"),
         ("--engine gpy", ["--method deep", "--device gpu"], "that needs --engine jax"),
         ("--dims auto", ["--no-ard"], "the dimensions are chosen by their lengthscales"),
         ("--dims auto", ["--method deep"], "give the sizes in --layers"),
         ("--dims auto", ["--inputs"], "give the number of dimensions"),
-        ("--dims 0", ["--method bgplvm", "--method deep", "--dynamics"], "there are no latent positions"),
-        (
-            "--dims 0",
-            ["--back-constraint", "--discriminative", "--prior normal"],
-            "there are no latent positions",
-        ),
+        ("--dims 0", [*_BAYESIAN, *_ON_POSITIONS], "there are no latent positions"),
     ]
     for second in others
 }
@@ -72,13 +68,12 @@ def _parts(settings: Settings) -> set[str]:
     given = _given(settings)
     if given.get("outputs") == "independent":
         del given["outputs"]
-    parts = {flag(name) for name in given} | {f"{flag(name)} {value}" for name, value in given.items()}
+    parts = {flag(f"no_{name}" if value is False else name) for name, value in given.items()}
+    parts |= {f"{flag(name)} {value}" for name, value in given.items()}
     if settings.time or settings.sequence:
         parts.add("--dynamics")
     if settings.inducing:
         parts.add("--solver inducing")
-    if settings.ard is False:
-        parts.add("--no-ard")
     return parts
 
 
@@ -124,7 +119,7 @@ def _is_whole(value: object, least: int) -> bool:
     return isinstance(value, int) and value >= least
 
 
-def _check_model(settings: Settings) -> None:
+def _check_gp(settings: Settings) -> None:
     sizes = [size for size in (settings.dims, *(settings.layers or ())) if size not in (None, "auto")]
     if any(int(size) > MOST_DIMS for size in sizes):
         raise UsageError(f"a GPLVM has at most {MOST_DIMS} latent dimensions; --method pca has no limit")
@@ -155,23 +150,17 @@ def check_start(settings: Settings) -> None:
 
 
 def check(settings: Settings) -> None:
+    """Refuse settings with a wrong value, an option that does not apply, or parts that do not combine."""
     _check_values(settings)
     for name, reason in _inapplicable(settings).items():
         raise UsageError(f"{flag(name)} does not apply {reason}")
-    if settings.counts and settings.view:
-        raise UsageError(
-            "--counts and --view do not combine: the columns are modeled together, as components"
-        )
-    if settings.counts and settings.metric == "cosine":
-        raise UsageError("--counts and --metric cosine do not combine: --counts already corrects for depth")
-    if settings.method in LINEAR_METHODS:
-        if settings.variance is not None and settings.dims is not None:
-            raise UsageError("--variance and --dims both set the number of dimensions; give one")
-        if settings.device == "gpu":
-            raise UsageError(f"--device gpu does not apply to --method {settings.method}")
-        return
     parts = _parts(settings)
     for pair, reason in CLASHES.items():
         if pair <= parts:
             raise UsageError(f"{' and '.join(sorted(pair))} do not combine: {reason}")
-    _check_model(settings)
+    if settings.method not in LINEAR_METHODS:
+        _check_gp(settings)
+    elif settings.variance is not None and settings.dims is not None:
+        raise UsageError("--variance and --dims both set the number of dimensions; give one")
+    elif settings.device == "gpu":
+        raise UsageError(f"--device gpu does not apply to --method {settings.method}")

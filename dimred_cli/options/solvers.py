@@ -6,9 +6,9 @@ from typing import NamedTuple
 class SolverEntry(NamedTuple):
     source: str  # as module:class, so that reading this file does not load JAX
     correlated_source: str | None = None  # the class for --outputs, if it has one
-    is_cubic: bool = False  # in the rows, all of which every prediction reads
-    has_inducing_points: bool = False  # so it takes Gaussian positions, and cannot follow the noise
-    needs_decay: bool = False  # of the kernel
+    is_cubic: bool = False  # fitting is cubic in the rows, and every prediction reads them all
+    has_inducing_points: bool = False  # so it takes Gaussian positions, and cannot fit the noise
+    needs_decay: bool = False  # the kernel must fall to 0 with distance
     in_gpy: bool = False
 
 
