@@ -9,14 +9,20 @@ from dimred_cli.numerics.blocks import row_blocks
 from dimred_cli.numerics.nearest import squared_distances
 from dimred_cli.tables.column_lists import resolve_columns
 
-# Two values, as of a column called "patient", are yes and no.
+# A column called "patient" that has only two values means yes and no.
 LEAST_IDENTIFIED = 3
 LEAST_PEOPLE = 5
 
 
-def _repeat(people: int, rows: int) -> bool:
-    """Whether so many people are several, and a good part of the rows are not their first."""
+def _have_repeats(people: int, rows: int) -> bool:
+    """Whether there are several people, and at least a tenth of the rows repeat one."""
     return LEAST_PEOPLE <= people <= 0.9 * rows
+
+
+def named_columns(record: Record, *specs: str | None) -> list[str]:
+    """The training table's columns that these COLS lists name."""
+    header = record.header or tuple(record.carried)
+    return [name for spec in specs if spec for name in resolve_columns(spec, header)]
 
 
 def identifying_columns(record: Record, units: np.ndarray | None) -> dict[str, np.ndarray]:
@@ -24,8 +30,7 @@ def identifying_columns(record: Record, units: np.ndarray | None) -> dict[str, n
     The carried columns that identify people or things, each with its rows' classes as numbers: that of ``--group``,
     those called like identifiers, and those whose every class lies within one of the ``units``.
     """
-    rows, group, found = record.carried_rows, record.settings.group_column, {}
-    grouping = resolve_columns(group, record.header or tuple(rows.carried)) if group else []
+    rows, grouping, found = record.carried_rows, named_columns(record, record.settings.group_column), {}
     for name in rows.carried:
         is_named = names_people(name) if name == record.label else names_key(name)
         if not (is_named or name in grouping or units is not None):
@@ -37,7 +42,7 @@ def identifying_columns(record: Record, units: np.ndarray | None) -> dict[str, n
         if (
             name in grouping
             or (is_named and count >= LEAST_IDENTIFIED)
-            or (follows_units and _repeat(count, (cells != "").sum()) and name != record.label)
+            or (follows_units and _have_repeats(count, (cells != "").sum()) and name != record.label)
         ):
             found[name] = np.where(cells == "", len(classes) + np.arange(len(cells)), codes)
     return found
@@ -46,7 +51,7 @@ def identifying_columns(record: Record, units: np.ndarray | None) -> dict[str, n
 def people_of(identifying: dict[str, np.ndarray], rows: np.ndarray) -> np.ndarray | None:
     """Whose each of these ``rows`` is, by the coarsest identifying column, if several people have several rows."""
     counted = [(len(np.unique(codes[rows])), codes[rows]) for codes in identifying.values()]
-    usable = [pair for pair in counted if _repeat(pair[0], len(rows))]
+    usable = [pair for pair in counted if _have_repeats(pair[0], len(rows))]
     return min(usable, key=lambda pair: pair[0])[1] if usable else None
 
 

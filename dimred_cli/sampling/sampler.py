@@ -17,8 +17,10 @@ from dimred_cli.sampling.people import nearest_people
 
 MEAN_NEIGHBORS, SCATTER_NEIGHBORS = 10, 25  # a covariance takes more rows than a mean
 NORMAL_SHARE = 0.25  # of a score; the rest is the standardized value
-SPREAD = 1.35  # a mean leans toward its own rows, and a wider draw is less often turned away
+# Of the deviations: residuals from a mean of the same rows are too small, and wider draws are rejected less often.
+WIDENING = 1.35
 TRIAL_CELLS, LEAST_TRIALS, MOST_TRIALS = 300_000, 300, 3000  # of the draws that a sampler is tuned on
+# The values of `Sampler.clearance` that tuning tries.
 CLEARANCES = (0.1, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 1.0, 1.15)
 MOST_TRIES = 8
 CHECKED = np.array([0.05, 0.25, 0.5])  # the quantiles at which distances are compared
@@ -95,12 +97,20 @@ class Examples:
 
 def _scores(numbers: np.ndarray, marginals: Marginals) -> np.ndarray:
     """
-    The cells in the same order, on a scale where they are locally near to Gaussian. Normal scores tame a long tail,
-    but they also close the gap between two clusters, which standardized values keep.
+    A blend of the cells' normal scores and standardized values, which is locally near to Gaussian. Normal scores
+    shorten a long tail, but they also close the gap between two clusters, which standardized values keep.
     """
     deviations = numbers.std(0)
     standard = (numbers - numbers.mean(0)) / np.where(deviations > 0, deviations, 1)
     return NORMAL_SHARE * marginals.normal_scores(numbers) + (1 - NORMAL_SHARE) * standard.clip(-3, 3)
+
+
+def _weighted_sums(values: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each row of ``numbers``, the sum of those rows of ``values`` times their ``weights``."""
+    from scipy.sparse import csr_array  # applying a linear model does without SciPy
+
+    firsts = np.arange(0, numbers.size + 1, numbers.shape[1])
+    return csr_array((weights.ravel(), numbers.ravel(), firsts), (len(numbers), len(values))) @ values
 
 
 @dataclass(frozen=True)
@@ -122,22 +132,16 @@ class LocalGaussians:
             members = np.flatnonzero(examples.groups == group)
             near = examples.map_neighbors(members)
             nearest = near[:, :MEAN_NEIGHBORS]
-            means[members] = sum(scores[rows] for rows in nearest.T) / nearest.shape[1]
+            means[members] = _weighted_sums(scores, nearest, np.ones(nearest.shape)) / nearest.shape[1]
             if near.shape[1] == neighbors.shape[1]:
                 neighbors[members] = near
         return cls(means, scores - means, neighbors)
 
     def draw(self, anchors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A row of scores for each anchor. A sum of residuals with normal weights has their covariance."""
-        from scipy.sparse import csr_array  # applying a linear model does without SciPy
-
         scores, count = self.means[anchors], self.neighbors.shape[1]
-        weights = SPREAD / np.sqrt(count) * rng.standard_normal((len(anchors), count))
-        firsts = np.arange(0, weights.size + 1, count)
-        blend = csr_array(
-            (weights.ravel(), self.neighbors[anchors].ravel(), firsts), (len(anchors), len(self.means))
-        )
-        scores += blend @ self.residuals
+        weights = WIDENING / np.sqrt(count) * rng.standard_normal((len(anchors), count))
+        scores += _weighted_sums(self.residuals, self.neighbors[anchors], weights)
         # Where all neighbors agree, draws would tie, and ties cannot be ranked.
         scores += 3e-3 * (rng.random(scores.shape, np.float32) - 0.5)
         return scores
@@ -149,9 +153,8 @@ class Translation:
 
     examples: Examples
     ordered: np.ndarray  # (numbers, trials): each column's scores in some trial draws, sorted
-    bonuses: list[
-        np.ndarray
-    ]  # for each category, what its classes' scores need to win as often as they should
+    # For each category, what is added to its classes' scores so that each wins as often as it should.
+    bonuses: list[np.ndarray]
 
     @classmethod
     def measure(cls, examples: Examples, trials: np.ndarray) -> Self:
@@ -203,7 +206,7 @@ class Sampler:
         levels = (CHECKED + MARGIN * np.sqrt(CHECKED * (1 - CHECKED) / rows)).clip(max=0.75)
         wanted, scores = np.quantile(examples.spacings, levels), gaussians.draw(anchors, rng)
         for clearance in CLEARANCES:
-            # Turning draws away shifts the columns, which the next translation makes up for.
+            # Rejecting draws shifts the columns, which the next translation makes up for.
             sampler = cls(examples, gaussians, Translation.measure(examples, scores), clearance)
             scores, _, distances = sampler.draw(anchors, rng)
             if (np.quantile(distances, CHECKED) >= wanted).all():

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,9 +21,8 @@ from dimred_cli.columns.vectors import Vector, as_one_column, vector_among
 from dimred_cli.errors import UsageError
 from dimred_cli.mappers.base import Mapper
 from dimred_cli.numerics.blocks import row_blocks
-from dimred_cli.sampling.people import identifying_columns, people_of
+from dimred_cli.sampling.people import identifying_columns, named_columns, people_of
 from dimred_cli.sampling.sampler import SCATTER_NEIGHBORS, Examples, Sampler
-from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Categories, NamedArrays, Rows, is_date
 from dimred_cli.wording import listed, suggest
 
@@ -40,14 +40,11 @@ class SideColumns:
 
     @classmethod
     def of(cls, mapper: Mapper, identifying: Collection[str]) -> Self:
-        """Those that repeat a few values, and the measurements that the model uses, but for the ``identifying``."""
+        """The carried columns of classes, and those of numbers that the model uses, without the ``identifying``."""
         record, rows = mapper.record, mapper.record.carried_rows
         settings, label, categories, numbers = record.settings, None, {}, []
-        barred = {
-            *identifying,
-            *record.categories,
-            *_named(mapper, settings.batch, settings.time, settings.sequence),
-        }
+        barred = {*identifying, *record.categories}
+        barred.update(named_columns(record, settings.batch, settings.time, settings.sequence))
         for name in (name for name in rows.carried if name not in barred):
             is_used = name == record.label or name in mapper.side_columns
             if not holds_classes(rows, name, is_label=name == record.label):
@@ -63,12 +60,6 @@ class SideColumns:
         return cls(label, categories, tuple(numbers))
 
 
-def _named(mapper: Mapper, *specs: str | None) -> list[str]:
-    """The carried columns that these options name."""
-    header = mapper.record.header or tuple(mapper.record.carried)
-    return [name for spec in specs if spec for name in resolve_columns(spec, header)]
-
-
 def _members(rows: Rows, label: str | None, class_name: str | None) -> np.ndarray:
     """Which rows have a position, and are of the class if one is named."""
     placed = np.isfinite(rows.values).all(1)
@@ -77,9 +68,8 @@ def _members(rows: Rows, label: str | None, class_name: str | None) -> np.ndarra
     if label is None:
         raise UsageError("sampling one class needs a model that was fitted with a label of classes")
     classes = class_names(rows, label)
-    wanted = class_names(replace(rows, carried={label: np.array([class_name], object)}), label, set(classes))[
-        0
-    ]
+    asked = replace(rows, carried={label: np.array([class_name], object)})
+    (wanted,) = class_names(asked, label, set(classes))
     if not wanted or not (members := placed & (classes == wanted)).any():
         choices = sorted(set(classes[placed]) - {""})
         raise UsageError(f"{label!r} has no class {class_name!r}; {suggest(class_name, choices)}")
@@ -89,7 +79,7 @@ def _members(rows: Rows, label: str | None, class_name: str | None) -> np.ndarra
 def _coordinates(mapper: Mapper, rows: Rows) -> np.ndarray:
     """Where neighbors are sought: the positions, and any observed inputs with the deviation of a typical dimension."""
     deviation = np.sqrt(rows.values.var(0).mean()) if mapper.dims else 1.0
-    inputs = [rows.numbers(name) for name in _named(mapper, mapper.record.settings.inputs)]
+    inputs = [rows.numbers(name) for name in named_columns(mapper.record, mapper.record.settings.inputs)]
     return np.column_stack(
         [rows.values, *(deviation * (one - one.mean()) / (one.std() or 1) for one in inputs)]
     )
@@ -149,33 +139,24 @@ class RowSource:
         gains[len(numbers) : len(numbers) + cells.shape[1]] = np.sqrt(record.weights)
         categories = record.categories | categories
 
-        labels = {side.label: class_names(rows, side.label)} if side.label else {}
         classes = class_names(rows, side.label) if side.label else np.zeros(len(rows))
+        labels = {side.label: classes} if side.label else {}
         sizes, groups = tuple(map(len, categories.values())), np.unique(classes, return_inverse=True)[1]
-        examples = Examples(
-            values, sizes, gains, _coordinates(mapper, rows), groups, people_of(identifying, chosen)
-        )
+        people = people_of(identifying, chosen)
+        examples = Examples(values, sizes, gains, _coordinates(mapper, rows), groups, people)
         names = (*numbers, *record.columns)[: examples.number_count]
-        return cls(
-            mapper,
-            preparation,
-            Sampler.tuned(examples),
-            names,
-            categories,
-            labels,
-            np.flatnonzero(members[chosen]),
-            tuple(identifying),
-        )
+        sampler, anchors = Sampler.tuned(examples), np.flatnonzero(members[chosen])
+        return cls(mapper, preparation, sampler, names, categories, labels, anchors, tuple(identifying))
 
     @property
     def _vector(self) -> Vector | None:
         return vector_among(self.mapper.record.columns, self.mapper.record.header)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """The names of the new rows' columns, in the training table's order."""
-        record = self.mapper.record
-        carried = [name for name in record.carried if name in {*self.labels, *self.numbers, *self.categories}]
+        record, sampled = self.mapper.record, {*self.labels, *self.numbers, *self.categories}
+        carried = [name for name in record.carried if name in sampled]
         modeled = as_one_column(self.preparation.read_columns(record.columns), self._vector)
         drawn = dict.fromkeys([*carried, *source_columns(modeled, record.categories)])
         ordered = dict.fromkeys([*(name for name in record.header if name in drawn), *drawn])
