@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.manifold import trustworthiness
 
 from dimred_cli.calibration import splits
-from dimred_cli.calibration.dependence import find_units
+from dimred_cli.calibration.dependence import Units, find_units
 from dimred_cli.calibration.labeled import Labeled
 from dimred_cli.columns.hiding import hidden_cells
 from dimred_cli.errors import DimredError
@@ -79,3 +79,10 @@ def test_ties_in_the_data_do_not_flatter_a_random_map(random):
     assert metrics.trustworthiness(values, positions).mean == pytest.approx(
         trustworthiness(values, positions), abs=0.02
     )
+
+
+@pytest.mark.parametrize("count", [30, 700, 5000])
+def test_an_update_and_a_cheap_fit_hold_out_the_same_first_fold(count):
+    units = Units(np.arange(count) // 2, "pairs")
+    usual, cheap = (splits.calibration_masks(units, 0, is_cheap) for is_cheap in (False, True))
+    assert (usual[0] == cheap[0]).all()

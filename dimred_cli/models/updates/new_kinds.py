@@ -13,7 +13,7 @@ KIND_ROWS = 100  # of each kind that an earlier update found
 
 
 def _components(mapper: Mapper, numbers: np.ndarray, added: np.ndarray) -> np.ndarray:
-    """Those of some training rows, and then of the ``added`` points. Of a linear model, only the map counts."""
+    """The principal components of some training rows, then of the ``added`` points. A linear model's use its map."""
     points = np.vstack([mapper.training_points(numbers), added], dtype=np.float32)
     points = points if mapper.holds_rows else points[:, : mapper.dims]
     # Gaps are drawn, or rows that lack the same columns would be a kind.
@@ -50,15 +50,12 @@ def kinds_among(
         later = np.concatenate([earlier[known[first:]], found])
         for group in range(groups.max() + 1):
             members = np.flatnonzero(groups == group)
-            sure, open_ = (
-                members[later[members] >= 0],
-                members[(later[members] < 0) & (members >= len(known) - first)],
-            )
-            if len(sure) and len(open_):
-                later[open_] = later[
-                    sure[Index(points[first + sure]).nearest(points[first + open_], 1)[:, 0]]
-                ]
-            elif len(open_) >= LEAST_ROWS:
-                later[open_] = max(later.max(), earlier.max()) + 1
+            sure = members[later[members] >= 0]
+            unsure = members[(later[members] < 0) & (members >= len(known) - first)]
+            if len(sure) and len(unsure):
+                nearest = Index(points[first + sure]).nearest(points[first + unsure], 1)[:, 0]
+                later[unsure] = later[sure[nearest]]
+            elif len(unsure) >= LEAST_ROWS:
+                later[unsure] = max(later.max(), earlier.max()) + 1
         found = later[len(known) - first :]
     return found if len(asked) == len(rows) else found[Index(added[asked]).nearest(added, 1)[:, 0]]

@@ -34,7 +34,7 @@ from dimred_cli.options.settings import Settings
 from dimred_cli.tables.rows import Rows
 from dimred_cli.wording import count_of, listed
 
-# The calibration follows once it has not seen this share of the rows. From the second, it is made anew if it can be.
+# Shares of the rows that the calibration has not seen: at the first it is adjusted, and at the second made anew.
 UNCALIBRATED, MOSTLY_UNCALIBRATED = 0.04, 0.6
 # The user is told to fit again when a table has grown so many times, or linear axes err so much more on added rows.
 OUTGROWN, WORSE = 5, 1.5
@@ -45,6 +45,10 @@ def require_updatable(model: Model) -> None:
         raise DimredError(
             "a model with dynamics cannot be updated, since its frames move together; fit it again"
         )
+
+
+def _with_record(mapper: Mapper, **changes: Any) -> Mapper:
+    return replace(mapper, record=replace(mapper.record, **changes))
 
 
 def _examples(mapper: Mapper, most: int) -> tuple[np.ndarray, Rows]:
@@ -69,7 +73,7 @@ def _tamed(mapper: Mapper, rows: Rows) -> tuple[Rows, list[str]]:
 
 
 def _outgrown(settings: Settings, before: int, after: int) -> Settings:
-    """The settings with the solver that a fit would choose now, if it chose the exact one, which then gets slow."""
+    """The settings with the neighbors solver, if the table has grown past the size for which a fit chooses exact."""
     solvers = [choose_solver(replace(settings, solver=None), rows) for rows in (before, after)]
     is_due = settings.solver == "exact" and solvers == ["exact", "neighbors"]
     return replace(settings, solver="neighbors") if is_due else settings
@@ -92,59 +96,51 @@ class _Addition:
     def mapper(self, monitor: Monitor, held: np.ndarray | None = None) -> Mapper:
         """The mapper with the rows, or that of a fold without the ``held`` ones."""
         old: Any = self.model.mapper
-        cells, kinds = (
-            (self.cells, self.kinds) if held is None else (self.cells.take(~held), self.kinds[~held])
-        )
+        cells, kinds = self.cells, self.kinds
+        if held is not None:
+            cells, kinds = cells.take(~held), kinds[~held]
         record, carried = old.record, carried_after(old.record.carried_rows, cells)
         described: dict[str, Any] = {"carried": carried, "label": cells.label, "lines": None}
         if not old.holds_rows:
-            linear = with_projected_rows(old, cells)
-            return replace(linear, record=replace(linear.record, **described))
+            return _with_record(with_projected_rows(old, cells), **described)
         from dimred_cli.mappers.gplvm.adding import with_rows
 
-        values = stacked_cells(old.training_values, cells.values)
-        # A row that another stands for may have come under a new id.
-        twins = self.model.fingerprints.find(cells.values)
-        later = distinct_rows(
-            TrainingSet(cells, np.where(twins < 0, np.cumsum(twins < 0) - 1, -1)), record.settings
-        )
-        sources = np.concatenate(
-            [old.sources, np.where(twins < 0, len(old.raw) + later.sources, old.sources[twins])]
-        )
-        training = TrainingSet(
-            replace(cells, values=values, **described),
-            sources,
-            (),
-            self.started,
-            self.model.preparation,
-            record.weights,
-        )
-        settings = _outgrown(replace(record.settings, device=old.device), len(old.raw), sources.max() + 1)
-        old = replace(old, record=replace(record, settings=settings))
+        table = replace(cells, values=stacked_cells(old.training_values, cells.values), **described)
+        sources = self._sources(old, cells)
+        training = TrainingSet(table, sources, (), self.started, self.model.preparation, record.weights)
+        settings = _outgrown(record.settings, len(old.raw), sources.max() + 1)
+        old = _with_record(old, settings=replace(settings, device=old.device))
         kinds = np.concatenate([self.model.history.kinds, kinds])
         mapper = with_rows(old, training, [], monitor, kinds, is_fold=held is not None)
-        settings = replace(settings, device=record.settings.device)
-        return replace(mapper, record=replace(mapper.record, settings=settings, notes=record.notes)).on(
-            old.device
+        return _with_record(mapper, settings=settings, notes=record.notes).on(old.device)
+
+    def _sources(self, old: Any, cells: Rows) -> np.ndarray:
+        """For each row of the ``old`` GP mapper and then of ``cells``, the number of the distinct row that it is."""
+        # A row that the model has may have come again under a new id.
+        twins = self.model.fingerprints.find(cells.values)
+        is_new = twins < 0
+        later = distinct_rows(
+            TrainingSet(cells, np.where(is_new, is_new.cumsum() - 1, -1)), old.record.settings
+        )
+        return np.concatenate(
+            [old.sources, np.where(is_new, len(old.raw) + later.sources, old.sources[twins])]
         )
 
     def fold(self, units: np.ndarray | None, monitor: Monitor) -> Fold | None:
         """A fold that holds out some of the rows, if there are enough. ``units`` are those of all the training rows."""
         model, numbers = self.model, np.unique(self.units.numbers, return_inverse=True)[1]
+        # This is the first fold of a fit's plan, whose `is_cheap` only adds further ones.
         masks = calibration_masks(self.units._replace(numbers=numbers), model.record.settings.seed)
         if not masks or not (scored := self.units.scorable(held := masks[0])).any():
             return None
         mapper, rows = self.mapper(monitor.relayed("calibrating"), held), self.own
         if not rows.is_sparse:  # a wild cell would decide every score
-            is_wild = (
-                np.abs(model.preparation.apply(rows, self.cells.columns)[0].values - self.cells.values) > 0
-            )
+            untamed = model.preparation.apply(rows, self.cells.columns)[0].values
+            is_wild = np.abs(untamed - self.cells.values) > 0
             rows = replace(rows, values=np.where(is_wild, np.nan, rows.values))
         profiles = model.calibration.profiles if model.calibration else None
-        if profiles and model.preparation.counts:
-            profiles = profiles.with_rows(
-                model.preparation.counts, rows.take(~held), self.cells.values[~held]
-            )[0]
+        if profiles and (counts := model.preparation.counts):
+            profiles = profiles.with_rows(counts, rows.take(~held), self.cells.values[~held])[0]
         numbers, known = _examples(mapper, 2 * LEAST_KNOWN)
         units = None if units is None else np.delete(units, len(units) - len(held) + np.flatnonzero(held))
         positions = mapper.record.positions[numbers]
@@ -153,7 +149,7 @@ class _Addition:
         )
 
     def calibration(self, mapper: Mapper, added: Asked, monitor: Monitor) -> tuple[Calibration | None, int]:
-        """The calibration of the ``mapper`` with the rows, and how many of its rows that has followed."""
+        """The calibration of the ``mapper`` with the rows, and how many of the rows that has seen."""
         model, count = self.model, len(mapper.record.positions)
         old, seen = model.calibration, model.history.calibrated_rows
         share = 1 - seen / count
@@ -167,9 +163,8 @@ class _Addition:
         baseline = old.baseline and grown_baseline(old.baseline, model.preparation, added, shared, count)
         new = replace(new, units=shared, baseline=baseline)
         if share >= UNCALIBRATED or (mapper.scaling_of_columns.varies != old.columns.varies).any():
-            new = pooling.with_summary(
-                new, mapper, _examples(mapper, SUMMARY_ROWS if share >= UNCALIBRATED else LEAST_KNOWN)[1]
-            )
+            most = SUMMARY_ROWS if share >= UNCALIBRATED else LEAST_KNOWN
+            new = pooling.with_summary(new, mapper, _examples(mapper, most)[1])
         if share < UNCALIBRATED or (fold := self.fold(new.units, monitor)) is None:
             return new, seen
         return pooling.pooled(new, model.mapper, fold, share), count
@@ -185,17 +180,13 @@ def _remarks(old: Model, new: Model) -> list[str]:
     history, count, before = new.history, len(new.record.positions), len(old.record.positions)
     notes, kinds = [], history.kinds[history.kinds > old.history.kinds.max()]
     if len(kinds):
-        notes.append(
-            f"found {count_of(len(np.unique(kinds)), 'new kind')} of row, in {len(kinds):,} of the added rows"
-        )
-    if len(kinds) and not new.mapper.makes_room:
-        notes.append("this model cannot give a new kind a region of its own, as a new fit would")
-    errors = [(model.record.relative_mse or 0) * len(model.record.positions) for model in (old, new)]
-    if (
-        not new.holds_rows
-        and errors[0]
-        and (ratio := (errors[1] / errors[0] - 1) * before / (count - before)) > WORSE
-    ):
+        found = count_of(len(np.unique(kinds)), "new kind")
+        notes.append(f"found {found} of row, in {len(kinds):,} of the added rows")
+        if not new.mapper.makes_room:
+            notes.append("this model cannot give a new kind a region of its own, as a new fit would")
+    earlier, total = ((model.record.relative_mse or 0) * len(model.record.positions) for model in (old, new))
+    ratio = (total / earlier - 1) * before / (count - before) if earlier else 0
+    if not new.holds_rows and ratio > WORSE:
         notes.append(
             f"the axes stay, and err {ratio:.1f} times as much on the added rows; a new fit would turn them"
         )
@@ -240,16 +231,14 @@ def update_model(model: Model, rows: Rows, monitor: Monitor | None = None) -> tu
         addition = _Addition(model, rows, cells, units, kinds, started - record.fit_seconds)
         mapper = addition.mapper(monitor)
         monitor.report("calibrating")
-        calibration, calibrated_rows = addition.calibration(
-            mapper, Asked(rows, blind(mapper, ready)), monitor
-        )
+        asked = Asked(rows, blind(mapper, ready))
+        calibration, calibrated_rows = addition.calibration(mapper, asked, monitor)
+    own_cells = OwnCells.of(ready.values, cells.values if model.holds_rows else ready.values)
     updated = Model(
-        replace(mapper, record=replace(mapper.record, fit_seconds=time.time() - addition.started)),
+        _with_record(mapper, fit_seconds=time.time() - addition.started),
         preparation,
         model.fingerprints.with_rows(ready.values),
-        model.own_cells.joined(
-            OwnCells.of(ready.values, cells.values if model.holds_rows else ready.values), len(earlier)
-        ),
+        model.own_cells.joined(own_cells, len(earlier)),
         calibration,
         Updates((*history.sizes, len(earlier)), np.concatenate([history.kinds, kinds]), calibrated_rows),
     )
