@@ -96,6 +96,7 @@ def check_count(count: Count) -> None:
 
 
 def _wanted(count: Count, natural: int, rows: int) -> int:
+    """The number of clusters that ``count`` asks for, where the table has a ``natural`` number."""
     if count == "more":
         return min(math.ceil(natural * COUNT_FACTOR), rows)
     if count == "fewer":
@@ -116,9 +117,8 @@ def find_clusters(
     twins = first_twins(fingerprints.prints.round(PRINT_DIGITS))
     is_filled = np.isfinite(np.hstack([fingerprints.prints, mapper.record.positions[twins]])).all(1)
     rng, fitted = np.random.default_rng(0), (*sizes, len(twins))[0]
-    distinct, *updates = map(
-        rng.permutation, np.split(every := np.unique(twins[is_filled]), every.searchsorted(sizes))
-    )
+    every = np.unique(twins[is_filled])
+    distinct, *updates = map(rng.permutation, np.split(every, every.searchsorted(sizes)))
     anchors, rest = np.split(distinct, [MOST_ANCHORS])
     cells = TrainingCells(mapper)
     space, points = ClusterSpace.around(mapper, cells[anchors])

@@ -29,9 +29,8 @@ def neighbor_graph(others: np.ndarray, lengths: np.ndarray) -> csr_array:
     rate = np.ones((rows, 1))
     for step in 4 * 0.5 ** np.arange(10):  # bisection, until a row's weights sum to log₂(count)
         rate *= np.exp(np.where(np.exp(-rate * beyond).sum(1, keepdims=True) > np.log2(count), step, -step))
-    links = csr_array(
-        (np.exp(-rate * beyond).ravel(), others.ravel(), np.arange(rows + 1) * count), (rows, rows)
-    )
+    weights = np.exp(-rate * beyond)
+    links = csr_array((weights.ravel(), others.ravel(), np.arange(rows + 1) * count), (rows, rows))
     graph = csr_array(links + links.T - links * links.T)
     return graph * (rows / graph.sum())
 

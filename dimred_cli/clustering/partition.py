@@ -15,14 +15,14 @@ FINEST_ROWS, STEP, COARSEST = 150, 1.4, 0.05
 RARE_INSIDE = 0.85
 
 
-def _worth(graph: csr_array, labels: np.ndarray) -> float:
-    """What a partition tells of the rows, less the links that it cuts. One group is worth 0."""
+def _quality(graph: csr_array, labels: np.ndarray) -> float:
+    """A partition's entropy times ``CUT_PER_NAT``, less the share of the links that it cuts. One group gets 0."""
     links = between(graph, labels) / graph.sum()
     shares = links.sum(1)
     return float(-CUT_PER_NAT * (shares @ np.log(shares)) - (1 - links.trace()))
 
 
-def _ladder(graph: csr_array) -> list[np.ndarray]:
+def _hierarchy(graph: csr_array) -> list[np.ndarray]:
     """The graph's communities at falling resolutions, for as long as there are two."""
     rng, resolution = np.random.default_rng(0), max(2, graph.shape[0] / FINEST_ROWS)
     levels: list[np.ndarray] = []
@@ -77,16 +77,16 @@ def rejoined(rows: LinkedRows, labels: np.ndarray) -> np.ndarray:
 
 def natural_groups(rows: LinkedRows) -> np.ndarray:
     """
-    Each row's group, in the partition of the most worth. Where the links are no evidence for that partition, only its
-    distinct groups stay apart, so a table with no groups gets one.
+    Each row's group, in the partition of the highest quality. Where the links are no evidence for that partition, only
+    its distinct groups stay apart, so a table with no groups gets one.
     """
-    if not (levels := _ladder(rows.graph)):
+    if not (levels := _hierarchy(rows.graph)):
         return np.zeros(len(rows.points), int)
-    labels = max(levels, key=lambda level: _worth(rows.graph, level))
+    labels = max(levels, key=lambda level: _quality(rows.graph, level))
     labels = _with_rare_groups(rows, labels, levels[0])
     is_supported = (
         rows.dimension >= FEW_DIMENSIONS
-        and _worth(rows.graph, labels) > 0
+        and _quality(rows.graph, labels) > 0
         and any(border.is_distinct for _, border in rows.nearest_borders(labels))
     )
     return labels if is_supported else rejoined(rows, labels)

@@ -52,9 +52,8 @@ def _traits(mapper: Mapper, preparation: Preparation, clusters: Clusters) -> lis
     with np.errstate(invalid="ignore", divide="ignore"):
         means = preparation.restored_cells(sums / counts, slice(None))
         others = preparation.restored_cells((sums.sum(0) - sums) / (counts.sum(0) - counts), slice(None))
-    differences = np.nan_to_num(
-        (means - others) / preparation.restored_scaling(mapper.scaling_of_columns).scale
-    )
+    scale = preparation.restored_scaling(mapper.scaling_of_columns).scale
+    differences = np.nan_to_num((means - others) / scale)
     names = preparation.restored_columns(mapper.record.columns)
     traits = []
     for cluster, scores in enumerate(differences if preparation.counts else np.abs(differences)):
@@ -102,9 +101,8 @@ def _names(phrases: list[list[str]]) -> list[str]:
 def profiles_of(mapper: Mapper, preparation: Preparation, clusters: Clusters) -> list[ClusterProfile]:
     """A profile of each cluster, from its anchors."""
     record, anchors = mapper.record, clusters.anchors
-    column = text_column(
-        {name: cells for name, cells in record.carried.items() if name != record.label}, anchors
-    )
+    candidates = {name: cells for name, cells in record.carried.items() if name != record.label}
+    column = text_column(candidates, anchors)
     texts = None if column is None else record.carried[column]
     words: list[tuple[str, ...]] = [()] * len(clusters)
     if texts is not None:
@@ -113,11 +111,8 @@ def profiles_of(mapper: Mapper, preparation: Preparation, clusters: Clusters) ->
     traits = [()] * len(clusters) if is_embedding else _traits(mapper, preparation, clusters)
 
     def phrase(trait: Trait) -> str:
-        return (
-            trait.column
-            if preparation.counts
-            else f"{'high' if trait.mean > trait.others else 'low'} {trait.column}"
-        )
+        side = "high" if trait.mean > trait.others else "low"
+        return trait.column if preparation.counts else f"{side} {trait.column}"
 
     phrases = [list(own_words or map(phrase, own)) for own_words, own in zip(words, traits, strict=True)]
     names = _names(phrases) if len(clusters) > 1 else ["all rows"]

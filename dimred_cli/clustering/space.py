@@ -12,12 +12,12 @@ from dimred_cli.tables.rows import Rows
 
 # Components with less than this share of the first one's variance hold only rounding.
 LEAST_VARIANCE = 1e-10
-# Cells are spread over at most so many deviations, or a rare flag would drown the other columns in noise.
+# Cells are jittered over at most so many deviations, or a rare flag would drown the other columns in noise.
 WIDEST_STEP = 2.0
 
 
 def rebuilt_cells(mapper: Mapper, positions: np.ndarray) -> np.ndarray:
-    """What stands in for the cells of rows at these positions, in a model that holds no rows."""
+    """The reconstructions at these positions, which stand in for the cells where a model holds no rows."""
     return mapper.reconstruct(Rows(positions, ())).mean
 
 
@@ -40,8 +40,8 @@ def _scaled(mapper: Mapper, cells: np.ndarray) -> np.ndarray:
     return scaled
 
 
-def _unrounded(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The cells, each spread over its column's usual step, or every year or rating would be a group of its own."""
+def _jittered(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The cells, jittered over their column's usual step, or every year or rating would be a group of its own."""
     steps = np.zeros(cells.shape[1])
     for place, column in enumerate(cells.T):
         if len(levels := np.unique(seen := column[~np.isnan(column)])) > 1:
@@ -59,11 +59,10 @@ class ClusterSpace:
         """The space of these prepared cells, and their points in it."""
         rng, scaled = np.random.default_rng(0), _scaled(mapper, cells)
         if scaled.shape[1] <= COMPONENTS:  # in more columns, their steps blur each other
-            scaled = _unrounded(scaled, rng)
+            scaled = _jittered(scaled, rng)
         projection = Projection.fit(scaled)
-        space = cls(
-            projection, max(1, int((projection.variances > LEAST_VARIANCE * projection.variances[0]).sum()))
-        )
+        varies = projection.variances > LEAST_VARIANCE * projection.variances[0]
+        space = cls(projection, max(1, int(varies.sum())))
         # Gaps are drawn: at their means, rows that lack the same columns would be a group of their own.
         return space, space._standard(projection.apply(scaled, rng))
 

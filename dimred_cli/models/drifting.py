@@ -89,10 +89,9 @@ class DriftWatch:
         baseline, training = _baseline_and_units(model)
         units, least_unit = self._units(rows, training)
         rows, units = rows.take(order := units.argsort(kind="stable")), units[order]
-        cells = drift_cells(
-            model.preparation, Asked.of(model.mapper, model.preparation, rows), baseline.of_counts
-        )
-        # Components follow the noise of the training rows, and of no others.
+        asked = Asked.of(model.mapper, model.preparation, rows)
+        cells = drift_cells(model.preparation, asked, baseline.of_counts)
+        # Components of counts overfit the training rows, so any new rows would differ in these.
         untested = ("spread", "relation", "offset") if rows.is_sparse and not baseline.of_counts else ()
         clusters, chosen = model.clusters(), sample_by_unit(training, MOST_ROWS)
         memberships = (

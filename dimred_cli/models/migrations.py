@@ -22,12 +22,8 @@ def _from_1(content: Content) -> Content:
     state = content["state"]
     if "subspace" in state:
         state["subspace"]["prior_deviation"] = state["subspace"].pop("spread")
-        is_dual = content["record"]["settings"]["method"] == "dual-ppca"
-        state["projector"] = {
-            "scaling": state.pop("scaling"),
-            "subspace": state.pop("subspace"),
-            "is_dual": is_dual,
-        }
+        state["projector"] = {name: state.pop(name) for name in ("scaling", "subspace")}
+        state["projector"]["is_dual"] = content["record"]["settings"]["method"] == "dual-ppca"
         return content
     state |= {"projection": state.pop("sketch"), "predictors": state.pop("bases")}
     state["preprocessing"] = {name: state.pop(name) for name in ("layout", "projection", "encoder")}
@@ -55,7 +51,7 @@ def _from_2(content: Content) -> Content:
 
 
 def _calibration_from_2(old: Content | None, settings: Content) -> Content | None:
-    """The same answers in today's terms. What has been calibrated only since then has no effect."""
+    """A calibration of format 3 that gives the same answers. The parts that format 2 lacks are neutral."""
     if old is None:
         return None
     novelty = old.pop("novelty")
@@ -77,10 +73,8 @@ def _calibration_from_2(old: Content | None, settings: Content) -> Content | Non
             "depth_range": (0.0, 0.0),
             "scores": novelty["scores"],
             "independence": 1.0,
-            "tail": {
-                "scale": float(max(np.mean(highest[1:] - highest[0]), 0.1)),
-                "rows": 1e12,
-            },  # exponential
+            # So many rows make the tail exponential.
+            "tail": {"scale": float(max(np.mean(highest[1:] - highest[0]), 0.1)), "rows": 1e12},
         },
         "votes": [{"levels": [vote]} for vote in old["votes"]],
         "quality": quality,
@@ -91,7 +85,7 @@ def _calibration_from_2(old: Content | None, settings: Content) -> Content | Non
 
 
 def _linear_from_2(record: Content, state: Content) -> Fingerprints:
-    """The rows are gone, but their positions are sums of their cells, and so serve as their prints."""
+    """Complete a linear model, and give its fingerprints. Its positions, as sums of the cells, serve as prints."""
     projector, positions = rebuilt(Projector, state["projector"]), record["positions"]
     scaling, space = projector.scaling, projector.subspace
     state["residuals"] = np.zeros(len(positions))
@@ -107,6 +101,7 @@ def _linear_from_2(record: Content, state: Content) -> Fingerprints:
 
 
 def _gp_from_2(record: Content, state: Content) -> Fingerprints:
+    """Complete a GP model, and give its fingerprints."""
     state["fixed"] = state.pop("preprocessing")
     latent = state["params"]["latent"]
     if state["index"]:
@@ -139,9 +134,8 @@ def _tie_hidden_means(latent: Content) -> None:
         if "mean" in layer:
             mean, inducing = layer.pop("mean"), layer["map"]["inducing"]
             mean = (mean - mean.mean(0)) / (mean.var(0) + 1e-12) ** 0.5
-            layer["outputs"] = mean[Index(above).nearest(inducing, max(1, len(above) // len(inducing)))].mean(
-                1
-            )
+            nearest = Index(above).nearest(inducing, max(1, len(above) // len(inducing)))
+            layer["outputs"] = mean[nearest].mean(1)
             above = mean
 
 

@@ -21,7 +21,7 @@ CLUSTER_WEIGHT = 0.25  # of all the tests, at least, or a wide table's columns w
 MOST_DESCRIBED = 3  # changes of one column
 
 
-class Kind(NamedTuple):
+class Change(NamedTuple):
     """
     A kind of change, with its words for a fall and a rise. One that has no word is not tested. ``figure`` formats the
     numbers before and after, and then both as text.
@@ -34,16 +34,16 @@ class Kind(NamedTuple):
 
 
 SHARE = "{0:.1%} → {1:.1%} of rows"
-KINDS = {
-    "gaps": Kind("fewer gaps", "more gaps", SHARE),
-    "unseen": Kind("", "new classes", SHARE),
-    "level": Kind("lower", "higher", "mean {2} → {3}"),
-    "spread": Kind("narrower", "wider", "deviation {2} → {3}"),
+CHANGES = {
+    "gaps": Change("fewer gaps", "more gaps", SHARE),
+    "unseen": Change("", "new classes", SHARE),
+    "level": Change("lower", "higher", "mean {2} → {3}"),
+    "spread": Change("narrower", "wider", "deviation {2} → {3}"),
     # A correlation near 1 hardly varies, so its least change would be large beside that.
-    "relation": Kind("weaker relation", "", "correlation with the other columns {0:z.2f} → {1:z.2f}", 0.25),
-    "offset": Kind("lower", "higher"),  # than the other columns predict
+    "relation": Change("weaker relation", "", "correlation with the other columns {0:z.2f} → {1:z.2f}", 0.25),
+    "offset": Change("lower", "higher"),  # than the other columns predict
 }
-CLASS = Kind("rarer class", "commoner class", SHARE)
+CLASS = Change("rarer class", "commoner class", SHARE)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def find_drift(
     growths = 2 * np.diff(np.arcsin(np.sqrt([one.means.clip(0, 1) for one in memberships])), axis=0)[0]
     old, tests = baseline.training, {"clusters": difference(*memberships, least_unit)._replace(sizes=growths)}
     for name, before, after in zip(Tally.KINDS, old.moments, new.moments, strict=True):
-        kind = KINDS[name]
+        kind = CHANGES[name]
         found = difference(before, after, least_unit, bool(kind.rise) - bool(kind.fall), kind.least_deviation)
         is_idle = name in untested or (name == "relation" and old.figures[name] < TRIVIAL)  # none to weaken
         tests[name] = found._replace(p_values=np.where(is_idle, np.nan, found.p_values))
@@ -129,9 +129,8 @@ def find_drift(
     sizes["spread"][np.abs(sizes["level"]) > np.abs(sizes["spread"]) / 2] = 0
     changed = (np.abs([*sizes.values()]) >= TRIVIAL).any(0)
     reliance = np.sqrt(baseline.relations.reliance(changed).clip(0))
-    is_weaker = (new.figures["relation"] < old.figures["relation"]) & (
-        KNOCK_ON * reliance <= np.abs(relations)
-    )
+    is_weaker = new.figures["relation"] < old.figures["relation"]
+    is_weaker &= KNOCK_ON * reliance <= np.abs(relations)
     sizes["relation"] = np.where(is_weaker & ~changed, relations, 0)
 
     clusters = [
@@ -172,7 +171,7 @@ def _changes(
         name, column = [*sizes][place // len(sources)], place % len(sources)
         size, p_value = float(sizes[name][column]), float(p_values[name][column])
         before, after = (float(tally.figures[name][column]) for tally in (old, new))
-        kind = CLASS if name == "level" and is_indicator[column] else KINDS[name]
+        kind = CLASS if name == "level" and is_indicator[column] else CHANGES[name]
         change = kind.rise if size > 0 else kind.fall
         part = cells.columns[column].removeprefix(f"{sources[column]}=")
         which = f" ({shorten(part)})" if part != sources[column] and name not in ("gaps", "unseen") else ""

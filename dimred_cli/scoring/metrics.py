@@ -38,6 +38,7 @@ def average(totals: np.ndarray, counts: np.ndarray | None = None) -> Estimate | 
 
 
 def sample(size: int, most: int, seed: int) -> np.ndarray:
+    """At most ``most`` of ``size`` row numbers, in order."""
     if size <= most:
         return np.arange(size)
     return np.sort(np.random.default_rng(seed).choice(size, most, replace=False))
@@ -71,16 +72,11 @@ def trustworthiness(values: np.ndarray, positions: np.ndarray) -> Estimate | Non
     if size <= 2 * count:
         return None
     # Tied rows take successive ranks. Giving them all the best one would flatter any map of discrete data.
-    ranks = 1 + _ranks(_distances_to_others(values))
+    ranks = 1 + _distances_to_others(values).argsort().argsort()
     neighbors = np.argpartition(_distances_to_others(positions), count, axis=1)[:, :count]
     penalties = np.maximum(np.take_along_axis(ranks, neighbors, axis=1) - count, 0).sum(axis=1)
     worst = count * (2 * size - 3 * count - 1) / 2
     return average(1 - penalties / worst)
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Each value's place in the sorted order of the last axis, from 0."""
-    return values.argsort().argsort()
 
 
 def _distances_to_others(points: np.ndarray) -> np.ndarray:

@@ -71,10 +71,8 @@ def score(
     size = CHUNK_ROWS if mapper.places_rows_alone else len(rows)
     parts = [slice(first, first + size) for first in range(0, len(rows), size)]
     monitor.report("scoring")
-    answers = []
-    for answer in parallel_map(
-        _score_chunk, (mapper, calibration, weights), [(rows.take(part), hidden[part]) for part in parts]
-    ):
+    answers, chunks = [], [(rows.take(part), hidden[part]) for part in parts]
+    for answer in parallel_map(_score_chunk, (mapper, calibration, weights), chunks):
         answers.append(answer)
         monitor.report("scoring", len(answers) / len(parts))
 
@@ -113,6 +111,7 @@ def pooled(parts: list[Scores]) -> Scores:
 def _score_chunk(
     shared: tuple[Mapper, Calibration | None, np.ndarray], chunk: tuple[Rows, np.ndarray]
 ) -> tuple[np.ndarray, Sums]:
+    """The rows' positions, and the terms of each score that is a mean over rows."""
     (mapper, calibration, weights), (rows, hidden) = shared, chunk
     observed = ~np.isnan(rows.values)
     placement, prediction = mapper.round_trip(blind(mapper, rows))
@@ -124,9 +123,8 @@ def _score_chunk(
         sums["test_log_likelihood"] = _sums(density[:, None], ~np.isnan(density[:, None]))
     guess = prediction
     if hidden.any():
-        _, guess = mapper.round_trip(
-            blind(mapper, replace(rows, values=np.where(hidden, np.nan, rows.values)))
-        )
+        with_gaps = replace(rows, values=np.where(hidden, np.nan, rows.values))
+        _, guess = mapper.round_trip(blind(mapper, with_gaps))
         require_finite(rows, guess.mean)
     errors = (guess.mean - rows.values) ** 2
     sums |= {"hidden_mse": _sums(errors, hidden), "relative_hidden_mse": _sums(errors * weights, hidden)}
@@ -162,9 +160,8 @@ def _purity(mapper: Mapper, seed: int, leave_one_out: bool) -> dict[str, Estimat
 
 
 def _neighbor_accuracy(mapper: Mapper, rows: Rows, positions: np.ndarray) -> Estimate | None:
-    known = _labeled_training(
-        mapper, rows.label if rows.label in mapper.record.carried else mapper.record.label
-    )
+    record = mapper.record
+    known = _labeled_training(mapper, rows.label if rows.label in record.carried else record.label)
     return average(known.hits(Labeled.of(rows, rows.label, positions, known)))
 
 

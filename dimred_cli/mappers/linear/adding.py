@@ -16,7 +16,7 @@ def with_projected_rows(mapper: LinearMapper, added: Rows) -> LinearMapper:
     count = len(earlier) + len(added)
     scaling = mapper.projector.scaling.widened(values, count, record.settings.scale)
     projector, share = replace(mapper.projector, scaling=scaling), len(added) / count
-    placement = projector.place(values, std=True, decode=False)[0]
+    placement = projector.place(values, std=True)[0]
     assert placement.std is not None
     squares, residuals = row_errors(projector, values, placement.position)
     squares *= share / np.count_nonzero(~np.isnan(values))

@@ -19,6 +19,7 @@ from dimred_cli.options.settings import Settings
 from dimred_cli.pca.gaps import Factors, fit_by_em, infer
 from dimred_cli.pca.projection import Projection
 from dimred_cli.pca.spectrum import Spectrum, decompose, dims_by_evidence, dims_for_variance, leading_axes
+from dimred_cli.wording import count_of
 
 MOST_AUTO_DIMS_WITH_GAPS = 50  # a step of EM costs cells × dims²
 ROUGH = 1e-5  # EM's tolerance while the number of dimensions is being chosen
@@ -40,9 +41,7 @@ def fit_linear(training: TrainingSet, settings: Settings, is_fold: bool = False)
     notes, converged = [], True
     if gaps:
         found = _fit_with_gaps(values, scaling, settings, wanted)
-        scaling = found.scaling
-        spectrum = found.spectrum()
-        converged = found.converged
+        scaling, spectrum, converged = found.scaling, found.spectrum(), found.converged
         dims = len(spectrum.axes)
         how = "by EM" if settings.method == "ppca" else "by EM, as probabilistic PCA does"
         notes.append(f"modeled {gaps:,} missing cell{'s' * (gaps > 1)} {how}")
@@ -55,13 +54,13 @@ def fit_linear(training: TrainingSet, settings: Settings, is_fold: bool = False)
     if wanted is None:
         share = settings.variance
         reason = "by the evidence" if share is None else f"to explain {100 * share:g}% of the variance"
-        notes.append(f"chose {dims} dimension{'s' * (dims > 1)} {reason}")
+        notes.append(f"chose {count_of(dims, 'dimension')} {reason}")
     if (rank := int(np.count_nonzero(spectrum.variances[:dims]))) < dims:
         notes.append(f"the data vary in only {rank} of the {dims} dimensions; the others are zero")
 
     subspace = _subspace(spectrum, dims, len(rows), settings.method, bool(gaps))
     projector = Projector(scaling, subspace, settings.method == "dual-ppca")
-    placement = projector.place(values, std=True, decode=False)[0]
+    placement = projector.place(values, std=True)[0]
     assert placement.std is not None
     log_likelihood, kind = _log_likelihood(projector, values, placement)
     if log_likelihood is None:
@@ -92,6 +91,7 @@ def rough_projector(values: np.ndarray, scaling: Scaling, dims: int) -> Projecto
 
 
 def _fit_with_gaps(values: np.ndarray, scaling: Scaling, settings: Settings, dims: int | None) -> Factors:
+    """Probabilistic PCA by EM, in ``dims`` dimensions or as many as ``--variance`` or the evidence asks for."""
     rows, columns = values.shape
     means = Scaling.measure(values).offset
     start = decompose(np.where(np.isnan(values), means, values), scaling, dims)
@@ -125,6 +125,7 @@ def _fit_with_gaps(values: np.ndarray, scaling: Scaling, settings: Settings, dim
 
 
 def _subspace(spectrum: Spectrum, dims: int, rows: int, method: str, gaps: bool) -> Subspace:
+    """The leading ``dims`` axes, with the units and the noise that ``method`` gives them."""
     variances = spectrum.variances[:dims]
     axes = spectrum.signed_axes(dims)
     residual = spectrum.beyond(dims)
@@ -167,7 +168,7 @@ def row_errors(
     """Each column's squared error, summed over its observed cells, and the length of each row's residual."""
     squares, residuals = np.zeros(values.shape[1]), np.empty(len(values), np.float32)
     for rows in row_blocks(len(values), values.shape[1], 1 << 18):
-        errors = projector.predict(positions[rows], None).mean - values[rows]
+        errors = projector.predict(positions[rows]).mean - values[rows]
         squares += column_squares(errors)
         residuals[rows] = projector.residual_lengths(errors)
     return squares, residuals
@@ -183,6 +184,5 @@ def _log_likelihood(
         return float(placement.log_density.sum()), "marginal"
     # Each column is a draw from probabilistic PCA over the rows, with the positions as its loadings.
     columns = infer(projector.scaling.apply(values).T, placement.position, projector.subspace.cell_noise)
-    return float(
-        columns.log_density.sum() + projector.scaling.log_jacobian((~np.isnan(values)).sum(0))
-    ), "exact"
+    jacobian = projector.scaling.log_jacobian((~np.isnan(values)).sum(0))
+    return float(columns.log_density.sum() + jacobian), "exact"

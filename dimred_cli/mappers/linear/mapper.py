@@ -27,7 +27,7 @@ class LinearMapper(Mapper):
 
     @property
     def expected_widths(self) -> np.ndarray:
-        """A projection absorbs the noise along the axes, and so most in the columns that those follow."""
+        """Each column's error over its stated deviation. It is below 1, since a projection absorbs some noise."""
         space = self.projector.subspace
         absorbed = (space.encode * space.decode) @ space.axes**2
         return np.sqrt((1 - absorbed).clip(0.01) / (1 + absorbed))
@@ -36,11 +36,11 @@ class LinearMapper(Mapper):
         """Stand-ins for the training rows, which are not kept: a row is drawn at the position of each."""
         assert self.outline is not None
         chosen, typical = order[:most], self.record.shuffled_rows[:most]
-        means = (self.projector.predict(self.record.positions[rows], None).mean for rows in (chosen, typical))
+        means = (self.projector.predict(self.record.positions[rows]).mean for rows in (chosen, typical))
         return chosen, self.outline.around(*means)
 
     def embed(self, rows: Rows, std: bool = False, known: np.ndarray | None = None) -> Placement:
-        return self.projector.place(rows.values, std, decode=False)[0]
+        return self.projector.place(rows.values, std)[0]
 
     def reconstruct(self, latent: Rows, std: bool = False) -> Prediction:
         return self.projector.predict(latent.values, 0.0 if std else None)
@@ -48,8 +48,8 @@ class LinearMapper(Mapper):
     def round_trip(
         self, rows: Rows, std: bool = False, known: np.ndarray | None = None
     ) -> tuple[Placement, Prediction]:
-        placement, doubt = self.projector.place(rows.values, std, decode=std)
-        return placement, self.projector.predict(placement.position, doubt)
+        placement, extra_variance = self.projector.place(rows.values, std, decode=std)
+        return placement, self.projector.predict(placement.position, extra_variance)
 
     def log_density(self, rows: Rows) -> np.ndarray | None:
         return self.projector.marginal_density(rows.values)
@@ -60,7 +60,7 @@ class LinearMapper(Mapper):
         return np.flatnonzero((twins == np.arange(len(twins))) & ~np.isnan(self.record.positions[:, 0]))
 
     def points(self, rows: Rows) -> np.ndarray:
-        """The rows themselves are not kept, so a row's projection and the length of its residual stand for it."""
+        """Each row's projection and the length of its residual, which are all that is kept of a training row."""
         positions, back = self.projector.round_trip(rows.values)
         residuals = self.projector.residual_lengths(back - rows.values)
         return np.column_stack([positions * self.projector.subspace.decode, residuals])
@@ -85,31 +85,24 @@ class LinearMapper(Mapper):
         return self.projector.subspace.axes
 
     def parameters(self) -> dict[str, Any]:
-        ratio = self.explained_variance_ratio()
+        space, ratio = self.projector.subspace, self.explained_variance_ratio()
         return {
-            "explained_variance": self.projector.subspace.variances.tolist(),
+            "explained_variance": space.variances.tolist(),
             "explained_variance_ratio": ratio.tolist(),
             "total_explained_variance_ratio": min(float(ratio.sum()), 1.0),
-            "noise_variance": self.projector.subspace.cell_noise
-            * float(np.mean(self.projector.scaling.scale**2)),
+            "noise_variance": space.cell_noise * float(np.mean(self.projector.scaling.scale**2)),
         }
 
     def exact_log_likelihood(self) -> float | None:
         return self.record.log_likelihood if self.record.log_likelihood_kind == "exact" else None
 
     def state(self) -> dict[str, Any]:
-        return {
-            "projector": self.projector,
-            "position_std": self.position_std,
-            "residuals": self.residuals,
-            "outline": self.outline,
-        }
+        return {name: getattr(self, name) for name in ("projector", "position_std", "residuals", "outline")}
 
     @classmethod
     def from_state(cls, record: Record, state: dict[str, Any]) -> Self:
         projector = rebuilt(Projector, state["projector"])
         if projector.subspace.axes.shape != (record.positions.shape[1], len(record.columns)):
             raise ValueError("its axes do not match its columns")
-        return cls(
-            record, projector, state["position_std"], state["residuals"], rebuilt(Outline, state["outline"])
-        )
+        outline = rebuilt(Outline, state["outline"])
+        return cls(record, projector, state["position_std"], state["residuals"], outline)

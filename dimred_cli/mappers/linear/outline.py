@@ -28,7 +28,7 @@ class Outline:
         width, order = values.shape[1], np.random.default_rng(0).permutation(len(values))
         some = covering_sample(values, order, max(MEASURED_CELLS // width, LEAST_MEASURED))
         values = values[some]
-        missed = values - projector.predict(positions[some], None).mean
+        missed = values - projector.predict(positions[some]).mean
         deviations = np.sqrt(column_squares(missed) / (~np.isnan(missed)).sum(0))
         standard = np.nan_to_num(missed) / np.where(deviations > 0, deviations, 1)
         # With as many factors as rows, they would span the rows themselves.

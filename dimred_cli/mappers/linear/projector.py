@@ -27,7 +27,7 @@ class Subspace:
     # (dims,): the map's units per prior deviation of probabilistic PCA's latent variable
     prior_deviation: np.ndarray
     cell_noise: float  # the variance of a cell, given a position at the origin
-    leverage: np.ndarray  # (dims,): how that grows with the squared position; dual PPCA doubts its axes
+    leverage: np.ndarray  # (dims,): how that grows with the squared position; dual PPCA's axes are uncertain
     density_noise: float | None  # the noise in the likelihood, or None where that is undefined
 
     def gaussian(self, noise: float) -> tuple[np.ndarray, float]:
@@ -63,23 +63,25 @@ class Projector:
     def _decoder(self) -> np.ndarray:
         return self.subspace.decode[:, None] * self.subspace.axes
 
-    def predict(self, position: np.ndarray, doubt: np.ndarray | float | None) -> Prediction:
-        """The rows at ``position``. ``doubt`` is the variance that it adds to each cell; ``None`` omits error bars."""
+    def predict(self, position: np.ndarray, extra_variance: np.ndarray | float | None = None) -> Prediction:
+        """The rows at ``position``, with error bars if given the ``extra_variance`` that its uncertainty adds."""
         mean = self.scaling.restore(position @ self._decoder)
-        if doubt is None:
+        if extra_variance is None:
             return Prediction(mean)
-        variance = self.subspace.cell_variance(position) + doubt
+        variance = self.subspace.cell_variance(position) + extra_variance
         return Prediction(mean, self.scaling.restore_std(np.sqrt(variance)))
 
-    def place(self, values: np.ndarray, std: bool, decode: bool) -> tuple[Placement, np.ndarray | None]:
+    def place(
+        self, values: np.ndarray, std: bool = False, decode: bool = False
+    ) -> tuple[Placement, np.ndarray | None]:
         """The rows on the map and, with ``decode``, the variance that each position's uncertainty adds to each cell."""
         space, rows = self.subspace, len(values)
-        position = np.empty((rows, len(self.subspace.axes)))
-        deviation = np.empty((rows, len(self.subspace.axes)))
+        position = np.empty((rows, len(space.axes)))
+        deviation = np.empty_like(position)
         density = np.full(rows, np.nan)
-        doubt = np.empty(values.shape) if decode else None
+        extra_variance = np.empty(values.shape) if decode else None
         loadings, noise = space.gaussian(space.noise)
-        for block in _batches(values, len(self.subspace.axes)):
+        for block in _batches(values, len(space.axes)):
             scaled = self.scaling.apply(values[block])
             gaps = np.isnan(scaled)
             posterior = infer(scaled, loadings, noise)
@@ -90,23 +92,23 @@ class Projector:
             position[block] = placed
             covariance = posterior.covariance * np.outer(space.prior_deviation, space.prior_deviation)
             deviation[block] = np.sqrt(np.maximum(np.einsum("nqq->nq", covariance), 0.0))
-            if doubt is not None:
-                doubt[block] = self._cell_doubt(covariance)
+            if extra_variance is not None:
+                extra_variance[block] = self._decoded_variance(covariance)
             if space.density_noise is not None:
                 density[block] = self._log_density(scaled, placed, posterior.log_density)
 
         empty = np.isnan(position[:, 0])
         deviation[empty], density[empty] = np.nan, np.nan
         defined = space.density_noise is not None
-        return Placement(position, density if defined else None, deviation if std else None), doubt
+        return Placement(position, density if defined else None, deviation if std else None), extra_variance
 
     def round_trip(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows' positions, and the rows there."""
         if np.isnan(values.sum()):
-            positions = self.place(values, std=False, decode=False)[0].position
+            positions = self.place(values)[0].position
         else:
             positions = self.scaling.apply(values) @ self.subspace.axes.T * self.subspace.encode
-        return positions, self.predict(positions, None).mean
+        return positions, self.predict(positions).mean
 
     def residual_lengths(self, errors: np.ndarray) -> np.ndarray:
         """The length of each row's ``errors`` in scaled units, with a gap taken to err as its other cells do."""
@@ -129,13 +131,13 @@ class Projector:
         loadings, noise = space.gaussian(total / left if left > 0 else 0.0)
         density = np.empty(len(values))
         for block in _batches(values, dims):
-            density[block] = infer(
-                self.scaling.apply(values[block])[:, varies], loadings[varies], noise
-            ).log_density
+            scaled = self.scaling.apply(values[block])[:, varies]
+            density[block] = infer(scaled, loadings[varies], noise).log_density
         seen = ~np.isnan(values) & varies
         return np.where(seen.any(1), density + self.scaling.log_jacobian(seen), np.nan)
 
-    def _cell_doubt(self, covariance: np.ndarray) -> np.ndarray:
+    def _decoded_variance(self, covariance: np.ndarray) -> np.ndarray:
+        """The variance of each cell that follows from the positions' ``covariance``."""
         if len(covariance) == 1:
             variance = np.sum(covariance[0] @ self._decoder * self._decoder, axis=0)
         else:
