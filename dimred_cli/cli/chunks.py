@@ -1,8 +1,9 @@
 """Streaming a table through a model, for ``embed`` and ``reconstruct``."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from dimred_cli.tables.formats.h5ad_output import h5ad_writer
 from dimred_cli.tables.rows import Rows
 from dimred_cli.tables.write import table_writer
 
+Work = Callable[[Applied, Rows], OutputChunk]
+
 
 @contextmanager
 def chunk_writer(
@@ -32,8 +35,21 @@ def chunk_writer(
         yield lambda chunk: write(chunk.computed if copied else chunk.columns)
 
 
+def _numbered(chunks: Iterable[Rows]) -> Iterator[tuple[int, Rows]]:
+    """Each chunk, after the number of rows that came before it."""
+    earlier = 0
+    for rows in chunks:
+        yield earlier, rows
+        earlier += len(rows)
+
+
+def _apply(shared: tuple[Work, Applied], chunk: tuple[int, Rows]) -> OutputChunk:
+    (work, applied), (earlier, rows) = shared, chunk
+    return work(replace(applied, earlier_rows=earlier), rows)
+
+
 def stream(
-    work: Callable[[Applied, Rows], OutputChunk],
+    work: Work,
     applied: Applied,
     table: Table,
     expected: Expected,
@@ -56,7 +72,7 @@ def stream(
         chunk_writer(applied.model, output, say, copied) as write,
         showing_progress(Monitor(), wants_bar) as monitor,
     ):
-        for chunk in parallel_map(work, applied, chain([first], chunks)):
+        for chunk in parallel_map(_apply, (work, applied), _numbered(chain([first], chunks))):
             for name in chunk.replaced:
                 say(f"column {name!r} holds the model's values, in place of the input's")
             write(chunk)

@@ -1,5 +1,6 @@
 """A model applied to a chunk of rows, as the columns to write."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -17,8 +18,9 @@ from dimred_cli.tables.rows import NamedArrays, Rows
 if TYPE_CHECKING:
     from dimred_cli.clustering.clusters import Clusters
 
-# Of a long chunk, so many rows are judged for the note on odd ones, since judging costs as much as placing.
-JUDGED_ROWS = 500
+# Judging a row costs as much as placing it, so past a table's first rows the note on odd ones goes by a sample.
+# That takes so many of the rows read so far, and at least this share.
+FULLY_JUDGED_ROWS, SAMPLED_ROWS, LEAST_SAMPLED_SHARE = 2000, 500, 0.01
 _OTHER_MARKS = str.maketrans(",.", ".,")
 
 
@@ -34,6 +36,7 @@ class Applied:
     counts_odd_rows: bool = False  # for a note
     clusters: Clusters | None = None
     into_h5ad: bool = False
+    earlier_rows: int = 0  # of the table, before the chunk at hand
 
 
 @dataclass(frozen=True)
@@ -77,14 +80,16 @@ def _beside(carried: NamedArrays, computed: NamedArrays, suffix: str) -> NamedAr
 
 
 def embed_rows(applied: Applied, rows: Rows) -> OutputChunk:
-    model = applied.model
-    is_sampled = len(rows) > 4 * JUDGED_ROWS and not model.needs_whole_table
+    """The rows' positions, with whatever else was asked of them."""
+    model, read = applied.model, applied.earlier_rows + len(rows)
+    is_sampled = read > FULLY_JUDGED_ROWS and not model.needs_whole_table
     judge = applied.novelty or (applied.counts_odd_rows and not is_sampled)
     clusters = model.assign_clusters(applied.clusters, rows) if applied.clusters else None
     embedding = model.embed(rows, applied.std, judge, applied.classify)
     chunk, found = _positions_table(applied, rows.carried, embedding, clusters), embedding.oddness
     if applied.counts_odd_rows and is_sampled and not found:
-        some = np.random.default_rng(0).choice(len(rows), JUDGED_ROWS, replace=False)
+        count = math.ceil(max(len(rows) * SAMPLED_ROWS / read, len(rows) * LEAST_SAMPLED_SHARE))
+        some = np.random.default_rng(0).choice(len(rows), count, replace=False)
         found = model.embed(rows.take(some), judge=True).oddness
     if found:
         chunk = replace(chunk, unlike=len(rows) * found.is_unlike.mean(), is_estimate=not embedding.oddness)

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from dimred_cli import GPLVM, PCA, load
+from dimred_cli.models.model import Model
 from dimred_cli.report.map.style import styled
 from dimred_cli.report.plots.draw import draw
 from dimred_cli.report.request import PlotOptions
@@ -61,6 +62,21 @@ def test_the_note_on_a_long_table_estimates_the_share_of_foreign_rows(dimred):
     run = dimred("embed m.joblib", stdin=pd.concat([NEW, NEW, NEW + 300]).to_csv(index=False))
     share, rest = run.err.split("about ")[1].split("%", 1)
     assert 28 < float(share) < 40 and rest.startswith(" of 3,000 rows are unlike")
+
+
+def test_a_long_table_in_short_chunks_is_judged_by_a_sample_of_them_all(dimred, monkeypatch):
+    PCA().fit(TRAIN).save("m.joblib")
+    judged, embed = [], Model.embed
+
+    def counting(model, rows, std=False, judge=False, classify=False):
+        judged.append(judge * len(rows))
+        return embed(model, rows, std, judge, classify)
+
+    monkeypatch.setattr(Model, "embed", counting)
+    monkeypatch.setattr("dimred_cli.columns.roles.table.MOST_CHUNK_ROWS", 1000)
+    run = dimred("embed m.joblib", stdin=pd.concat([NEW] * 8 + [NEW + 300] * 4).to_csv(index=False))
+    share, rest = run.err.split("about ")[1].split("%", 1)
+    assert 31 < float(share) < 37 and rest.startswith(" of 12,000 rows are unlike") and sum(judged) < 3000
 
 
 @pytest.mark.parametrize("method", ["pca", "gplvm"])
