@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from dimred_cli.columns.units import TRIMMED, UsualRanges, sample_of
+from dimred_cli.numerics.threads import over_blocks
 from dimred_cli.tables.rows import Rows
 from dimred_cli.wording import count_of
 
@@ -50,7 +51,12 @@ def _pulled_in(rows: Rows) -> dict[int, np.ndarray]:
     sample = sample_of(rows.values)
     low, high, _ = ranges = UsualRanges.of(sample)
     reach = _least_reaches(sample, ranges)
-    suspect = (np.fmax.reduce(rows.values) - high > reach) | (low - np.fmin.reduce(rows.values) > reach)
+
+    def reaches_past(block: slice) -> np.ndarray:
+        cells = rows.values[block]
+        return (np.fmax.reduce(cells) - high > reach) | (low - np.fmin.reduce(cells) > reach)
+
+    suspect = np.any(over_blocks(reaches_past, *rows.values.shape), 0)
     found = {}
     for column in np.flatnonzero(suspect & ~rows.is_indicator).tolist():
         cells = _upper_end_pulled_in(rows.values[:, column], low[column], reach[column])

@@ -16,7 +16,6 @@ from dimred_cli.columns.repeats import first_twins, fitted_mask, for_every_row
 from dimred_cli.columns.units import column_weights
 from dimred_cli.errors import DimredError
 from dimred_cli.mappers.base import Record
-from dimred_cli.numerics.blocks import row_blocks
 from dimred_cli.numerics.threads import over_blocks
 from dimred_cli.tables.rows import Rows
 from dimred_cli.wording import listed
@@ -62,11 +61,13 @@ class TrainingSet:
     def of(cls, rows: Rows) -> Self:
         """The rows and columns that have anything observed."""
         kept = np.zeros(len(rows), bool)
-        seen = np.zeros(len(rows.columns), bool)
-        for block in row_blocks(*rows.values.shape):
+
+        def columns_seen(block: slice) -> np.ndarray:
             observed = ~np.isnan(rows.values[block])
             kept[block] = observed.any(1)
-            seen |= observed.any(0)
+            return observed.any(0)
+
+        seen = np.any(over_blocks(columns_seen, *rows.values.shape), 0)
         if kept.sum() < 2:
             raise DimredError(
                 f"fitting needs at least 2 rows with numbers in them, and the table has {kept.sum()}"
@@ -139,8 +140,9 @@ class TrainingSet:
         each column's squared error, summed over them.
         """
         table, weights = self.table, self.weights
-        cells = self.rows.values.size - sum(
-            np.isnan(self.rows.values[block]).sum() for block in row_blocks(*self.rows.values.shape)
+        values = self.rows.values
+        cells = values.size - sum(
+            over_blocks(lambda block: np.count_nonzero(np.isnan(values[block])), *values.shape)
         )
         loaded = {
             name: sys.modules[module].__version__

@@ -3,7 +3,7 @@ A row's gaps from its observed cells, under the mean and covariance of its neigh
 columns' errors for independent, and knows nothing of the other places where the row might be; this makes up for both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +15,8 @@ from dimred_cli.numerics.threads import in_threads
 
 @dataclass(frozen=True)
 class Neighborhoods:
-    """The training ``cells``, with their positions and weighted reconstructions to find a row's neighbors by."""
+    """The training rows' positions and weighted reconstructions, to find a row's neighbors by."""
 
-    cells: np.ndarray
     weights: np.ndarray
     units: np.ndarray
     by_position: Index
@@ -26,23 +25,23 @@ class Neighborhoods:
 
     def sets(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Each row's neighbors: half beside its position, and half wherever the map explains its cells best."""
-        half = int(np.clip(min(self.cells.shape[1], len(self.cells) // 8), 40, 100)) // 2
+        half = int(np.clip(min(len(self.weights), len(self.by_position.points) // 8), 40, 100)) // 2
         anywhere = self.by_reconstruction.nearest(np.nan_to_num(cells) * self.weights, half, ~np.isnan(cells))
         return np.hstack([self.by_position.nearest(points / self.units, half), self.reconstructed[anywhere]])
 
 
 def regress(
-    training: np.ndarray, sets: np.ndarray, values: np.ndarray, ridges: Sequence[float]
+    read: Callable[[np.ndarray], np.ndarray], sets: np.ndarray, values: np.ndarray, ridges: Sequence[float]
 ) -> np.ndarray:
     """
     Conditional means and variances, (2, ridges, rows, columns), of ``values`` (NaN is a gap). Row n is Gaussian with
-    the mean of ``training[sets[n]]`` and their covariance AᵀA, plus a ridge times its average variance. That is
+    the mean of ``read(sets[n])`` and their covariance AᵀA, plus a ridge times its average variance. That is
     y = mean + Aᵀw + noise with w standard normal, so the work is in the neighbors and not in the columns.
     """
     found = np.empty((2, len(ridges), *values.shape))
 
     def block(rows: slice) -> None:
-        near, cells = training[sets[rows]].astype(float), values[rows, None]
+        near, cells = read(sets[rows]).astype(float), values[rows, None]
         observed = ~np.isnan(cells)
         # A row that is itself a training row is left out of its own neighbors.
         other = (np.abs(near - np.nan_to_num(cells)) * observed).max(2, keepdims=True) > 1e-5

@@ -54,9 +54,9 @@ class StartSearch:
     projection: ViewProjection
     index: ReconstructionIndex | None
 
-    @cached_property
-    def cells(self) -> np.ndarray:
-        return joined(self.blocks, self.columns)
+    def cells(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The standardized cells of some training rows."""
+        return joined([block.take(rows) for block in self.blocks], self.columns)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -72,14 +72,14 @@ class StartSearch:
 
     @cached_property
     def _by_cells(self) -> Index:
-        if self._is_plain:
-            return Index(self.cells)
-        return Index(np.hstack([self.cells * self.weights, self.inputs], dtype=self.cells.dtype))
+        cells = self.cells()
+        return Index(
+            cells if self._is_plain else np.hstack([cells * self.weights, self.inputs], dtype=cells.dtype)
+        )
 
     @cached_property
     def _by_components(self) -> Index:
-        (block,) = self.blocks
-        parts = over_blocks(lambda rows: self.projection.apply(block.take(rows).values), *block.shape)
+        parts = over_blocks(lambda rows: self.projection.apply(self.cells(rows)), *self.blocks[0].shape)
         return Index(np.concatenate(parts, dtype=np.float32))
 
     def nearest(self, cells: np.ndarray, inputs: np.ndarray, complete: bool) -> np.ndarray:
@@ -89,11 +89,10 @@ class StartSearch:
         is_wide = self._is_plain and cells.shape[1] > 2 * COMPONENTS
         if is_wide and complete:
             return self._by_components.nearest(self.projection.apply(cells), STARTS_PER_ROW)
-        if is_wide and (block := self.blocks[0]).shape[0] > LARGE:
+        if is_wide and len(self.inputs) > LARGE:
             near = self._by_components.nearest(self.projection.apply(cells), SHORTLIST)
             apart = [
-                np.nansum((block.take(rows).values - row) ** 2, 1)
-                for rows, row in zip(near, cells, strict=True)
+                np.nansum((self.cells(rows) - row) ** 2, 1) for rows, row in zip(near, cells, strict=True)
             ]
             return np.take_along_axis(near, smallest(np.array(apart), STARTS_PER_ROW), 1)
         queries = np.hstack([cells * self.weights, inputs])

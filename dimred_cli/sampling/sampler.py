@@ -107,10 +107,9 @@ def _scores(numbers: np.ndarray, marginals: Marginals) -> np.ndarray:
 
 def _weighted_sums(values: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each row of ``numbers``, the sum of those rows of ``values`` times their ``weights``."""
-    from scipy.sparse import csr_array  # applying a linear model does without SciPy
+    from dimred_cli.numerics.sparse import sparse_rows  # applying a linear model does without SciPy
 
-    firsts = np.arange(0, numbers.size + 1, numbers.shape[1])
-    return csr_array((weights.ravel(), numbers.ravel(), firsts), (len(numbers), len(values))) @ values
+    return sparse_rows(weights, numbers, len(values)) @ values
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,7 @@ def test_a_deep_model_beats_one_layer_on_stacked_maps(fit, table):
 
 def test_local_regression_is_gaussian_conditioning_without_the_row_itself():
     training = np.random.default_rng(0).standard_normal((9, 4))
-    mean, variance = regress(training, np.arange(9)[None], training[:1] * [1, 1, 1, np.nan], [9, 0.3])[:, 1]
+    mean, variance = regress(training.__getitem__, np.arange(9)[None], training[:1] * [1, 1, 1, np.nan], [9, 0.3])[:, 1]
     center, covariance = training[1:].mean(0), np.cov(training[1:].T, bias=True)
     covariance += 0.3 * covariance.diagonal().mean() * np.eye(4)
     gain = np.linalg.solve(covariance[:3, :3], covariance[:3, 3])

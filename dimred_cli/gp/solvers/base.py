@@ -217,4 +217,4 @@ def joined(blocks: Sequence[Block], columns: Sequence[np.ndarray]) -> np.ndarray
     """The views' cells as one table, given where each view's columns belong in it."""
     if len(blocks) == 1:
         return blocks[0].values
-    return np.hstack([block.values for block in blocks])[:, np.concatenate(columns).argsort()]
+    return np.concatenate([block.values for block in blocks], -1)[..., np.concatenate(columns).argsort()]

@@ -203,6 +203,7 @@ def fit_gp(
 
     monitor.report("starting")
     problem.compute_starts()
+    release_freed()
     earlier = (resumed.posterior.fit, _earlier_start(resumed)) if resumed else None
     if kept := None if resumed else kept_map(problem, run):
         problem, earlier = kept[0], (kept[1], Placed(problem.file_start.positions))

@@ -23,7 +23,7 @@ from dimred_cli.gp.solvers.base import Inputs
 from dimred_cli.kernels.expression import is_local
 from dimred_cli.mappers.base import Mapper, Placement, Prediction, Record
 from dimred_cli.mappers.gplvm.limits import check_exact_size
-from dimred_cli.mappers.gplvm.parts import FixedParts, build_structure, side_info, standardize
+from dimred_cli.mappers.gplvm.parts import FixedParts, build_structure, cell_dtype, side_info, standardize
 from dimred_cli.mappers.gplvm.stored import gap_state, restored_data
 from dimred_cli.numerics.nearest import Index
 from dimred_cli.numerics.scaling import Scaling
@@ -164,11 +164,9 @@ class GPMapper(Mapper):
     def _neighborhoods(self) -> Neighborhoods:
         points, units, search = self.posterior.positions.mean, self.posterior.units, self._search
         some = self._sample(REGRESSED_CELLS // self.raw.shape[1])
-        mean = self._decoder.means(np.hstack([points, self._training_inputs])[some], search.cells.dtype)
+        mean = self._decoder.means(np.hstack([points, self._training_inputs])[some], cell_dtype(self.raw))
         by_reconstruction = Index(mean * search.weights.astype(mean.dtype))
-        return Neighborhoods(
-            search.cells, search.weights, units, Index(points / units), by_reconstruction, some
-        )
+        return Neighborhoods(search.weights, units, Index(points / units), by_reconstruction, some)
 
     def _sample(self, count: int) -> np.ndarray:
         """The numbers of so many training rows, and of a thousand at least, in order."""
@@ -310,7 +308,7 @@ class GPMapper(Mapper):
         with scope(self.device, self.dense_rows):
             cells, scaling = self._standardized(rows), self.layout.scaling
             sets = self._neighborhoods.sets(positions * self.units, cells)
-            mean, variance = regress(self._neighborhoods.cells, sets, cells, ridges)
+            mean, variance = regress(self._search.cells, sets, cells, ridges)
         return np.stack([scaling.restore(mean), scaling.restore_std(np.sqrt(variance))])[
             ..., : rows.values.shape[1]
         ]
