@@ -11,13 +11,11 @@ from dimred_cli.calibration.stored import Calibration, ColumnSummary
 from dimred_cli.mappers.base import Mapper
 from dimred_cli.numerics.blocks import row_blocks
 from dimred_cli.numerics.nearest import Index
-from dimred_cli.numerics.threads import threads_for
 from dimred_cli.tables.rows import Rows
 
 MIXTURE_CELLS = 1_000_000
 COMPONENTS_WITH_INPUTS = 64  # each row then needs its own
 HELD_CELLS = 50_000  # of each fold, on which the factors are fitted
-MIXTURE_PRODUCTS = 40  # in fitting them, each of the rows with all the components
 
 
 def mixture_of(mapper: Mapper, rows: Rows, columns: ColumnSummary) -> Mixture:
@@ -65,10 +63,7 @@ def measure_factors(folds: Sequence[Fold], names: tuple[str, ...], columns: Colu
             rows = fold.asked.ready.take(slice(max(20, HELD_CELLS // len(names))))
             mixtures.append((mixture_of(fold.mapper, rows, summary), weighed(rows.values, summary)))
         found = np.full(len(summary.means), np.nan)
-        with threads_for(
-            MIXTURE_PRODUCTS * sum(mixture.means.size * len(held) for mixture, held in mixtures)
-        ):
-            found[summary.varies] = variance_factors(mixtures)
+        found[summary.varies] = variance_factors(mixtures)
         found = some[0].in_columns(found, names)
         factors, counts = factors + len(some) * np.nan_to_num(found), counts + len(some) * ~np.isnan(found)
     usual = np.median(factors[counts > 0] / counts[counts > 0])
@@ -84,8 +79,7 @@ def row_densities(mapper: Mapper, calibration: Calibration | None, rows: Rows) -
     for block in row_blocks(len(rows), max(3000, 64 * len(columns.means)), 1 << 23):
         if mixture is None or mixture.means.ndim == 3:
             mixture = mixture_of(mapper, rows.take(block), columns)
-        density[block] = mixture.posterior(weighed(rows.values[block], columns), calibration.density_factors)[
-            0
-        ]
+        cells = weighed(rows.values[block], columns)
+        density[block] = mixture.posterior(cells, calibration.density_factors)[0]
     seen = ~np.isnan(rows.values[:, columns.varies])
     return np.where(seen.any(1), density + seen @ np.log(columns.gains[columns.varies]), np.nan)

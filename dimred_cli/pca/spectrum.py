@@ -7,6 +7,7 @@ import numpy as np
 
 from dimred_cli.numerics.blocks import row_blocks
 from dimred_cli.numerics.scaling import Scaling
+from dimred_cli.numerics.threads import one_thread
 
 EPS = float(np.finfo(float).eps)
 SVD_WORK = 2e9  # rows × columns × the smaller of them, up to which the more accurate SVD is as good as free
@@ -59,6 +60,11 @@ def _by_svd(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return roots**2 / (len(scaled) - 1), axes
 
 
+@one_thread()
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(columns)[0]
+
+
 def leading_axes(scaled: np.ndarray, dims: int, rough: bool = True) -> Spectrum:
     """
     The first ``dims`` axes of centered rows, without a full decomposition. ``rough`` ones come from a few passes of
@@ -67,8 +73,11 @@ def leading_axes(scaled: np.ndarray, dims: int, rough: bool = True) -> Spectrum:
     if rough:
         width = min(dims + SPARE_AXES, *scaled.shape)
         basis = np.random.default_rng(0).standard_normal((scaled.shape[1], width)).astype(scaled.dtype)
-        for _ in range(PASSES):
-            basis = np.linalg.qr(scaled.T @ (scaled @ basis))[0]
+        is_wide = scaled.shape[1] > len(scaled)
+        for _ in range(PASSES):  # the basis is kept orthonormal on the shorter side, where that costs little
+            scores = _orthonormal(scaled @ basis) if is_wide else scaled @ basis
+            basis = scaled.T @ scores if is_wide else _orthonormal(scaled.T @ scores)
+        basis = _orthonormal(basis) if is_wide else basis
         projected = (scaled @ basis).astype(float)
         squares, turn = np.linalg.eigh(projected.T @ projected)
         squares, axes = squares[::-1][:dims], (basis @ turn[:, ::-1][:, :dims]).T
