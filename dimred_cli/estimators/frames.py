@@ -18,11 +18,11 @@ from dimred_cli.columns.roles.table import Table
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.column_lists import resolve_columns
-from dimred_cli.tables.formats.arrays import ArrayBatch, ArraySource, matrix_source
+from dimred_cli.tables.formats.arrays import ArraySlab, ArraySource, matrix_source
 from dimred_cli.tables.formats.h5ad import anndata_source
 from dimred_cli.tables.lists import Lists
 from dimred_cli.tables.rows import Rows
-from dimred_cli.tables.source import CARRIED_NAMES, Batch, Schema
+from dimred_cli.tables.source import CARRIED_NAMES, Schema, Slab
 from dimred_cli.wording import listed
 
 UNTYPED = (nw.Object, nw.Unknown)  # only their cells say what they hold; a sparse column is Unknown
@@ -70,8 +70,8 @@ class FrameSource(ArraySource):
             return True
         return bool(np.nanmax(np.abs(self.matrix.to_numpy())) <= 1 + 1e-9)
 
-    def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
-        yield ArrayBatch(self, np.arange(len(self.matrix)) + 1)
+    def slabs(self, schema: Schema, size: int) -> Iterator[Slab]:
+        yield ArraySlab(self, np.arange(len(self.matrix)) + 1)
 
     def fetch(self, rows: np.ndarray, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list]:
         table = self.matrix if len(rows) == len(self.matrix) else self.matrix[rows]

@@ -1,4 +1,4 @@
-"""Reading a table's rows: in batches, without totals, sampled on request, and parsed into arrays."""
+"""Reading a table's rows: in slabs, without totals, sampled on request, and parsed into arrays."""
 
 import re
 import shlex
@@ -15,15 +15,15 @@ from dimred_cli.memory import require_memory
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.opening import errors_naming
 from dimred_cli.tables.lists import NOT_A_LIST
-from dimred_cli.tables.reservoir import sample_batches
+from dimred_cli.tables.reservoir import sample_slabs
 from dimred_cli.tables.rows import NamedArrays, Rows, element_names
-from dimred_cli.tables.source import Batch, Schema, Skipped, Source
+from dimred_cli.tables.source import Schema, Skipped, Slab, Source
 from dimred_cli.tables.text.totals import Ending
 from dimred_cli.wording import count_of, listed, shorten
 
 # Bytes parsed at once when the whole table is kept, and when it streams.
-WHOLE_BATCH = 2**23
-STREAM_BATCH = 2**21
+WHOLE_SLAB = 2**23
+STREAM_SLAB = 2**21
 # The size in bytes from which a matrix is checked against the free memory.
 CHECKED_FROM = 2**26
 
@@ -32,9 +32,9 @@ class NotCountsError(DimredError):
     """Numbers that should be raw counts are not."""
 
 
-def _texts(batches: Sequence[Batch], places: Mapping[str, int]) -> NamedArrays:
+def _texts(slabs: Sequence[Slab], places: Mapping[str, int]) -> NamedArrays:
     """The text of the columns at these ``places``."""
-    parts = zip(*(batch.texts(places.values()) for batch in batches), strict=True)
+    parts = zip(*(slab.texts(places.values()) for slab in slabs), strict=True)
     return {name: np.concatenate(cells) for name, cells in zip(places, parts, strict=True)}
 
 
@@ -83,18 +83,18 @@ class TableReader:
         for note in self.schema.notes:
             self._say(note)
 
-    def data_batches(self, numeric: Sequence[int], streaming: bool = False) -> Iterator[Batch]:
-        """The rows to fit or score: all but empty ones and totals. If streamed or sampled, few batches are held."""
+    def data_slabs(self, numeric: Sequence[int], streaming: bool = False) -> Iterator[Slab]:
+        """The rows to fit or score: all but empty ones and totals. If streamed or sampled, few slabs are held."""
         streaming |= self.options.sample is not None
-        batches = self._batches(STREAM_BATCH if streaming else WHOLE_BATCH, keep_empty=False)
+        slabs = self._slabs(STREAM_SLAB if streaming else WHOLE_SLAB, keep_empty=False)
         if self.options.use_last_row or not numeric:
-            yield from batches
+            yield from slabs
             return
         ending = Ending(numeric, len(self.schema.names), self._reread if self.source.reopen else None)
         if streaming:
-            yield from ending.passing(batches)
+            yield from ending.passing(slabs)
         else:
-            ending.held.extend(batches)
+            ending.held.extend(slabs)
         totals = ending.totals()
         if totals is None:
             yield from ending.held
@@ -108,35 +108,35 @@ class TableReader:
             f"left out {self._unit} {listed(totals.lines.tolist())} as totals of the rows above "
             "(--use-last-row reads it as data)"
         )
-        kept = (batch.take(~np.isin(batch.lines, totals.lines)) for batch in ending.held)
+        kept = (slab.take(~np.isin(slab.lines, totals.lines)) for slab in ending.held)
         yield from filter(len, kept)
 
-    def _reread(self) -> Iterator[Batch]:
-        """The file's batches, read a second time."""
+    def _reread(self) -> Iterator[Slab]:
+        """The file's slabs, read a second time."""
         assert self.source.reopen
         source = self.source.reopen(self._files)
         source.notation = self.source.notation
-        return source.batches(self.schema, STREAM_BATCH)
+        return source.slabs(self.schema, STREAM_SLAB)
 
-    def output_batches(self, numeric: Sequence[int], size: int) -> Iterator[Batch]:
-        """The rows that each get a row of output, so empty ones and totals too, in batches of ``size`` bytes."""
-        for batch in self._batches(size, keep_empty=True):
-            yield batch
+    def output_slabs(self, numeric: Sequence[int], size: int) -> Iterator[Slab]:
+        """The rows that each get a row of output, so empty ones and totals too, in slabs of ``size`` bytes."""
+        for slab in self._slabs(size, keep_empty=True):
+            yield slab
         ending = Ending(numeric, len(self.schema.names))
-        ending.held.append(batch)
+        ending.held.append(slab)
         if numeric and (totals := ending.totals()):
             self._say(f"{self._unit} {totals.lines[0]} looks like totals, and gets its row of output too")
 
-    def _batches(self, size: int, keep_empty: bool) -> Iterator[Batch]:
-        """The rows in batches of about ``size`` bytes. Empty rows that pad a sheet are never kept."""
+    def _slabs(self, size: int, keep_empty: bool) -> Iterator[Slab]:
+        """The rows in slabs of about ``size`` bytes. Empty rows that pad a sheet are never kept."""
         schema, found, skipped = self.schema, False, Skipped()
-        for batch in self.source.batches(schema, size):
-            if (schema.has_spare_cells or not keep_empty) and (empty := batch.empty()).any():
-                skipped.add(batch.lines[empty])
-                batch = batch.take(~empty)
-            if len(batch):
+        for slab in self.source.slabs(schema, size):
+            if (schema.has_spare_cells or not keep_empty) and (empty := slab.empty()).any():
+                skipped.add(slab.lines[empty])
+                slab = slab.take(~empty)
+            if len(slab):
                 found = True
-                yield batch
+                yield slab
         if not found:
             raise DimredError(
                 "the table has a header but no rows" if schema.named else "the table has no rows"
@@ -146,7 +146,7 @@ class TableReader:
 
     def gather(
         self,
-        coming: Iterable[Batch],
+        coming: Iterable[Slab],
         modeled: Mapping[str, int | None],
         carried: Mapping[str, int],
         vector_length: int = 0,
@@ -154,25 +154,25 @@ class TableReader:
         as_written: bool = False,
     ) -> Rows:
         """
-        The batches' rows, or the sample of them that was asked for. A ``modeled`` column at ``None`` is absent:
+        The slabs' rows, or the sample of them that was asked for. A ``modeled`` column at ``None`` is absent:
         it is all gaps, or left out if the numbers are ``counts``, which are kept sparse.
         With a ``vector_length``, each cell of the one modeled column is a list of so many numbers.
         With ``as_written``, columns of plain numbers come as text too.
         """
-        batches = self._sampled(coming)
-        lines = np.concatenate([batch.lines for batch in batches])
+        slabs = self._sampled(coming)
+        lines = np.concatenate([slab.lines for slab in slabs])
         present = {name: place for name, place in modeled.items() if place is not None}
         written = {}
         if vector_length:
             ((name, place),) = modeled.items()
             columns = element_names(name, vector_length)
-            values, texts = self._parse_vectors(batches, name, place, vector_length), _texts(batches, carried)
+            values, texts = self._parse_vectors(slabs, name, place, vector_length), _texts(slabs, carried)
         elif counts:
             columns = tuple(present)
-            values, texts = self._parse_counts(batches, present), _texts(batches, carried)
+            values, texts = self._parse_counts(slabs, present), _texts(slabs, carried)
         else:
-            columns, written = tuple(modeled), _texts(batches, present if as_written else {})
-            values, texts = self._parse_dense(batches, modeled, present, carried)
+            columns, written = tuple(modeled), _texts(slabs, present if as_written else {})
+            values, texts = self._parse_dense(slabs, modeled, present, carried)
         return Rows(
             values,
             columns,
@@ -184,42 +184,42 @@ class TableReader:
             written=written,
         )
 
-    def _sampled(self, coming: Iterable[Batch]) -> list[Batch]:
+    def _sampled(self, coming: Iterable[Slab]) -> list[Slab]:
         if self.options.sample is None:
             return list(coming)
-        batches, count = sample_batches(coming, self.options.sample, self.options.seed)
-        self._say(f"sampled {sum(map(len, batches))} of {count_of(count, 'row')}")
-        return batches
+        slabs, count = sample_slabs(coming, self.options.sample, self.options.seed)
+        self._say(f"sampled {sum(map(len, slabs))} of {count_of(count, 'row')}")
+        return slabs
 
-    def _parse_vectors(self, batches: list[Batch], name: str, place: int | None, length: int) -> np.ndarray:
+    def _parse_vectors(self, slabs: list[Slab], name: str, place: int | None, length: int) -> np.ndarray:
         """A column of lists as a matrix, with a row of NaN for a gap."""
-        values, start = _empty_matrix(sum(map(len, batches)), length), 0
+        values, start = _empty_matrix(sum(map(len, slabs)), length), 0
         values[:] = np.nan
         if place is None:
             return values
-        for batch in batches:
-            lengths, numbers = batch.lists(place)
+        for slab in slabs:
+            lengths, numbers = slab.lists(place)
             if (wrong := (lengths != length) & (lengths != 0)).any():
-                cell, found = self._cell_at(batch.lines[wrong][0], name), int(lengths[wrong][0])
+                cell, found = self._cell_at(slab.lines[wrong][0], name), int(lengths[wrong][0])
                 what = "is no list of numbers" if found == NOT_A_LIST else f"has {count_of(found, 'number')}"
                 raise DimredError(f"{cell}: the cell {what}, and a vector has {length}")
             filled, numbers = np.flatnonzero(lengths), numbers.reshape(-1, length)
             if (infinite := np.isinf(numbers).any(1)).any():
-                cell = self._cell_at(batch.lines[filled[infinite][0]], name)
+                cell = self._cell_at(slab.lines[filled[infinite][0]], name)
                 raise DimredError(f"{cell}: the vector has an infinite number")
             values[start + filled] = numbers
-            start += len(batch)
+            start += len(slab)
         return values
 
     def _parse_dense(
         self,
-        batches: list[Batch],
+        slabs: list[Slab],
         modeled: Collection[str],
         present: Mapping[str, int],
         carried: Mapping[str, int],
     ) -> tuple[np.ndarray, NamedArrays]:
-        """The numbers and the carried text. ``batches`` is emptied on the way, so no row is held twice."""
-        names, numeric, count = list(present), list(present.values()), sum(map(len, batches))
+        """The numbers and the carried text. ``slabs`` is emptied on the way, so no row is held twice."""
+        names, numeric, count = list(present), list(present.values()), sum(map(len, slabs))
         values = _empty_matrix(count, len(modeled))
         into: slice | list[bool] = slice(None)
         if len(present) < len(modeled):
@@ -227,13 +227,13 @@ class TableReader:
             into = [name in present for name in modeled]
         columns = {name: np.empty(count, object) for name in carried}
         start = 0
-        while batches:
-            batch = batches.pop(0)
-            numbers, texts = batch.parse(numeric, list(carried.values()))
+        while slabs:
+            slab = slabs.pop(0)
+            numbers, texts = slab.parse(numeric, list(carried.values()))
             if np.isinf(numbers).any():
                 row, column = np.argwhere(np.isinf(numbers))[0]
-                raise self.bad_cell(batch.lines[row], names[column], batch.texts([numeric[column]])[0][row])
-            rows = slice(start, start + len(batch))
+                raise self.bad_cell(slab.lines[row], names[column], slab.texts([numeric[column]])[0][row])
+            rows = slice(start, start + len(slab))
             start = rows.stop
             if numbers.shape == values.shape:  # an array that was handed over whole is not copied
                 values = np.ascontiguousarray(numbers, float)
@@ -243,19 +243,19 @@ class TableReader:
                 cells[rows] = text
         return values, columns
 
-    def _parse_counts(self, batches: list[Batch], present: Mapping[str, int]) -> Any:
+    def _parse_counts(self, slabs: list[Slab], present: Mapping[str, int]) -> Any:
         """The counts as a sparse array."""
         from scipy.sparse import vstack
 
         names, numeric, parts = list(present), list(present.values()), []
-        for batch in self.source.joined_for_counts(batches, numeric):
-            parts.append(part := batch.counts(numeric))
+        for slab in self.source.joined_for_counts(slabs, numeric):
+            parts.append(part := slab.counts(numeric))
             if not (part.data.min(initial=0) >= 0 and part.data.max(initial=0) < np.inf):
                 bad = np.flatnonzero(~(part.data >= 0) | np.isinf(part.data))
                 row, column = np.searchsorted(part.indptr, bad[:1], "right") - 1, part.indices[bad[0]]
-                cell = batch.take(row).texts([numeric[column]])[0][0]
+                cell = slab.take(row).texts([numeric[column]])[0][0]
                 raise NotCountsError(
-                    f"{self._cell_at(batch.lines[row[0]], names[column])}: {shorten(cell)!r} is no count; "
+                    f"{self._cell_at(slab.lines[row[0]], names[column])}: {shorten(cell)!r} is no count; "
                     "--counts takes raw counts, with no gaps or negative cells"
                 )
         return vstack(parts, "csr") if len(parts) > 1 else parts[0]

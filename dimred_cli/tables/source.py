@@ -1,4 +1,4 @@
-"""What every file format offers to the reader: a schema, then the rows in batches."""
+"""What every file format offers to the reader: a schema, then the rows in slabs."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -53,7 +53,7 @@ def unique_names(names: Sequence[str], as_anndata: bool) -> list[str]:
     return unique
 
 
-class Batch(ABC):
+class Slab(ABC):
     """Consecutive rows, not yet parsed. ``lines`` holds each one's place in the source, from 1."""
 
     lines: np.ndarray
@@ -100,23 +100,23 @@ class Source(ABC):
     # Only for a file do messages advise the options for reading one.
     is_file = True
     is_typed = True  # it stores numbers as numbers, and so without any zeros in front
-    unit = "row"  # what ``Batch.lines`` counts
+    unit = "row"  # what ``Slab.lines`` counts
 
     @abstractmethod
     def schema(self, known: Sequence[str] = ()) -> Schema:
         """The table's columns. A line with the ``known`` names is the header, even if they look like numbers."""
 
     @abstractmethod
-    def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
-        """The rows, once, in batches of about ``size`` bytes."""
+    def slabs(self, schema: Schema, size: int) -> Iterator[Slab]:
+        """The rows, once, in slabs of about ``size`` bytes."""
 
     @abstractmethod
-    def head(self, schema: Schema) -> Batch:
-        """The first few rows, which ``batches`` will still give."""
+    def head(self, schema: Schema) -> Slab:
+        """The first few rows, which ``slabs`` will still give."""
 
-    def joined_for_counts(self, batches: list[Batch], numeric: Sequence[int]) -> list[Batch]:
-        """The same rows, in fewer batches if their ``numeric`` columns stay sparse as they are read."""
-        return batches
+    def joined_for_counts(self, slabs: list[Slab], numeric: Sequence[int]) -> list[Slab]:
+        """The same rows, in fewer slabs if their ``numeric`` columns stay sparse as they are read."""
+        return slabs
 
     def remaining(self, options: ReadOptions) -> ReadOptions:
         """The options, without any part of them that this source has carried out itself."""
@@ -127,7 +127,7 @@ class Source(ABC):
         return iter(())
 
     def remarks(self) -> list[str]:
-        """Notes that can only be made once every batch has been read."""
+        """Notes that can only be made once every slab has been read."""
         return []
 
 

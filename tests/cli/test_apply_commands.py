@@ -135,7 +135,7 @@ def test_exact_likelihood_of_an_approximate_fit(dimred):
 
 @pytest.fixture
 def long_table(write_csv, monkeypatch):
-    monkeypatch.setattr(read, "STREAM_BATCH", 2**14)
+    monkeypatch.setattr(read, "STREAM_SLAB", 2**14)
     write_csv("long.csv", np.random.default_rng(0).normal(size=(20_000, 5)).round(3))
     return Path("long.csv")
 

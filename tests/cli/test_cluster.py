@@ -58,7 +58,7 @@ def test_candidates_folds_and_chunks_equal_the_local_ones(dimred, cluster, write
     line = "compare train.csv --method pca --method ppca --folds 3 --json"
     there = dimred(line, "--scheduler", cluster[0]).json()
     assert [r["mse"] for r in there] == pytest.approx([r["mse"] for r in dimred(line).json()])
-    monkeypatch.setattr(read, "STREAM_BATCH", 2**14)
+    monkeypatch.setattr(read, "STREAM_SLAB", 2**14)
     write_csv("long.csv", np.random.default_rng(0).normal(size=(3000, 5)))
     for line in ("embed pca.joblib long.csv", "reconstruct pca.joblib long.csv"):
         assert dimred(line, "--scheduler", cluster[0]).out == dimred(line).out

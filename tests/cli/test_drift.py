@@ -194,7 +194,7 @@ def test_a_table_in_parts_gives_what_it_gives_whole(dimred, fitted, monkeypatch)
     rows.to_csv("people.csv", index=False)
     monkeypatch.setattr("dimred_cli.calibration.baseline.MOST_ROWS", 500)
     whole = dimred("evaluate people.joblib people.csv --json").json()
-    monkeypatch.setattr(read, "STREAM_BATCH", 2**15)
+    monkeypatch.setattr(read, "STREAM_SLAB", 2**15)
     monkeypatch.setattr(table, "PART_CELLS", 300 * table.LEAST_PART_WIDTH)
     parts = dimred("evaluate people.joblib people.csv --json").json()
     assert parts["rows"] == 3000 and parts["trustworthiness"] != whole["trustworthiness"]

@@ -20,7 +20,7 @@ def unseen_notes(run):
 
 @pytest.mark.parametrize("command", ["embed", "reconstruct", "evaluate"])
 def test_one_note_names_each_column_and_its_first_example(dimred, people, monkeypatch, command):
-    monkeypatch.setattr(read, "STREAM_BATCH", 1)
+    monkeypatch.setattr(read, "STREAM_SLAB", 1)
     rows = people.partition("\n")[2]
     text = people + rows.replace("female", "FEMALE") + rows * 3 + rows.replace("female,1", "F,9")
     (note,) = unseen_notes(dimred(f"{command} people.joblib", stdin=text))

@@ -18,7 +18,7 @@ from dimred_cli.tables import write
 from dimred_cli.tables.formats import delimited_output
 from dimred_cli.tables.notation import Notation
 from dimred_cli.tables.text import delimited
-from dimred_cli.tables.text.delimited import TextBatch
+from dimred_cli.tables.text.delimited import TextSlab
 from dimred_cli.tables.text.dialect import Dialect
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=120)
@@ -70,7 +70,7 @@ cells = st.sampled_from(
 def test_a_block_is_parsed_as_its_cells_are_one_by_one(polars_from, rows, delimiter, decimal, padded):
     records = [delimiter.join(row) + "\r\n" for row in [["t", "0"], *rows]]
     dialect, notation = Dialect(delimiter, padded or delimiter == " "), Notation(decimal, ("-9",))
-    block = TextBatch(records, np.arange(len(records)), 2, dialect, notation)
+    block = TextSlab(records, np.arange(len(records)), 2, dialect, notation)
     parse = patch.object(delimited, "POLARS_FROM", polars_from)(block.parse)
     try:
         split = block.cells()

@@ -177,7 +177,7 @@ def test_letter_case_is_overlooked_where_one_column_can_be_meant(table, notes):
 
 
 def test_chunks_come_before_the_end_is_read(table, monkeypatch):
-    monkeypatch.setattr("dimred_cli.columns.roles.table.STREAM_BATCH", 1)
+    monkeypatch.setattr("dimred_cli.columns.roles.table.STREAM_SLAB", 1)
     text = "label,a,b\n" + "".join(f'"row\n{i}",{i},0\n\n' for i in range(2000)) + "last,oops,0\n"
     seen = []
     with pytest.raises(DimredError, match="line 6002"):

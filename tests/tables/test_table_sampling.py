@@ -26,8 +26,8 @@ def lowest_keys(count, size, seed=0):
 
 @pytest.fixture
 def opened(table, monkeypatch):
-    """Opens a frame in one of the ``FORMS``, to be read in many batches."""
-    monkeypatch.setattr(read, "STREAM_BATCH", 2**13)
+    """Opens a frame in one of the ``FORMS``, to be read in many slabs."""
+    monkeypatch.setattr(read, "STREAM_SLAB", 2**13)
 
     def open_as(form, frame, **options):
         text = frame.to_csv(index=False).encode()
@@ -42,10 +42,10 @@ def opened(table, monkeypatch):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
-    ("batch", "size"), [(2**13, 1), (2**13, 40), (2**21, 40), (2**13, 5000), (2**13, 9000)]
+    ("slab", "size"), [(2**13, 1), (2**13, 40), (2**21, 40), (2**13, 5000), (2**13, 9000)]
 )
-def test_a_seed_picks_the_same_rows_in_any_format_and_batches(opened, notes, monkeypatch, form, batch, size):
-    monkeypatch.setattr(read, "STREAM_BATCH", batch)
+def test_a_seed_picks_the_same_rows_in_any_format_and_slabs(opened, notes, monkeypatch, form, slab, size):
+    monkeypatch.setattr(read, "STREAM_SLAB", slab)
     rows, chosen = opened(form, FRAME, sample=size, seed=3).rows(), lowest_keys(8000, size, 3)
     assert_array_equal(rows.values, VALUES[chosen])
     assert_array_equal(rows.carried["name"], FRAME["name"][chosen])
@@ -67,7 +67,7 @@ def test_totals_are_checked_against_rows_that_were_let_go(opened, notes, form, n
 
 @pytest.mark.parametrize("piped", [False, True])
 def test_only_a_bad_line_in_the_sample_is_refused(table, monkeypatch, piped):
-    monkeypatch.setattr(read, "STREAM_BATCH", 2**13)
+    monkeypatch.setattr(read, "STREAM_SLAB", 2**13)
 
     def with_ragged(row):
         lines = FRAME.to_csv(index=False).splitlines()

@@ -37,7 +37,7 @@ def test_totals_are_left_out_with_a_note(table, notes, ending, options):
 
 @pytest.mark.parametrize("name", ["Total", "World"])
 def test_a_long_table_is_added_up_across_its_blocks(table, monkeypatch, name):
-    monkeypatch.setattr(read, "WHOLE_BATCH", 1)
+    monkeypatch.setattr(read, "WHOLE_SLAB", 1)
     values = np.random.default_rng(0).integers(0, 99, (3000, 3))
     named = [*((f"r{i}", row) for i, row in enumerate(values)), (name, values.sum(axis=0))]
     text = "name,a,b,c\n" + "".join(f"{label},{a},{b},{c}\n" for label, (a, b, c) in named)

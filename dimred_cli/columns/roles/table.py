@@ -35,9 +35,9 @@ from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.files import PathLike
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.opening import errors_naming, open_source
-from dimred_cli.tables.read import STREAM_BATCH, NotCountsError, TableReader
+from dimred_cli.tables.read import STREAM_SLAB, NotCountsError, TableReader
 from dimred_cli.tables.rows import Rows, element_names
-from dimred_cli.tables.source import CARRIED_NAMES, Batch, Source
+from dimred_cli.tables.source import CARRIED_NAMES, Slab, Source
 from dimred_cli.wording import count_of, listed, shorten
 
 # The cells at the top of a table that are searched for identifiers
@@ -46,9 +46,9 @@ HEAD_CELLS = 20_000
 CHUNK_CELLS = 2**20
 MOST_CHUNK_ROWS = 2**16
 # Counts are sparse and become a few components, so a chunk is sized as if it had this many columns,
-# and a batch can be this many times larger.
+# and a slab can be this many times larger.
 COUNT_CHUNK_WIDTH = 100
-COUNT_BATCH_FACTOR = 32
+COUNT_SLAB_FACTOR = 32
 # About how many cells a part to be scored has
 PART_CELLS = 2**23
 # In a part, a row is taken to have at least the first number of cells, and a row of counts at most the second.
@@ -94,11 +94,11 @@ class Table:
             roles = self._columns.for_fitting()
             if (vectors := self._vector_rows(roles)) is not None:
                 return vectors
-            batches = self._reader.data_batches(roles.numeric)
-            first = next(batches)
+            slabs = self._reader.data_slabs(roles.numeric)
+            first = next(slabs)
             verdicts = self._spelled_like_identifiers(first, roles)
             roles = roles.carrying(_sure_identifiers(verdicts, len(roles.modeled)))
-            rows = self._gather(chain([first], batches), roles.carrying(roles.undecided))
+            rows = self._gather(chain([first], slabs), roles.carrying(roles.undecided))
             rows = self._decide_columns(rows, roles)
             counting = self._counters(rows)
             rows = _carried_instead(rows, _sure_identifiers(counting, len(rows.columns)))
@@ -126,7 +126,7 @@ class Table:
         found = vector_roles(self._reader.source.head(schema), roles, candidates, is_chosen, self._say)
         if found is None:
             return None
-        rows = self._gather(self._reader.data_batches(found.numeric), found)
+        rows = self._gather(self._reader.data_slabs(found.numeric), found)
         if np.isnan(highest := np.fmax.reduce(rows.values)).any():
             raise DimredError(f"{rows.columns[np.isnan(highest).argmax()]} is a gap in every row")
         rows = self._with_guessed_classes(rows, found)
@@ -146,7 +146,7 @@ class Table:
             roles = roles.carrying([name for name, place in roles.undecided.items() if place in text])
             if not roles.modeled:
                 raise DimredError(f"no column of counts among {listed(self.header)}")
-            rows = self._gather(self._reader.data_batches(roles.numeric), roles, counts=True)
+            rows = self._gather(self._reader.data_slabs(roles.numeric), roles, counts=True)
             rows = self._with_guessed_classes(rows, roles, offer=False)
         if not are_whole(rows.values):
             self._say("the counts are not whole numbers, and are taken for estimates of raw counts")
@@ -158,7 +158,7 @@ class Table:
             names = [f"{name} (the label)" if name == rows.label else name for name in carried]
             self._say(f"carried, not modeled: {listed(names, 12)}")
 
-    def _spelled_like_identifiers(self, batch: Batch, roles: Roles) -> dict[str, Verdict]:
+    def _spelled_like_identifiers(self, slab: Slab, roles: Roles) -> dict[str, Verdict]:
         """The modeled columns whose names or first cells are those of identifiers, unless ``--columns`` chose them."""
         if self._options.columns:
             return {}
@@ -169,7 +169,7 @@ class Table:
             for name, place in roles.present.items()
             if not is_typed or place in text or may_name_key(name)
         }
-        head = batch.take(slice(min(HEAD_ROWS, max(3, HEAD_CELLS // len(self.header)))))
+        head = slab.take(slice(min(HEAD_ROWS, max(3, HEAD_CELLS // len(self.header)))))
         columns = zip(places, head.texts(places.values()), strict=True)
         return {name: verdict for name, cells in columns if (verdict := by_name_and_spelling(name, cells))}
 
@@ -213,14 +213,14 @@ class Table:
 
     def matched(self, expected: Expected) -> Rows:
         """Every row, with the columns that a model expects, to be scored or drawn."""
-        (rows,) = self._new_rows(expected, self._reader.data_batches, sys.maxsize)
+        (rows,) = self._new_rows(expected, self._reader.data_slabs, sys.maxsize)
         return rows
 
     def parts(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
         """The ``matched`` rows in large parts of bounded size, unless the ``whole`` table is wanted."""
         width = max(len(expected.columns), expected.vector_length, LEAST_PART_WIDTH)
         size = PART_CELLS // (min(width, MOST_COUNTS) if expected.counts else width)
-        read = partial(self._reader.data_batches, streaming=True)
+        read = partial(self._reader.data_slabs, streaming=True)
         return self._new_rows(expected, read, sys.maxsize if whole else size)
 
     def chunks(self, expected: Expected, whole: bool = False) -> Iterator[Rows]:
@@ -228,30 +228,30 @@ class Table:
         The rows that each get a row of output, totals included, in chunks of bounded size,
         unless the ``whole`` table is wanted as one chunk.
         """
-        width, batch_size = max(len(expected.columns), expected.vector_length, 1), STREAM_BATCH
+        width, slab_size = max(len(expected.columns), expected.vector_length, 1), STREAM_SLAB
         if expected.counts:
-            width, batch_size = COUNT_CHUNK_WIDTH, STREAM_BATCH * COUNT_BATCH_FACTOR
+            width, slab_size = COUNT_CHUNK_WIDTH, STREAM_SLAB * COUNT_SLAB_FACTOR
         step = sys.maxsize if whole else max(1, min(MOST_CHUNK_ROWS, CHUNK_CELLS // width))
-        read = partial(self._reader.output_batches, size=batch_size)
+        read = partial(self._reader.output_slabs, size=slab_size)
         for rows in self._new_rows(expected, read, sys.maxsize if whole else 1):
             for start in range(0, len(rows), step):
                 yield rows.take(slice(start, start + step))
 
     def _new_rows(
-        self, expected: Expected, read: Callable[[list[int]], Iterator[Batch]], least: int
+        self, expected: Expected, read: Callable[[list[int]], Iterator[Slab]], least: int
     ) -> Iterator[Rows]:
         """
-        The rows with a model's columns and categories, in groups of whole batches that reach ``least`` rows.
-        ``read`` gives the batches for the numeric columns' places.
+        The rows with a model's columns and categories, in groups of whole slabs that reach ``least`` rows.
+        ``read`` gives the slabs for the numeric columns' places.
         """
         least = least if self._options.sample is None else sys.maxsize
         # For each category, the first class that the model never saw
         unseen: dict[str, str] = {}
         with self._reader.reading():
             roles = self._match(expected)
-            batches = read(roles.numeric)
-            for first in batches:
-                group = _first_rows(chain([first], batches), least)
+            slabs = read(roles.numeric)
+            for first in slabs:
+                group = _first_rows(chain([first], slabs), least)
                 rows = self._gather(group, roles, expected.counts, expected.as_written)
                 rows = with_categories(rows, expected.categories)
                 unseen = unseen_classes(rows) | unseen
@@ -294,11 +294,11 @@ class Table:
             self._say(f"numbered the repeated names: {listed(list(self._columns.repeats))}")
 
     def _gather(
-        self, batches: Iterable[Batch], roles: Roles, counts: bool = False, as_written: bool = False
+        self, slabs: Iterable[Slab], roles: Roles, counts: bool = False, as_written: bool = False
     ) -> Rows:
         try:
             rows = self._reader.gather(
-                batches, roles.modeled, roles.carried, roles.vector_length, counts, as_written
+                slabs, roles.modeled, roles.carried, roles.vector_length, counts, as_written
             )
             if counts and (done := normalization(rows.values)):
                 raise NotCountsError(f"the numbers seem to be {done}; --counts takes raw counts")
@@ -361,11 +361,11 @@ def _sure_identifiers(verdicts: dict[str, Verdict], numeric: int) -> list[str]:
     return sure if numeric - len(sure) >= 2 else []
 
 
-def _first_rows(batches: Iterator[Batch], count: int) -> Iterator[Batch]:
-    """Batches, until they have had so many rows."""
-    while count > 0 and (batch := next(batches, None)) is not None:
-        count -= len(batch)
-        yield batch
+def _first_rows(slabs: Iterator[Slab], count: int) -> Iterator[Slab]:
+    """Slabs, until they have had so many rows."""
+    while count > 0 and (slab := next(slabs, None)) is not None:
+        count -= len(slab)
+        yield slab
 
 
 def _carried_instead(rows: Rows, names: list[str]) -> Rows:

@@ -10,7 +10,7 @@ import numpy as np
 from dimred_cli.columns.roles.named import Roles
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.tables.lists import NOT_A_LIST, Lists, is_bracketed
-from dimred_cli.tables.source import Batch
+from dimred_cli.tables.source import Slab
 from dimred_cli.wording import listed, shorten
 
 LEAST_LENGTH = 2
@@ -18,7 +18,7 @@ LEAST_LENGTH = 2
 _CUT_SHORT = re.compile(r"\[[-+0-9.e\s]+ \.\.\.\s[-+0-9.e\s]+\]")
 
 
-def _usual_lengths(head: Batch, candidates: Mapping[str, int], say: Callable[[str], None]) -> dict[str, int]:
+def _usual_lengths(head: Slab, candidates: Mapping[str, int], say: Callable[[str], None]) -> dict[str, int]:
     """The columns most of whose first cells are lists of equally many numbers, each with that number."""
     found, columns = {}, []
     with suppress(DimredError):  # a ragged line, which is reported in its turn
@@ -43,7 +43,7 @@ def _usual_lengths(head: Batch, candidates: Mapping[str, int], say: Callable[[st
 
 
 def vector_roles(
-    head: Batch, roles: Roles, candidates: Mapping[str, int], is_chosen: bool, say: Callable[[str], None]
+    head: Slab, roles: Roles, candidates: Mapping[str, int], is_chosen: bool, say: Callable[[str], None]
 ) -> Roles | None:
     """
     The ``roles`` with a column of vectors as all that is modeled, if the table's ``head`` shows one among the

@@ -11,7 +11,7 @@ from dimred_cli.errors import DimredError
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.damage import library_reading
 from dimred_cli.tables.lists import Lists
-from dimred_cli.tables.source import Batch, Schema, Source
+from dimred_cli.tables.source import Schema, Slab, Source
 
 _HEAD_ROWS = 40
 
@@ -27,23 +27,23 @@ class ArraySource(Source):
     def schema(self, known: Sequence[str] = ()) -> Schema:
         return self.shown
 
-    def head(self, schema: Schema) -> Batch:
-        return ArrayBatch(self, np.arange(min(self.matrix.shape[0], _HEAD_ROWS)) + 1)
+    def head(self, schema: Schema) -> Slab:
+        return ArraySlab(self, np.arange(min(self.matrix.shape[0], _HEAD_ROWS)) + 1)
 
     def lists(self, rows: np.ndarray, place: int) -> Lists:
         """The lists of numbers in a column of these rows, which are in order."""
         return Lists.of(self.fetch(rows, [], [place])[1][0])
 
-    def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
+    def slabs(self, schema: Schema, size: int) -> Iterator[Slab]:
         count = self.matrix.shape[0]
         step = max(1, size // (4 * len(schema.names)))
         for start in range(0, count, step):
-            yield ArrayBatch(self, np.arange(start, min(start + step, count)) + 1)
+            yield ArraySlab(self, np.arange(start, min(start + step, count)) + 1)
 
-    def joined_for_counts(self, batches: list[Batch], numeric: Sequence[int]) -> list[Batch]:
-        lines = np.concatenate([batch.lines for batch in batches])
-        is_one_run = lines[-1] - lines[0] + 1 == len(lines)  # a batch reads every row between its ends
-        return [ArrayBatch(self, lines)] if is_one_run and self.stays_sparse(numeric) else batches
+    def joined_for_counts(self, slabs: list[Slab], numeric: Sequence[int]) -> list[Slab]:
+        lines = np.concatenate([slab.lines for slab in slabs])
+        is_one_run = lines[-1] - lines[0] + 1 == len(lines)  # a slab reads every row between its ends
+        return [ArraySlab(self, lines)] if is_one_run and self.stays_sparse(numeric) else slabs
 
     def stays_sparse(self, numeric: Sequence[int]) -> bool:
         """Whether all these columns lie in a sparse matrix."""
@@ -84,7 +84,7 @@ class ArraySource(Source):
 
 
 @dataclass
-class ArrayBatch(Batch):
+class ArraySlab(Slab):
     source: ArraySource
     lines: np.ndarray
 

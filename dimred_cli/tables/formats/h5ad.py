@@ -38,7 +38,7 @@ class AnnDataSource(ArraySource):
 
 
 def read_h5ad(file: Path | io.BytesIO, options: ReadOptions, files: ExitStack) -> Source:
-    """An AnnData file's ``obs`` and one matrix, which stays on disk until a batch is wanted."""
+    """An AnnData file's ``obs`` and one matrix, which stays on disk until a slab is wanted."""
     anndata, h5py = anndata_modules()
     read = anndata.io.read_elem
 

@@ -15,9 +15,9 @@ from dimred_cli.tables.formats.arrays import ArraySource, spelled_numbers
 from dimred_cli.tables.formats.damage import hiding_panics, library_reading
 from dimred_cli.tables.formats.periods import spelled_periods
 from dimred_cli.tables.lists import Lists
-from dimred_cli.tables.source import Batch, Schema
+from dimred_cli.tables.source import Schema, Slab
 
-# A batch has at most this many rows where a cell may hold hundreds of numbers.
+# A slab has at most this many rows where a cell may hold hundreds of numbers.
 _LIST_ROWS = 2**15
 _BRACKETS = {"left": ("[", ")"), "right": ("(", "]"), "both": ("[", "]"), "neither": ("(", ")")}
 # Unless this variable is set, polars panics at a time zone that is a fraction of an hour, such as +05:30.
@@ -75,9 +75,9 @@ class PolarsSource(ArraySource):
         schema = Schema(tuple(names), carried=frozenset(carried), classes=frozenset(declared))
         super().__init__(schema, np.empty((count, 0)))
 
-    def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
+    def slabs(self, schema: Schema, size: int) -> Iterator[Slab]:
         has_lists = any(kind.is_nested() for kind in self.frame.collect_schema().dtypes())
-        return super().batches(schema, min(size, 4 * len(schema.names) * _LIST_ROWS) if has_lists else size)
+        return super().slabs(schema, min(size, 4 * len(schema.names) * _LIST_ROWS) if has_lists else size)
 
     def _collected(self, rows: np.ndarray, places: Collection[int]) -> dict[int, Any]:
         """These rows of the columns at these places. No other column is decoded."""

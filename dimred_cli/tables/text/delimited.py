@@ -1,4 +1,4 @@
-"""Delimited text, read a batch of lines at a time."""
+"""Delimited text, read a slab of lines at a time."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from dimred_cli.errors import DimredError
 from dimred_cli.memory import address_limit
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.notation import Notation
-from dimred_cli.tables.source import Batch, Schema, Skipped, Source
+from dimred_cli.tables.source import Schema, Skipped, Slab, Source
 from dimred_cli.tables.text.dialect import LOOKED_AT, SPACES, Dialect, find_dialect, find_notation
 from dimred_cli.tables.text.head import Head
 from dimred_cli.tables.text.signs import holds_signs, unlike_units
@@ -53,7 +53,7 @@ def _set_aside(cells: list[str], cell: str) -> int:
 
 
 @dataclass
-class TextBatch(Batch):
+class TextSlab(Slab):
     records: list[str]
     lines: np.ndarray
     width: int
@@ -207,13 +207,13 @@ class TextSource(Source):
         schema = self._head.schema(self._options.header, known)
         return replace(schema, repeats_allowed=self.transposed, notes=(*self._notes, *schema.notes))
 
-    def head(self, schema: Schema) -> TextBatch:
+    def head(self, schema: Schema) -> TextSlab:
         records, lines = self._first[0][schema.start :], self._first[1][schema.start :]
-        return TextBatch(records, lines, len(schema.names), self.dialect, self.notation)
+        return TextSlab(records, lines, len(schema.names), self.dialect, self.notation)
 
-    def batches(self, schema: Schema, size: int) -> Iterator[TextBatch]:
+    def slabs(self, schema: Schema, size: int) -> Iterator[TextSlab]:
         records, lines = (part[schema.start :] for part in self._first)
-        size = max(size, 1000 * len(schema.names))  # each column has a fixed cost in each batch
+        size = max(size, 1000 * len(schema.names))  # each column has a fixed cost in each slab
         held = np.empty(0, int)  # blank lines wait for a later row, since those at the end mean nothing
         while True:
             more, more_lines = self._records(self._stream.readlines(size))
@@ -224,9 +224,9 @@ class TextSource(Source):
             if len(schema.names) == 1:  # there, a blank line is a row with a gap
                 blank[:] = False
             self._blank_lines.add(lines[:end][blank[:end]])
-            batch = TextBatch(records, lines, len(schema.names), self.dialect, self.notation)
+            slab = TextSlab(records, lines, len(schema.names), self.dialect, self.notation)
             if end:
-                yield batch.take(np.flatnonzero(~blank[:end]))
+                yield slab.take(np.flatnonzero(~blank[:end]))
             if not more:
                 return
             held, records, lines = lines[end:], [], lines[:0]
@@ -237,9 +237,9 @@ class TextSource(Source):
     def transpose(self) -> TextSource:
         """The same table with rows and columns swapped."""
         schema = self._head.schema(None)
-        batches = (batch.take(~batch.empty()) for batch in self.batches(schema, 2**21))
+        slabs = (slab.take(~slab.empty()) for slab in self.slabs(schema, 2**21))
         names = [np.array([schema.names], object)] if schema.named else []
-        lines = columns_as_lines(chain(names, (b.cells() for b in batches if len(b))), len(schema.names))
+        lines = columns_as_lines(chain(names, (b.cells() for b in slabs if len(b))), len(schema.names))
         # The first filled column holds the names.
         first = next((place for place in range(len(lines)) if place not in schema.blank), 0)
         new_names = Dialect("\t").split(lines[first])
@@ -302,11 +302,11 @@ class TransposedSource(TextSource):
 
     columns: np.ndarray
 
-    def batches(self, schema: Schema, size: int) -> Iterator[TextBatch]:
-        for batch in super().batches(schema, size):
+    def slabs(self, schema: Schema, size: int) -> Iterator[TextSlab]:
+        for slab in super().slabs(schema, size):
             # Each line moves on by the number of columns that were left out before it.
             left_out = self.columns - np.arange(1, len(self.columns) + 1)
-            yield replace(batch, lines=batch.lines + left_out.take(batch.lines - 1, mode="clip"))
+            yield replace(slab, lines=slab.lines + left_out.take(slab.lines - 1, mode="clip"))
 
     def remaining(self, options: ReadOptions) -> ReadOptions:
         return replace(options, exclude=self._options.exclude)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dimred_cli.errors import DimredError
-from dimred_cli.tables.source import Batch
+from dimred_cli.tables.source import Slab
 
 _SUMS = {"total", "totals", "grand total", "sum"}
 _MEANS = {"mean", "average", "avg"}
@@ -28,25 +28,25 @@ class Totals:
 
 class Ending:
     """
-    The last batches of a table, which are ``held`` back until it is known whether they end in totals.
+    The last slabs of a table, which are ``held`` back until it is known whether they end in totals.
 
     ``numeric`` are the columns to add up, among the table's ``width``. The rows that have passed are added up only
-    if the last ones give cause, from the batches that ``again`` gives. Without it, they are added up as they pass.
+    if the last ones give cause, from the slabs that ``again`` gives. Without it, they are added up as they pass.
     """
 
     def __init__(
-        self, numeric: Sequence[int], width: int, again: Callable[[], Iterable[Batch]] | None = None
+        self, numeric: Sequence[int], width: int, again: Callable[[], Iterable[Slab]] | None = None
     ) -> None:
-        self.held: deque[Batch] = deque()
+        self.held: deque[Slab] = deque()
         self._numeric, self._width, self._again = numeric, width, again
         self._tail_rows = min(1000, max(10, _TAIL_CELLS // width))
         self._sums = _Sums(len(numeric))
         self._has_passed = self._is_ragged = False
 
-    def passing(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """The batches that lie too far from the end to hold totals. The rest stay ``held``."""
-        for batch in batches:
-            self.held.append(batch)
+    def passing(self, slabs: Iterable[Slab]) -> Iterator[Slab]:
+        """The slabs that lie too far from the end to hold totals. The rest stay ``held``."""
+        for slab in slabs:
+            self.held.append(slab)
             while sum(map(len, self.held)) - len(self.held[0]) >= self._tail_rows:
                 self._has_passed = True
                 if self._again is None:
@@ -54,26 +54,26 @@ class Ending:
                 yield self.held.popleft()
 
     def totals(self) -> Totals | None:
-        """The table's rows of totals, if any. Ask once, after the last batch."""
+        """The table's rows of totals, if any. Ask once, after the last slab."""
         try:
             return self._find()
         except DimredError:  # a ragged line, which is reported in its turn when the rows are read
             return None
 
-    def _add_up(self, batch: Batch) -> None:
+    def _add_up(self, slab: Slab) -> None:
         try:
-            self._sums.add(_numbers(batch, self._numeric))
+            self._sums.add(_numbers(slab, self._numeric))
         except DimredError:
             self._is_ragged = True
 
     def _find(self) -> Totals | None:
         """The totals, if any. The earlier rows are summed only if the last ones are named like totals or stand out."""
         tail = _tail(self.held, self._tail_rows)
-        values = np.vstack([_numbers(batch, self._numeric) for batch in tail])
+        values = np.vstack([_numbers(slab, self._numeric) for slab in tail])
         filled = ~np.isnan(values).all(axis=1)  # empty rows and footnotes may follow the totals
         leftmost = range(min(self._width, _NAME_COLUMNS))
-        cells = np.vstack([np.column_stack(batch.texts(leftmost)) for batch in tail])[filled]
-        lines = np.concatenate([batch.lines for batch in tail])[filled]
+        cells = np.vstack([np.column_stack(slab.texts(leftmost)) for slab in tail])[filled]
+        lines = np.concatenate([slab.lines for slab in tail])[filled]
         values = values[filled]
 
         names = _summary_names(cells)
@@ -86,8 +86,8 @@ class Ending:
         long = self._has_passed or sum(map(len, self.held)) > sum(map(len, tail))
         if long and not names and not _stands_out(last[0], above):
             return None
-        for batch in self._again() if self._again and self._has_passed else self.held:
-            if len(earlier := batch.take(batch.lines < lines[0])):
+        for slab in self._again() if self._again and self._has_passed else self.held:
+            if len(earlier := slab.take(slab.lines < lines[0])):
                 self._add_up(earlier)
         if self._is_ragged:
             return None
@@ -136,19 +136,19 @@ def _unnamed(lines: np.ndarray, row: np.ndarray, sums: _Sums) -> Totals | None:
     return Totals(lines, None if agrees.sum() > 1 else "holds the sum of the numbers above it")
 
 
-def _tail(batches: Sequence[Batch], count: int) -> list[Batch]:
+def _tail(slabs: Sequence[Slab], count: int) -> list[Slab]:
     """The last ``count`` rows."""
-    tail: list[Batch] = []
-    for batch in reversed(batches):
+    tail: list[Slab] = []
+    for slab in reversed(slabs):
         if count > 0:
-            tail.insert(0, batch.take(slice(-count, None)))
-            count -= len(batch)
+            tail.insert(0, slab.take(slice(-count, None)))
+            count -= len(slab)
     return tail
 
 
-def _numbers(batch: Batch, numeric: Sequence[int]) -> np.ndarray:
-    """The batch's numbers, with text as a gap."""
-    values = batch.parse(numeric, [])[0]
+def _numbers(slab: Slab, numeric: Sequence[int]) -> np.ndarray:
+    """The slab's numbers, with text as a gap."""
+    values = slab.parse(numeric, [])[0]
     return np.where(np.isinf(values), np.nan, values)
 
 
