@@ -31,9 +31,10 @@ MISSING = ("None", "nan", "<NA>", "NaT")  # how Python, NumPy and pandas print a
 
 class FrameSource(ArraySource):
     def __init__(self, data: Any, estimator: Any, least_rows: int) -> None:
+        # The reader refuses an infinite cell, and says where it is.
         self._checked = partial(
             check_array,
-            ensure_all_finite="allow-nan",
+            ensure_all_finite=False,
             ensure_min_samples=least_rows,
             estimator=estimator,
             input_name="X",
@@ -121,9 +122,8 @@ def frame_table(
     elif options.matrix and notes is not None:
         raise UsageError("matrix applies only to an AnnData object")
     elif issparse(data):
-        source = matrix_source(
-            check_array(data, "csr", ensure_all_finite="allow-nan", ensure_min_samples=least_rows), options
-        )
+        matrix = check_array(data, "csr", ensure_all_finite=False, ensure_min_samples=least_rows)
+        source = matrix_source(matrix, options)
     else:
         source = FrameSource(data, estimator, least_rows)
         if notes is not None and options.columns is None and source.comes_from_transformer(estimator):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -296,3 +297,12 @@ def test_a_frame_and_its_csv_get_the_same_roles(dimred, tmp_path):
     from_csv, from_frame = load(tmp_path / "model.joblib"), PCA().fit(table)
     assert from_frame.columns_ == from_csv.columns_ == (*"abcdef", "flag", "coded", "spelled")
     np.testing.assert_allclose(from_frame.embedding_, from_csv.embedding_)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, csr_array])
+def test_an_infinite_cell_is_refused_with_its_place(form):
+    values = VALUES.copy()
+    values[4, 2] = -np.inf
+    for call in (PCA().fit, PCA().fit(VALUES).transform):
+        with pytest.raises(DimredError, match="row 5, column 'column3': '-inf' is not a finite number"):
+            call(form(values))
