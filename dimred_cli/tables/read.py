@@ -182,6 +182,7 @@ class TableReader:
             notation=self.source.notation,
             matrix=self.source.matrix_name,
             written=written,
+            unit=self._unit,
         )
 
     def _sampled(self, coming: Iterable[Slab]) -> list[Slab]:

@@ -22,7 +22,7 @@ class Rows:
     ``carried`` holds each carried column as an object array of ``str``, exactly as it was written.
     ``header`` is every column of the source in order, which positions such as ``2-13`` refer to.
     ``named`` is false when the source had no header and the names were made up.
-    ``lines`` is each row's 1-based line in the source, for messages.
+    ``lines`` is each row's 1-based place in the source, for messages, and ``unit`` what the source calls those.
     ``notation`` is how the source spells numbers and gaps.
     ``categories`` are carried columns that are also modeled, by indicators that come last in ``values``.
     ``matrix`` names the matrix that the values are from, where the source has several and it is not ``X``.
@@ -40,6 +40,7 @@ class Rows:
     categories: Categories = field(default_factory=dict)
     matrix: str | None = None
     written: NamedArrays = field(default_factory=dict)
+    unit: str = "line"
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -78,7 +79,7 @@ class Rows:
     def places(self, chosen: np.ndarray) -> str:
         """Where the rows of a mask are, for a message: ``lines 3, 8``."""
         numbers = np.flatnonzero(chosen) + 1 if self.lines is None else self.lines[chosen]
-        word = "row" if self.lines is None else "line"
+        word = "row" if self.lines is None else self.unit
         return f"{word}{'s' * (len(numbers) > 1)} {listed(numbers, 6)}"
 
     def gaps(self, name: str) -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dimred_cli.models.file import load_model, save_model
@@ -578,7 +579,21 @@ def test_a_large_table_is_rounded_to_fit_and_rounded_cells_are_never_saved(
         assert "○ is this row, rounded" in page.text_content("#decoded")
         assert page.text_content("#color option:disabled") == "cluster: only with --color cluster"
         page.click(".training button")
-        assert list(saved(page)[0]) == ["source", "line", "z1", "z2", "p_value"]
+        assert list(saved(page)[0]) == ["source", "row", "z1", "z2", "p_value"]
+
+
+def test_rows_of_a_format_without_lines_are_called_rows(dimred, browse, tmp_path):
+    frame = pd.DataFrame(VALUES, columns=list("abc"))
+    frame.loc[6] = np.nan
+    frame[:80].to_parquet("train.parquet")
+    frame[80:].to_parquet("new.parquet")
+    assert "nothing observed (row 7)" in dimred("fit train.parquet --method pca -o a.joblib").err
+    dimred("explore a.joblib new.parquet -o a.html")
+    with browse(tmp_path / "a.html") as page:
+        search(page, "42\n")
+        assert page.text_content("#subject") == "Training row 42"
+        search(page, "7\n")
+        assert page.text_content("#subject") == "New row 7"
 
 
 def test_cells_and_grids_keep_to_the_room_that_they_have(monkeypatch):

@@ -8,6 +8,7 @@ import zlib
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -172,6 +173,14 @@ def test_rows_that_the_model_was_fitted_to_are_not_shown_as_new(tmp_path, image_
     data = embedded(tmp_path / "folds.html")
     assert row_counts(data["maps"][0]) == [60, 0]
     assert not data["sheets"][0]["decoded"]
+
+
+@pytest.mark.parametrize(("name", "unit"), [("a.parquet", "row"), ("a.csv", "line")])
+def test_rows_are_called_as_in_their_file(tmp_path, dimred, name, unit):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
+    (frame.to_csv if unit == "line" else frame.to_parquet)(tmp_path / name, index=False)
+    dimred("compare --method pca", tmp_path / name, "--report", tmp_path / "a.html")
+    assert [rows["unit"] for rows in embedded(tmp_path / "a.html")["rowSets"]] == [unit, unit]
 
 
 def test_plain_words_name_the_winner_and_explain_every_score(page, report):

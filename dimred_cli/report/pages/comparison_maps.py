@@ -1,7 +1,7 @@
 """The data behind the report's maps: where each dot is, its color, and what pointing at it shows."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class MapData:
         many. Returns what the marks mean.
         """
         training = model.record.carried_rows
+        if _are_of_one_table(training, scored):
+            training = replace(training, unit=scored.unit)
         placed = plane.drawn
         dots = np.random.default_rng(0).permutation(np.flatnonzero(placed[: len(training)]))[:MOST_DOTS]
         added = np.flatnonzero(placed[len(training) :])
@@ -61,6 +63,13 @@ class MapData:
         marks = [f"● {_some_of(len(dots), len(training))} training rows"]
         marks += [f"○ {_some_of(len(added), among)} scored rows, outlined"] if len(added) else []
         return " · ".join(filter(None, [*marks, drawn["shadeMeaning"]]))
+
+
+def _are_of_one_table(training: Rows, scored: Rows) -> bool:
+    """Whether the ``scored`` rows were held out of the training table, as they were if they share no place."""
+    if training.lines is None or scored.lines is None:
+        return False
+    return not np.isin(scored.lines, training.lines).any()
 
 
 def _some_of(some: int, total: int) -> str:

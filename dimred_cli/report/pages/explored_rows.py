@@ -52,7 +52,7 @@ class ExploredRows:
         """The training rows, with their lines in DATA if they are from there, and then any new rows."""
         training = self.model.record.carried_rows
         if self.training is not None:
-            training = replace(training, lines=self.training.lines)
+            training = replace(training, lines=self.training.lines, unit=self.training.unit)
         return [training, *([] if self.new is None else [self.new])]
 
     def odd_columns(self) -> np.ndarray:

@@ -30,10 +30,13 @@ def theme() -> dict[str, Any]:
 
 
 def numbering(rows: Rows, shown: np.ndarray | slice = slice(None)) -> dict[str, Any]:
-    """How a page tells which row is which: by its line in its file or, where that is not known, by counting."""
-    numbers = np.arange(1, len(rows) + 1) if rows.lines is None else rows.lines
+    """How a page tells which row is which: by its place in its file or, where that is not known, by counting."""
+    counted = np.arange(1, len(rows) + 1)
+    numbers = counted if rows.lines is None else rows.lines
+    # A model does not record whether its table had lines, and places that run from 1 are rows in any format.
     return {
-        "unit": "row" if rows.lines is None else "line",
+        "unit": "row" if np.array_equal(numbers, counted) else rows.unit,
+        "inFile": rows.lines is not None,
         "numbers": packed(numbers[shown].astype(np.uint32)),
     }
 

@@ -47,9 +47,10 @@ function link(onclick, ...children) {
 }
 
 /** What to call a row of a table that has Python's `numbering`. */
-function rowName({ kind, unit, numbers }, row) {
+function rowName({ kind, unit, inFile, numbers }, row) {
   if (unit === "line") return `${kind} row on line ${numbers[row]}`;
-  return `${kind} row ${numbers[row]}${kind === "Training" ? " of the fit" : ""}`;
+  if (unit === "column") return `${kind} row in column ${numbers[row]}`;
+  return `${kind} row ${numbers[row]}${kind === "Training" && !inFile ? " of the fit" : ""}`;
 }
 
 function withStyle(made, style) {
