@@ -71,10 +71,10 @@ class Answers:
         if self._judge and (std or judge or classify):
             back = self.mapper.reconstruct(replace(asked.ready, values=positions)).mean
             found = self._oddness(asked, positions, back, near := self._near(asked.ready))
-        if deviations is not None and found:  # an unlike row is as uncertain as the map is wide
-            widest = np.fmax(
-                np.nanstd(self.mapper.record.positions, axis=0), np.fmax.reduce(deviations, initial=0)
-            )
+        if deviations is not None and found:
+            # An unlike row is as uncertain as the map is wide.
+            width = np.nanstd(self.mapper.record.positions, axis=0)
+            widest = np.fmax(width, np.fmax.reduce(deviations, initial=0))
             deviations = np.where(found.is_unlike[:, None], widest, deviations)
         classes = self._classes(positions, near, found, self._observed(asked)) if classify else None
         return Embedding(positions, deviations, found, classes)
@@ -82,7 +82,7 @@ class Answers:
     def training_embedding(
         self, values: np.ndarray | None, std: bool, judge: bool, classify: bool
     ) -> Embedding:
-        """``values`` are the training rows' prepared cells, if the model holds them."""
+        """``embed`` for the training rows. ``values`` are their prepared cells, if the model holds them."""
         positions, found, near, classes = self.mapper.record.positions, None, None, None
         if self._judge and (judge or classify):
             found, near = self._judge.training_rows(values)
@@ -113,9 +113,7 @@ class Answers:
     ) -> Ballots:
         numbers = np.empty((len(positions), 0), int) if near is None else near.numbers
         p_value = found.p_value if found else np.ones(len(positions))
-        return self._voters[name].ballots(
-            positions, numbers, p_value, None if units is None else (units, units)
-        )
+        return self._voters[name].ballots(positions, numbers, p_value, units)
 
     def _classes(
         self,
@@ -169,14 +167,14 @@ class Answers:
             mean, deviation = with_gaps_calibrated(self.mapper, self.calibration, rows, trip, fill)
             if std and (found := self._oddness(asked, placement.position, raw.mean, self._near(rows))):
                 # The map says little of a row that is unlike all that it has seen.
-                deviation = np.maximum(
-                    deviation, found.is_unlike[:, None] * np.sqrt(self.calibration.columns.variances)
-                )
+                least = found.is_unlike[:, None] * np.sqrt(self.calibration.columns.variances)
+                deviation = np.maximum(deviation, least)
             prediction = replace(prediction, mean=mean, std=deviation if std else None)
         return placement.position, _keeping_observed(rows, prediction) if fill else prediction
 
 
 def _keeping_observed(rows: Rows, prediction: Prediction) -> Prediction:
+    """The prediction with the rows' observed cells and targets put back, as certain."""
     gaps = np.isnan(rows.values)
     targets, targets_std = dict(prediction.targets), dict(prediction.targets_std)
     chances = dict(prediction.targets_probability)

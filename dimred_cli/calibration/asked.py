@@ -10,7 +10,10 @@ from dimred_cli.tables.rows import Rows
 
 
 class Asked(NamedTuple):
-    """``ready`` is prepared, and has no label or target. ``moves`` is what the rows' batches had added to it."""
+    """
+    Rows as they were read (``own``), and prepared without label or target (``ready``). ``moves`` are the shifts of
+    their batches, which preparing took off.
+    """
 
     own: Rows
     ready: Rows

@@ -54,7 +54,7 @@ class GapBars:
         variances: np.ndarray,
         expected: np.ndarray,
     ) -> Self:
-        """``shares`` says, for each row, which of FEW_GAPS and MANY_GAPS it was given."""
+        """The bars that cover ``errors``. ``shares`` has each row's share of gaps: FEW_GAPS or one of MANY_GAPS."""
         few = shares == FEW_GAPS
         widths = column_widths(errors[few], std[few], expected)
         needed = ((errors / Z) ** 2 - (widths * std) ** 2) / np.where(variances > 0, variances, np.nan)

@@ -14,7 +14,8 @@ from dimred_cli.columns.preparation import Preparation
 from dimred_cli.mappers.base import Mapper
 from dimred_cli.tables.rows import NamedArrays, Rows
 
-# A table of more cells is sampled, within these rows. A fit, which few go on to ask about drift, takes fewer.
+# The cells of a large table that are sampled, and the bounds on the sample's rows. A fit samples fewer, since most
+# models are never asked about drift.
 CELLS, FIT_CELLS, LEAST_ROWS, MOST_ROWS = 4_000_000, 1_000_000, 200, 20_000
 DEPTH = "total counts"
 
@@ -35,13 +36,12 @@ def drift_cells(preparation: Preparation, asked: Asked, of_counts: bool) -> Rows
     if not of_counts:
         return replace(own, values=ready.values, columns=ready.columns)
     cells = preparation.own_cells(own)
-    return replace(
-        cells, values=np.column_stack([own.values.sum(1), cells.values]), columns=(DEPTH, *cells.columns)
-    )
+    values = np.column_stack([own.values.sum(1), cells.values])
+    return replace(cells, values=values, columns=(DEPTH, *cells.columns))
 
 
 def _quantiles(columns: np.ndarray, share: float) -> np.ndarray:
-    """A cell of each of the (columns, rows), which get sorted, or NaN. NumPy's is far slower where there are gaps."""
+    """A quantile of each of the (columns, rows), which are sorted in place. ``np.nanquantile`` is far slower."""
     columns.sort()
     return columns[np.arange(len(columns)), (share * (~np.isnan(columns)).sum(1)).astype(int)]
 
@@ -59,9 +59,8 @@ class Tally:
 
     moments: tuple[Moments, ...]
     figures: NamedArrays
-    centers: (
-        np.ndarray
-    )  # (2, columns): the means of the levels and of their predictions, in the training deviations
+    # (2, columns): the means of the levels and of their predictions, in the training deviations
+    centers: np.ndarray
 
     KINDS = ("gaps", "unseen", "level", "spread", "relation", "offset")
 
@@ -127,7 +126,8 @@ class Baseline:
     @classmethod
     def measure(cls, cells: Rows, units: np.ndarray) -> Self:
         """The baseline of a sample of the training rows, which are in the order of their ``units``."""
-        cells, unseen = _with_unseen(cells)  # which updates bring
+        # Rows that an update added may have classes that the model lacks.
+        cells, unseen = _with_unseen(cells)
         values, blocks = cells.values, class_blocks(cells)
         apart = values.T.copy()
         centers = np.nan_to_num(_quantiles(apart, 0.5))
@@ -148,7 +148,7 @@ class Baseline:
         return cls(centers, scales, relations, fit, tally)
 
     def tally(self, cells: Rows, units: np.ndarray) -> Tally:
-        """That of new rows, which are in the order of their ``units``."""
+        """The tally of new rows, which are in the order of their ``units``."""
         cells, unseen = _with_unseen(cells)
         levels = _levels(cells.values, self.centers, self.scales)
         pairs = self.relations.pairs(levels, class_blocks(cells))
@@ -196,16 +196,15 @@ def training_baseline(
     stretch, of_counts = None, _reads_counts(preparation, training.own)
     if units is None or 2 * units.max() >= len(units):  # at most some repeats are known to belong together
         stretch = faint_stretch(drift_cells(preparation, training, False))
-    sample = _sample(
-        preparation, training, units_for_drift(len(training.own), units, stretch), of_counts, cells
-    )
+    units = units_for_drift(len(training.own), units, stretch)
+    sample = _sample(preparation, training, units, of_counts, cells)
     return replace(Baseline.measure(*sample), stretch=stretch, of_counts=of_counts)
 
 
 def stored_baseline(
     mapper: Mapper, preparation: Preparation, training: Asked, units: np.ndarray | None
 ) -> Baseline | None:
-    """The baseline to keep in a model, which needs none if it holds the cells that that is made of."""
+    """The baseline to save in a model, or ``None`` if it can be computed later from the cells that the model holds."""
     is_needed = not mapper.holds_rows or _reads_counts(preparation, training.own)
     return training_baseline(preparation, training, units, FIT_CELLS) if is_needed else None
 

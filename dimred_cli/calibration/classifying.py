@@ -43,11 +43,11 @@ class Voters:
         positions: np.ndarray | None,
         near: np.ndarray,
         p_value: np.ndarray,
-        units: tuple[np.ndarray, np.ndarray] | None = None,
+        units: np.ndarray | None = None,
     ) -> Ballots:
         """
-        The ballots of rows at ``positions``, whose nearest training rows in the data are ``near``. ``units`` has theirs
-        and those of all the training rows, if they are training rows, whose own unit has no vote.
+        The ballots of rows at ``positions``, whose nearest training rows in the data are ``near``. ``units`` is given
+        if they are the training rows themselves: a row's own unit then has no vote.
         """
         labeled, codes = self.labeled, np.full(self.count + 1, -1)
         codes[labeled.numbers] = labeled.codes
@@ -56,7 +56,7 @@ class Voters:
             found = labeled.index.nearest(np.nan_to_num(positions), max(NEIGHBORS) + (units is not None))
             on_map = labeled.codes[found]
             if units is not None:
-                on_map[units[1][labeled.numbers[found]] == units[0][:, None]] = -1
+                on_map[units[labeled.numbers[found]] == units[:, None]] = -1
         return Ballots(_closed_up(on_map), _closed_up(codes[near]), np.nan_to_num(p_value, nan=1.0))
 
     def likeliest(
@@ -84,12 +84,10 @@ def _trial(
     for part, rows in without_columns(fold.rows.take(numbers), 1 - share, fold.preparation.counts):
         asked = Asked.of(fold.mapper, fold.preparation, rows)
         # Placing a row on a GP's map costs far more than finding its neighbors, and tells less where it has gaps.
-        positions = None if fold.mapper.holds_rows else fold.mapper.embed(asked.ready).position
-        near = (
-            fold.neighbors.near(fold.mapper.points(asked.ready)).numbers
-            if positions is None
-            else np.empty((len(rows), 0), int)
-        )
+        if fold.mapper.holds_rows:
+            positions, near = None, fold.neighbors.near(fold.mapper.points(asked.ready)).numbers
+        else:
+            positions, near = fold.mapper.embed(asked.ready).position, np.empty((len(rows), 0), int)
         observed = fold.preparation.observed_share(asked.own, asked.ready, fold.columns.shares)
         found.append((*voters.ballots(positions, near, p_value[numbers[part]]), numbers[part], observed))
     *ballots, numbers, observed = map(np.concatenate, zip(*found, strict=True))
@@ -123,10 +121,9 @@ def measure_votes(final: Voters, name: str, folds: Sequence[Fold], p_values: Seq
     nearest = np.where(is_whole, 0, 1 + np.abs(np.log(observed.clip(1e-9)[:, None] / levels[1:])).argmin(1))
     votes, units = [], folds[0].units
     unit_rows = 1.0 if units is None else min(len(units) / len(np.unique(units)), MOST_UNIT_ROWS)
+    most_rows = max(100, MOST_TRIAL_VOTES // len(names))
     for level, share in enumerate(levels.tolist()):
-        rows = np.flatnonzero((nearest == level) & (truth >= 0) & (observed > 0))[
-            : max(100, MOST_TRIAL_VOTES // len(names))
-        ]
+        rows = np.flatnonzero((nearest == level) & (truth >= 0) & (observed > 0))[:most_rows]
         shares = (0.0,) if not holds_rows else (1.0,) if level else DATA_SHARES
         if len(rows) >= (20 if level else 1):
             vote = Vote.measure(Ballots(*parts).take(rows), truth[rows], final.sizes, shares, unit_rows)

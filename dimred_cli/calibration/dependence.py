@@ -1,6 +1,6 @@
 """
-Finding the rows that belong together: repeats, the rows of one subject, and stretches of a series. Any of them would
-give the others away, so they are held out together, as one *unit*.
+Finding the rows that belong together: repeats, the rows of one subject, and stretches of a series. They are held out
+together, as one *unit*, since a row whose mates were fitted scores better than a new row would.
 
 One question finds groups and series alike: is a row's mate, by a column or by its place, nearer than all other rows?
 """
@@ -72,9 +72,8 @@ class _Distances:
         cells = self._cells(self._rivals)
         seen = ~np.isnan(cells).all(0)
         self._center, self._gains = np.zeros((2, cells.shape[1]))
-        self._center[seen] = np.nanmedian(
-            cells[:ASKED, seen] if not np.isnan(cells).any() else cells[:, seen], 0
-        )
+        for_median = cells if np.isnan(cells).any() else cells[:ASKED]
+        self._center[seen] = np.nanmedian(for_median[:, seen], 0)
         sample = Rows(cells[:, seen], tuple(map(str, np.flatnonzero(seen))))
         self._gains[seen] = np.sqrt(column_weights(sample, False if rows.is_sparse else None))
         self._rival_points = self.points(self._rivals)
@@ -107,11 +106,12 @@ def find_units(rows: Rows, settings: Settings) -> Units:
         found = _shown_units(rows, settings, twins)
     if found is None:
         return Units(np.unique(twins, return_inverse=True)[1], "distinct rows")
-    return found._replace(numbers=_joined(found.numbers, twins))
+    # Each repeat moves to the unit of the row that it repeats.
+    return found._replace(numbers=np.unique(found.numbers[twins], return_inverse=True)[1])
 
 
 def _surprising_twins(rows: Rows) -> np.ndarray:
-    """``first_twins``, but for rows of so few different values that new rows will repeat them too."""
+    """``first_twins``, without the repeats that chance explains: new rows will have those too."""
     if rows.is_sparse:
         return first_twins(rows.values @ np.random.default_rng(0).standard_normal((len(rows.columns), 2)))
     twins, numbers = first_twins(rows.values), np.arange(len(rows))
@@ -126,11 +126,6 @@ def _surprising_twins(rows: Rows) -> np.ndarray:
         if not len(repeated := repeated[expected[repeated] >= CHANCE]):
             return twins
     return np.where(np.isin(twins, repeated), numbers, twins)
-
-
-def _joined(units: np.ndarray, twins: np.ndarray) -> np.ndarray:
-    """The ``units``, numbered from 0, with each repeat moved to that of the row that it repeats."""
-    return np.unique(units[twins], return_inverse=True)[1]
 
 
 def group_codes(rows: Rows, name: str) -> np.ndarray:
@@ -154,9 +149,8 @@ def _named_units(rows: Rows, settings: Settings) -> Units | None:
     if name and (codes := group_codes(rows, name)).any():
         return _groups(codes, name, "sequence")
     time = one_column(settings.time, rows, "--time")
-    return _stretches(
-        _Distances(rows), rows.numbers(time).argsort(kind="stable") if time else np.arange(len(rows))
-    )
+    order = rows.numbers(time).argsort(kind="stable") if time else np.arange(len(rows))
+    return _stretches(_Distances(rows), order)
 
 
 def _shown_units(rows: Rows, settings: Settings, twins: np.ndarray) -> Units | None:
@@ -258,9 +252,8 @@ def _stretches(distances: _Distances, order: np.ndarray) -> Units:
     """Runs of rows in this order, each a few times as long as the series' memory."""
     count, memory = len(order), 1
     places = distances.rng.permutation(count)[:ASKED]
-    unrelated = distances.between(
-        order[places], order[distances.rng.integers(count, size=len(places))]
-    ).mean()
+    partners = distances.rng.integers(count, size=len(places))
+    unrelated = distances.between(order[places], order[partners]).mean()
     while STRETCH_MEMORIES * memory < count / LEAST_STRETCHES:
         early = places[places + memory < count]
         if distances.between(order[early], order[early + memory]).mean() >= (1 - FORGOTTEN) * unrelated:
@@ -277,8 +270,8 @@ def _stretches(distances: _Distances, order: np.ndarray) -> Units:
 
 def faint_stretch(rows: Rows) -> int | None:
     """
-    The length of a stretch, if any column follows the row before more than those further back. That may be too faint
-    to flatter a map, and still make a mean of the rows much less sure. Of a wide table, some columns are looked at.
+    The length of a stretch, if any column is autocorrelated. That may be too weak to flatter a map's scores, and
+    still make a column's mean much less certain. Of a wide table, only some columns are tested.
     """
     head, lag, step = rows.take(slice(RIVALS)), FAR_LAGS[1], len(rows.columns) // ASKED + 1
     if len(head) < LEAST_STRETCH * LEAST_STRETCHES:

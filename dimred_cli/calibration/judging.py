@@ -25,11 +25,11 @@ BLOCK_CELLS, LEAST_BLOCK = 1 << 17, 256
 def map_signals(
     mapper: Mapper, rows: Rows, positions: np.ndarray, back: np.ndarray, misfit_gains: np.ndarray
 ) -> NamedArrays:
-    """What the rows' trip to their ``positions`` and ``back`` misses and, for a linear model, their distance."""
+    """Each row's ``misfit``, which is the error of its reconstruction ``back``, and a linear model's ``distance``."""
     misfit = mean_squares((rows.values - back) * misfit_gains)
     if mapper.holds_rows:
         return {"misfit": misfit}
-    # Mahalanobis's, along the map and off it
+    # The squared Mahalanobis distance, along the map and off it
     deviations = np.nanstd(mapper.record.positions[:: len(mapper.record.positions) // 5000 + 1], axis=0)
     along = ((positions / np.where(deviations > 0, deviations, np.inf)) ** 2).sum(1)
     return {"misfit": misfit, "distance": along + misfit * max((misfit_gains > 0).sum() - mapper.dims, 0)}
@@ -79,26 +79,21 @@ class Judge:
     def neighbors(self) -> RowNeighbors:
         return RowNeighbors(self.mapper, self.calibration.units)
 
-    def _oddness(self, novelty: np.ndarray, rows: Rows, back: np.ndarray) -> Oddness:
-        """The rows' ``novelty``, raised for a change in a constant column, and their oddest cells."""
-        columns = self.calibration.columns
-        column, changed = oddest_cells(columns, self.calibration.misfit_gains, rows.values, back)
-        novelty = np.where(changed, np.maximum(novelty, -np.log10(columns.change_rate)), novelty)
-        return Oddness(np.where(rows.is_empty, np.nan, novelty), column)
-
     def new_rows(self, asked: Asked, positions: np.ndarray, back: np.ndarray, near: Near) -> Oddness:
         """The rows' oddness, by their trip to ``positions`` and ``back`` and by the training rows ``near`` them."""
         calibration, record = self.calibration, self.mapper.record
         found = map_signals(self.mapper, asked.ready, positions, back, calibration.misfit_gains)
-        found |= neighbor_signals(self.mapper, near) | count_signals(
-            self.preparation, calibration.profiles, asked
-        )
+        found |= neighbor_signals(self.mapper, near)
+        found |= count_signals(self.preparation, calibration.profiles, asked)
         novelty = calibration.oddness.novelty(found)
         if calibration.profiles and self.preparation.counts:  # components of a few columns are mostly a guess
             novelty *= self.preparation.counts.observed_share(asked.own.columns)
-        novelty, column = self._oddness(novelty, asked.ready, back)
+        columns = calibration.columns
+        column, changed = oddest_cells(columns, calibration.misfit_gains, asked.ready.values, back)
+        novelty = np.where(changed, np.maximum(novelty, -np.log10(columns.change_rate)), novelty)
+        novelty = np.where(asked.ready.is_empty, np.nan, novelty)
         sources = source_columns(record.columns, record.categories)
-        for name, rate in calibration.columns.new_class_rates.items():
+        for name, rate in columns.new_class_rates.items():
             unseen = unseen_cells(asked.own, name)
             column = np.where(unseen, sources.index(name), column)
             novelty = np.where(unseen, np.fmax(novelty, -np.log10(rate)), novelty)
@@ -132,10 +127,8 @@ class Judge:
         return Oddness(self._training_novelty(signals | more), column)
 
     def _training_novelty(self, signals: NamedArrays) -> np.ndarray:
-        placed, novelty = (
-            np.isfinite(self.mapper.record.positions).all(1),
-            np.full(len(self.mapper.record.positions), np.nan),
-        )
+        placed = np.isfinite(self.mapper.record.positions).all(1)
+        novelty = np.full(len(placed), np.nan)
         signals = {name: values[placed] for name, values in signals.items()}
         novelty[placed] = self.calibration.oddness.among(signals).novelty(signals)
         return novelty
@@ -158,6 +151,5 @@ class Judge:
         if values is not None:
             return self.by_training_cells(values, more), near
         assert kept is not None
-        return Oddness(
-            np.maximum(self._training_novelty(more), kept[:, 0]), np.nan_to_num(kept[:, 1]).astype(int)
-        ), near
+        novelty = np.maximum(self._training_novelty(more), kept[:, 0])
+        return Oddness(novelty, np.nan_to_num(kept[:, 1]).astype(int)), near

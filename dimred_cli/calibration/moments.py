@@ -13,9 +13,8 @@ def centered_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
     gaps = np.isnan(values)
     has_gaps = gaps.any()
     counts = (len(values) - gaps.sum(0)).clip(1) if has_gaps else max(len(values), 1)
-    means = ((np.where(gaps, 0, values) if has_gaps else values).sum(0, dtype=float) / counts).astype(
-        values.dtype
-    )
+    sums = (np.where(gaps, 0, values) if has_gaps else values).sum(0, dtype=float)
+    means = (sums / counts).astype(values.dtype)
     centered = values - means
     centered[gaps] = 0
     return centered, means, np.sqrt(np.einsum("nd,nd->d", centered, centered) / counts).astype(values.dtype)
@@ -23,7 +22,7 @@ def centered_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
 
 @dataclass(frozen=True)
 class Moments:
-    """Each field has an entry for each feature."""
+    """The means and variances of some rows' features, and their covariances within units. Each is (features,)."""
 
     counts: np.ndarray
     means: np.ndarray
@@ -58,7 +57,7 @@ class Moments:
 
 
 class Difference(NamedTuple):
-    """Of each feature's means. A ``size`` is signed, and in deviations of an even mix of both sets: at most 2."""
+    """Each feature's effect size and p-value. A size is signed, in deviations of an even mix of both sets: up to 2."""
 
     sizes: np.ndarray
     p_values: np.ndarray  # NaN for a feature that cannot be tested, or is the same in every row

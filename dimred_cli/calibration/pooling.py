@@ -58,7 +58,7 @@ def with_summary(old: Calibration, mapper: Mapper, examples: Rows) -> Calibratio
 
 
 def _among_more_rows(scale: OddnessScale, before: Mapper, after: RowNeighbors) -> OddnessScale:
-    """The scale with its usual distance shortened as far as that of the earlier rows from their nearest has been."""
+    """The scale for a denser table: its usual distance shrinks as the earlier rows' neighbor distances have."""
     some = before.record.shuffled_rows[:MOST_HELD]
     then, now = (near.distances(some) for near in (RowNeighbors(before, after.units), after))
     distance, *others = scale.signals
@@ -67,7 +67,7 @@ def _among_more_rows(scale: OddnessScale, before: Mapper, after: RowNeighbors) -
 
 
 def _pooled_quality(old: Quality | None, new: Quality | None, share: float, rows: int) -> Quality | None:
-    def pooled(first: MapScores | None, second: MapScores | None) -> MapScores | None:
+    def mixed(first: MapScores | None, second: MapScores | None) -> MapScores | None:
         if first is None or second is None:
             return first
         pairs = zip(astuple(first), astuple(second), strict=True)
@@ -75,7 +75,7 @@ def _pooled_quality(old: Quality | None, new: Quality | None, share: float, rows
 
     if old is None or new is None:
         return old
-    return Quality(rows, pooled(old.map, new.map) or old.map, pooled(old.pca, new.pca), old.held_out)
+    return Quality(rows, mixed(old.map, new.map) or old.map, mixed(old.pca, new.pca), old.held_out)
 
 
 def pooled(old: Calibration, before: Mapper, fold: Fold, share: float) -> Calibration:
@@ -91,10 +91,10 @@ def pooled(old: Calibration, before: Mapper, fold: Fold, share: float) -> Calibr
         return np.sqrt((1 - share) * first**2 + share * second**2)
 
     errors, expected = fold.prediction.mean - fold.asked.ready.values, mapper.expected_widths
-    widths = blend(
-        old.widths, column_widths(errors, expected * fold.prediction.std, old.widths / expected) * expected
-    )
-    targets = target_widths([fold], list(old.target_widths))
+    measured = column_widths(errors, expected * fold.prediction.std, old.widths / expected) * expected
+    widths = blend(old.widths, measured)
+    found = target_widths([fold], list(old.target_widths))
+    targets = {name: float(blend(one, found.get(name, one))) for name, one in old.target_widths.items()}
     gaps = tuple(
         replace(
             kind,
@@ -106,17 +106,15 @@ def pooled(old: Calibration, before: Mapper, fold: Fold, share: float) -> Calibr
     scale = _among_more_rows(old.oddness, before, fold.neighbors) if mapper.holds_rows else old.oddness
     factors, label = old.density_factors, mapper.record.label
     quality = old.quality and map_quality([fold], label if label in mapper.class_columns else None)
+    if factors is not None:
+        factors = blend(factors, measure_factors([fold], names, old.columns))
     return replace(
         old,
         rows=rows,
         widths=widths,
-        target_widths={
-            name: float(blend(one, targets.get(name, one))) for name, one in old.target_widths.items()
-        },
+        target_widths=targets,
         gaps=gaps,
         oddness=scale.pooled(fold_signals(fold, names, old.misfit_gains), share, rows),
-        density_factors=None
-        if factors is None
-        else blend(factors, measure_factors([fold], names, old.columns)),
+        density_factors=factors,
         quality=_pooled_quality(old.quality, quality, share, rows),
     )

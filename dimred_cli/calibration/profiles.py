@@ -38,7 +38,7 @@ class Profiles:
         sample = np.random.default_rng(0).permutation(numbers)[:SAMPLE]
         points = _directions(components[sample])
         centers = points[: int(np.clip(len(sample) // POOL_ROWS, 1, MOST_POOLS))]
-        for _ in range(ROUNDS):  # Lloyd's
+        for _ in range(ROUNDS):  # of k-means
             pools = np.unique(Index(centers).nearest(points, 1)[:, 0], return_inverse=True)[1]
             centers = _directions(csr_array((np.ones(len(sample)), (pools, np.arange(len(sample))))) @ points)
         members = csr_array((np.ones(len(sample), np.float32), (pools, sample)), (len(centers), len(rows)))
@@ -95,7 +95,6 @@ class Profiles:
         overall = self.counts.sum(0, dtype=float)
         pooled = (self.counts[pools[owners], columns] - is_member[owners] * cells).clip(0)
         expected = (1 - OVERALL_SHARE) * pooled / (totals[pools] - is_member * depths).clip(1)[owners]
-        expected += (
-            OVERALL_SHARE * ((overall[columns] - is_member[owners] * cells).clip(0) + 0.1) / overall.sum()
-        )
+        in_all = (overall[columns] - is_member[owners] * cells).clip(0) + 0.1
+        expected += OVERALL_SHARE * in_all / overall.sum()
         return np.bincount(owners, cells * np.log(cells / depths[owners] / expected), len(depths)) / depths

@@ -1,4 +1,4 @@
-"""How each column follows from the others, as features whose means tell when it no longer does."""
+"""A regression of each column on the others, and the features by which drift in those relations is tested."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -27,7 +27,7 @@ class Predicted(NamedTuple):
 
     @property
     def fit(self) -> np.ndarray:
-        """(3, columns): one over both deviations, and the correlation."""
+        """(3, columns): one over the cells' deviation, one over the predictions', and their correlation."""
         gains = _gains(self.deviations)
         products = np.einsum("nd,nd->d", *self.centered) / self.seen.sum(0, dtype=np.float32).clip(1)
         return np.vstack([gains, products * gains.prod(0)])

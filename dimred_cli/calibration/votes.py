@@ -85,9 +85,8 @@ class Vote:
         gains = ((sizes - is_true) ** 2).sum(1) - least
         if gains.mean() >= LEAST_EVIDENCE * gains.std() * np.sqrt(unit_rows / len(gains)):
             return best
-        return replace(
-            best, smoothing=max(best.smoothing, 2.0 * best.neighbors), sharpness=min(best.sharpness, 1.0)
-        )
+        smoothing = max(best.smoothing, 2.0 * best.neighbors)
+        return replace(best, smoothing=smoothing, sharpness=min(best.sharpness, 1.0))
 
 
 @dataclass(frozen=True)
@@ -97,17 +96,15 @@ class Votes:
     levels: tuple[Vote, ...] = (Vote(),)
 
     def probabilities(self, ballots: Ballots, observed: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """(rows, classes). A row between two levels gets some of each, and one far below the last just ``sizes``."""
+        """(rows, classes), interpolated between the levels. Far below the last, they are the classes' ``sizes``."""
         logs = [-np.log(vote.observed) for vote in self.levels]
         found, place = np.zeros((len(observed), len(sizes))), -np.log(observed.clip(1e-300))
         knots = [*logs, logs[-1] + (np.log(10) if len(logs) > 1 else 1e9)]
         for level, marks in enumerate(np.eye(len(knots))):
             weight = np.interp(place, knots, marks)
             if (rows := np.flatnonzero(weight)).size:
-                part = (
-                    self.levels[level].probabilities(ballots.take(rows), sizes)
-                    if level < len(logs)
-                    else sizes
-                )
+                part = sizes
+                if level < len(self.levels):
+                    part = self.levels[level].probabilities(ballots.take(rows), sizes)
                 found[rows] += weight[rows, None] * part
         return found
