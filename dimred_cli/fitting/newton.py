@@ -34,11 +34,11 @@ def _information(kernel: Kernel, points: Array, view: Params, values: Array) -> 
     root = solve_triangular(factor, jnp.eye(rows), lower=True)
     weights = root.T @ (root @ values)
 
+    def against_points(moved: Array) -> Array:
+        return covariance(kernel, view["kernel"], moved, points)
+
     def kernel_derivative(direction: Array) -> Array:
-        tangent = jnp.broadcast_to(direction, points.shape)
-        return jax.jvp(
-            lambda moved: covariance(kernel, view["kernel"], moved, points), (points,), (tangent,)
-        )[1]
+        return jax.jvp(against_points, (points,), (jnp.broadcast_to(direction, points.shape),))[1]
 
     # Moving row i changes row i and column i of K: ∂K α = gᵢ αᵢ + eᵢ (gᵢ · α).
     derivatives = jax.vmap(kernel_derivative)(jnp.eye(dims))
@@ -80,16 +80,13 @@ def polish(fit: Fit, run: Run, rng: np.random.Generator, stage: Stage) -> Fit:
     """The fit after Newton steps, until the last few gained less than the tolerance or none climbs."""
     arrays = fit.structure.prepare(fit.params, fit.data, rng)
     (value, _), gradient = fit.structure.value_and_gradient(fit.params, arrays)
-    damping = 1.0
+    damping, least_gain = 1.0, WINDOW * stage.tolerance * fit.cells
     history: list[float] = []
     run.ending = "converged"
     while len(history) < stage.newton_steps and not run.stopped and run.step(float(value) / fit.cells):
         history.append(float(value))
         run.newton_steps += 1
-        if (
-            len(history) > WINDOW
-            and history[-1] - history[-1 - WINDOW] < WINDOW * stage.tolerance * fit.cells
-        ):
+        if len(history) > WINDOW and history[-1] - history[-1 - WINDOW] < least_gain:
             return fit
         if (step := _damped_step(fit, arrays, value, gradient, damping)) is None:
             return fit

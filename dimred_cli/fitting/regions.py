@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from dimred_cli.fitting.recipe import LEAST_TSNE_ROWS
-from dimred_cli.fitting.starts.compute import Start, compute_start, jittered
+from dimred_cli.fitting.starts.compute import Start, compute_start, jittered, median_spacing
 from dimred_cli.fitting.starts.graphs import nearest_links
 from dimred_cli.numerics.nearest import Index
 from dimred_cli.options.defaults import GRAPH_NEIGHBORS
@@ -19,11 +19,7 @@ SPOTS = 4000  # that are tried
 
 
 def _spacing(positions: np.ndarray) -> float:
-    """The median distance from a row to its fifth nearest."""
-    some = positions[:: len(positions) // 1000 + 1]
-    return float(
-        np.median(np.linalg.norm(some - positions[Index(positions).nearest(some, 6)[:, -1]], axis=1))
-    )
+    return median_spacing(positions, rank=5, sample=1000)
 
 
 def new_region(
@@ -37,11 +33,8 @@ def new_region(
     method = Start(start if len(points) >= LEAST_TSNE_ROWS else "pca")
     links = partial(nearest_links, points, GRAPH_NEIGHBORS)
     layout = jittered(compute_start(method, points, dims, links, rng).positions, rng)
-    layout *= (
-        spacing
-        / _spacing(layout)
-        * np.clip(SHARE * len(taken) / len(cells), 1, MOST_ROOM) ** (1 / max(dims, 2))
-    )
+    growth = np.clip(SHARE * len(taken) / len(cells), 1, MOST_ROOM) ** (1 / max(dims, 2))
+    layout *= spacing / _spacing(layout) * growth
     room = np.linalg.norm(layout, axis=1).max() + MARGIN * max(1, spacing)
     # The last spot lies beyond the whole map.
     distances = np.linspace(0, np.linalg.norm(taken - wanted, axis=1).max() + 1.01 * room, SPOTS)

@@ -12,7 +12,7 @@ import numpy as np
 from dimred_cli.gp.arrays import Array, Params, batch_size, map_chunks
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.latents import Points
-from dimred_cli.gp.local import LOCAL_ROWS, Local
+from dimred_cli.gp.local import LOCAL_ROWS
 from dimred_cli.gp.objective import Data, Structure
 from dimred_cli.gp.posterior import Fit, Posterior
 from dimred_cli.gp.solvers.base import Block, Inputs
@@ -80,12 +80,6 @@ def _log_density(block: Block, mean: np.ndarray, variance: np.ndarray) -> np.nda
     return -(count * np.log(variance[:, 0]) + np.einsum("nd,nd->n", error, error) / variance[:, 0]) / 2
 
 
-def _predictors(structure: Structure, params: Params, data: Data) -> list[Local]:
-    inputs = Inputs(params["latent"]["mean"])
-    views = zip(structure.views, params["views"], data.blocks, strict=True)
-    return [solver.local_predictor(view, inputs, block) for solver, view, block in views]
-
-
 def _candidates(
     positions: np.ndarray, others: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
@@ -110,15 +104,13 @@ def relocate(
     so at full ``boldness`` (1) a row also moves for a small loss.
     """
     positions = params["latent"]["mean"]
-    predictors = _predictors(structure, params, data)
+    views = zip(structure.views, params["views"], data.blocks, strict=True)
+    predictors = [solver.local_predictor(view, Inputs(positions), block) for solver, view, block in views]
     others = [predictor.index.others(predictor.size) for predictor in predictors]
     candidates = _candidates(positions, others[0], MOST_CANDIDATES, rng)
     scores = _Scores([], [])
     sets = [predictor.nearby(candidates) for predictor in predictors]
-    offered = [
-        predictor.predict_from(candidates, members)
-        for predictor, members in zip(predictors, sets, strict=True)
-    ]
+    offered = [one.predict_from(candidates, members) for one, members in zip(predictors, sets, strict=True)]
     for block, moments in zip(data.blocks, offered, strict=True):
         scores.add_view(block, *moments)
     conditionals = [prior.conditional(positions, data.side) for prior in structure.priors]

@@ -55,9 +55,8 @@ class RbfExpectations:
         wide = squared if variance is None else squared + variance
         self._first = _Bumps(mean, inducing, 1 / wide, log_height + np.log(squared / wide).sum() / 2)
         self._zeroth, self._uncertain = len(mean) * self._params["variance"], variance is not None
-        if (
-            self._uncertain
-        ):  # E k(z, x) k(x, z') is a bump at z, times one at z', times a factor of their distance.
+        if self._uncertain:
+            # E k(z, x) k(x, z') is a bump at z, times one at z', times a factor of their distance.
             wider = wide + variance
             self._ends = _Bumps(mean, inducing, 1 / wider, log_height + np.log(squared / wider).sum() / 4)
             self._apart = _Bumps(inducing, inducing, variance / wider / squared, 0.0)
@@ -77,10 +76,8 @@ class RbfExpectations:
         if self._uncertain:
             ends = self._ends.backward(self._ends.values @ ((by.second + by.second.T) * self._apart.values))
             apart, precision = self._apart.backward(by.second * self._overlaps), self._ends.precision
-            by_mean, by_inducing = (
-                by_mean + ends.points,
-                by_inducing + ends.centers + apart.points + apart.centers,
-            )
+            by_mean = by_mean + ends.points
+            by_inducing = by_inducing + ends.centers + apart.points + apart.centers
             by_log_height += ends.log_height
             by_wider = precision * ((apart.precision / 2 - ends.precision) * precision - ends.log_height / 4)
             by_squared += by_wider + (ends.log_height / 4 - apart.precision / (2 * squared)) / squared

@@ -1,7 +1,6 @@
 """Priors that tie each row to those before it in its sequence."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ import numpy as np
 from dimred_cli.gp.arrays import Array, Params, batch_size, stack_chunks, to_host
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.covariance import start_params
-from dimred_cli.gp.predictors import Basis, normal_log_density
+from dimred_cli.gp.predictors import normal_log_density
 from dimred_cli.gp.priors import Prior, SideInfo
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.inducing import Inducing
@@ -67,9 +66,8 @@ class Dynamics(Prior):
         self, params: Params, training: Inputs, training_side: SideInfo, side: SideInfo
     ) -> Params:
         """The arrays with which ``log_density`` judges the positions of new rows."""
-        return self.prepare(side) | {
-            "center_and_deviation": to_host(self.center_and_deviation(training, self.prepare(training_side)))
-        }
+        fixed = to_host(self.center_and_deviation(training, self.prepare(training_side)))
+        return self.prepare(side) | {"center_and_deviation": fixed}
 
     def extend(
         self, positions: np.ndarray, unknown: np.ndarray, side: SideInfo, arrays: Params
@@ -77,9 +75,8 @@ class Dynamics(Prior):
         """A first guess for the ``unknown`` rows, from the others of their sequences."""
         positions = positions.copy()
         for code in np.unique(side.sequences[unknown]):
-            known, wanted = (
-                np.flatnonzero((side.sequences == code) & (unknown == flag)) for flag in (False, True)
-            )
+            known = np.flatnonzero((side.sequences == code) & ~unknown)
+            wanted = np.flatnonzero((side.sequences == code) & unknown)
             known = known[side.times[known].argsort()]
             for axis in positions.T:
                 axis[wanted] = np.interp(side.times[wanted], side.times[known], axis[known])
@@ -110,15 +107,8 @@ class Time(Dynamics):
             "kernel": [{"variance": 1.0, "lengthscale": params["lengthscale"]}],
             "noise": params["noise"] + LEAST_NOISE,
         }
-        return chain_log_density(
-            Leaf("matern32"),
-            jax.tree.map(jnp.asarray, process),
-            arrays["times"],
-            sets,
-            grams,
-            cells.shape[-1],
-            GROUP,
-        )
+        kernel, process = Leaf("matern32"), jax.tree.map(jnp.asarray, process)
+        return chain_log_density(kernel, process, arrays["times"], sets, grams, cells.shape[-1], GROUP)
 
 
 @dataclass(frozen=True)
@@ -140,11 +130,8 @@ class Autoregressive(Dynamics):
     def prepare(self, side: SideInfo) -> Params:
         pairs = predecessors(side, 2)
         before, after = pairs[pairs[:, 0] >= 0].T
-        return super().prepare(side) | {
-            "before": before,
-            "after": after,
-            "elapsed": (side.times[after] - side.times[before]).clip(1e-3)[:, None],
-        }
+        elapsed = (side.times[after] - side.times[before]).clip(1e-3)[:, None]
+        return super().prepare(side) | {"before": before, "after": after, "elapsed": elapsed}
 
     @compiled(static=1)
     def _steps(self, params: Params, positions: Inputs, arrays: Params) -> tuple[Params, Inputs, Array]:
@@ -175,7 +162,7 @@ class Autoregressive(Dynamics):
         center, deviation = arrays["center_and_deviation"]
         last = np.full(side.sequences.max() + 1, -np.inf)
         np.maximum.at(last, side.sequences[~unknown], side.times[~unknown])
-        flow = partial(Basis.moments, arrays["field"])
+        flow = arrays["field"].moments
         for step in side.times[arrays["after"]].argsort():
             before, after = arrays["before"][step], arrays["after"][step]
             if side.times[after] > last[side.sequences[after]]:

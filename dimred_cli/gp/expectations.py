@@ -64,9 +64,8 @@ def _rbf(p: Params, mean: Array, variance: Array, weight: Array, inducing: Array
     mean = mean / p["lengthscale"]
     variance = variance / p["lengthscale"] ** 2
     inducing = inducing / p["lengthscale"]
-    first = jnp.exp(
-        jnp.matmul(*_exponents(mean, 2 * (1 + variance), -jnp.log1p(variance).sum(1) / 2, inducing))
-    )
+    rows, columns = _exponents(mean, 2 * (1 + variance), -jnp.log1p(variance).sum(1) / 2, inducing)
+    first = jnp.exp(rows @ columns)
     # k(z, x) k(x, z') is a bump at the midpoint of z and z', times a factor of their distance alone.
     i, j = np.triu_indices(len(inducing))
     pair = np.zeros((len(inducing),) * 2, int)
@@ -82,11 +81,8 @@ def _rbf(p: Params, mean: Array, variance: Array, weight: Array, inducing: Array
 def _linear(p: Params, mean: Array, variance: Array, weight: Array, inducing: Array) -> Moments:
     moment = (mean.T * weight) @ mean + jnp.diag(weight @ variance)
     scaled = inducing * p["variances"]
-    return (
-        (moment.diagonal() * p["variances"]).sum(),
-        mean @ scaled.T * weight[:, None],
-        scaled @ moment @ scaled.T,
-    )
+    zeroth = (moment.diagonal() * p["variances"]).sum()
+    return zeroth, mean @ scaled.T * weight[:, None], scaled @ moment @ scaled.T
 
 
 CLOSED_FORMS = {"rbf": _rbf, "linear": _linear}  # any other kernel is sampled
@@ -117,8 +113,8 @@ def sampled(kernel: Kernel, params: list[Params], samples: Array, weight: Array,
 @compiled(static=1)
 def statistics_of(kernel: Kernel, given: Params, weight: Array, draws: Array) -> Statistics:
     """
-    Of one chunk. ``given`` has ``kernel``, ``inducing``, ``mean`` and ``variance``, which is ``None`` for plain points.
-    ``draws`` are standard normal, or ``None`` for a closed form.
+    The statistics of one chunk. ``given`` has ``kernel``, ``inducing``, ``mean`` and ``variance``, which is ``None``
+    for plain points. ``draws`` are standard normal, or ``None`` for a closed form.
     """
     params, inducing, mean, variance = (given[name] for name in ("kernel", "inducing", "mean", "variance"))
     if variance is None:
@@ -138,7 +134,7 @@ def _statistics_vjp(kernel: Kernel, given: Params, weight: Array, draws: Array, 
 
 @dataclass(frozen=True)
 class Expectations:
-    """The statistics of any number of rows, and the way back from them. See ``statistics_of`` for the arguments."""
+    """The statistics of any number of rows, and their gradients. See ``statistics_of`` for the arguments."""
 
     kernel: Kernel
     given: Params
@@ -155,17 +151,16 @@ class Expectations:
         size = np.clip(CHUNK_CELLS // (count**2 // 2 + 1 if by_pairs else count), 1, CHUNK)
         return min(batch_size(int(size)), rows + -rows % BUCKET)
 
-    def _map(self, function: Callable[..., Any], *more: Callable[[Callable], Any]) -> list[Any]:
-        """``function`` of each chunk. Each of ``more`` makes another argument, given a way to cut out the chunk."""
+    def _map(self, function: Callable[..., Any], by: Statistics | None = None) -> list[Any]:
+        """``function`` of each chunk. With ``by``, it also gets the chunk's part of that gradient."""
 
         def chunk(start: int) -> Any:
             def cut(array: Array) -> Array:
                 return None if array is None else pad(array[start : start + self._size], self._size, 0)
 
             given = self.given | {name: cut(self.given[name]) for name in self._by_row}
-            return to_host(
-                function(self.kernel, given, cut(ones), cut(self.draws), *(make(cut) for make in more))
-            )
+            more = () if by is None else (by._replace(first=cut(by.first)),)
+            return to_host(function(self.kernel, given, cut(ones), cut(self.draws), *more))
 
         ones = np.ones(len(self.given["mean"]))
         return map_on_devices(chunk, range(0, len(ones), self._size), [current_device()])
@@ -179,6 +174,6 @@ class Expectations:
         """The gradient in ``given``, from that in the statistics."""
         rows = len(self.given["mean"])
         prior = by.prior / -(-rows // self._size)  # each chunk carries its share
-        parts = self._map(_statistics_vjp, lambda cut: by._replace(prior=prior, first=cut(by.first)))
+        parts = self._map(_statistics_vjp, by._replace(prior=prior))
         by_row = {name: np.concatenate([part.pop(name) for part in parts])[:rows] for name in self._by_row}
         return summed(parts) | by_row

@@ -69,8 +69,8 @@ class Gaussians(Points):
 
     A deep model has ``layers`` below it, from the top down. Each is a q(H) that a sparse GP of the layer above
     explains (Damianou and Lawrence 2013), whose parameters are under ``map``. The means of q(H) interpolate the
-    layer's ``outputs`` at that GP's inducing points. Were they free, they would carry
-    to the data what the map does not show.
+    layer's ``outputs`` at that GP's inducing points. Free means could encode the data by themselves, and leave
+    the map unused.
     """
 
     def _stack(self, params: Params) -> tuple[list[Inputs], list[Interpolant]]:
@@ -109,7 +109,7 @@ class Gaussians(Points):
         self, params: Params, arrays: list[Params]
     ) -> tuple[Inputs, Callable[[Inputs], tuple[float, list[Params], Inputs]]]:
         """
-        What the views are functions of, and the way back up. That takes the views' gradient in those inputs to the
+        The views' inputs, and the backward pass. That takes the views' gradient in those inputs to the
         layers' share of the bound, the gradients in their parameters, and the gradient in the map.
         """
         stack, functions = self._stack(params)
@@ -123,9 +123,8 @@ class Gaussians(Points):
                 through = functions[depth].backward(by_below.mean + by_cells.mean)
                 by_map |= {n: jax.tree.map(np.add, by_map[n], through[n]) for n in ("kernel", "inducing")}
                 by_variance = by_below.variance + by_cells.variance[:, None] + 0.5 / variance
-                by_layers.insert(
-                    0, {"map": by_map, "outputs": through["outputs"], "position_variance": by_variance}
-                )
+                by_layer = {"map": by_map, "outputs": through["outputs"], "position_variance": by_variance}
+                by_layers.insert(0, by_layer)
                 total += value + _entropy(variance, np)
                 by_below = Inputs(by_above.mean + through["mean"], by_above.variance)
             return total, by_layers, by_below

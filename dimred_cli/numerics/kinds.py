@@ -31,7 +31,7 @@ def _neighbors(points: np.ndarray, units: np.ndarray) -> np.ndarray:
 
 
 def _dimension(points: np.ndarray, near: np.ndarray) -> float:
-    """How many the rows fill: the number within a distance r of one grows as r to that power."""
+    """The points' intrinsic dimension: the number within a distance r of one grows as r to that power."""
     half, whole = (
         np.linalg.norm(points - points[near[:, rank - 1]], axis=1) for rank in (NEIGHBORS // 2, NEIGHBORS)
     )

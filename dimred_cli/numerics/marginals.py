@@ -57,7 +57,7 @@ def shares_below(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Marginals:
-    """``quantiles`` is (levels, columns): evenly spaced cells of each sorted column, from its least to its most."""
+    """Each column's distribution, as (levels, columns) evenly spaced ``quantiles`` from its least cell to its most."""
 
     quantiles: np.ndarray
 
@@ -106,9 +106,8 @@ class Marginals:
     def normal_scores(self, values: np.ndarray) -> np.ndarray:
         """Each cell as the standard normal value of the same rank. Equal cells share their middle rank."""
         levels = len(self.quantiles)
-        by_twice_rank = np.array(
-            [NormalDist().inv_cdf(twice / (2 * levels)) for twice in range(1, 2 * levels)]
-        )
+        normal = NormalDist()
+        by_twice_rank = np.array([normal.inv_cdf(twice / (2 * levels)) for twice in range(1, 2 * levels)])
         ordered, ranks = self.quantiles.T.copy(), np.arange(levels, dtype=np.int32)
         begins = np.pad(ordered[:, 1:] > ordered[:, :-1], [(0, 0), (1, 1)], constant_values=True)
         first = np.maximum.accumulate(ranks * begins[:, :-1], 1)

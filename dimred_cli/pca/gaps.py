@@ -21,10 +21,8 @@ class LatentPosterior:
     log_density: np.ndarray  # (rows,), of the observed cells
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        return (
-            self.mean
-            + (np.linalg.cholesky(self.covariance) @ rng.standard_normal((*self.mean.shape, 1)))[..., 0]
-        )
+        draws = rng.standard_normal((*self.mean.shape, 1))
+        return self.mean + (np.linalg.cholesky(self.covariance) @ draws)[..., 0]
 
 
 def pair_products(loadings: np.ndarray) -> np.ndarray:
@@ -45,8 +43,8 @@ def infer(scaled: np.ndarray, loadings: np.ndarray, noise: float) -> LatentPoste
         products = (~gaps).astype(float) @ pair_products(loadings)
     precision = (products.reshape(-1, dims, dims) + ridge) / noise
     covariance = np.linalg.inv(precision)
-    pulled = scaled @ loadings / noise
-    mean = pulled @ covariance[0] if complete else np.einsum("nij,nj->ni", covariance, pulled)
+    projected = scaled @ loadings / noise
+    mean = projected @ covariance[0] if complete else np.einsum("nij,nj->ni", covariance, projected)
 
     # yᵀC⁻¹y = |y − Wm|² / noise + |m|², which unlike Woodbury's form has no cancellation.
     residual = mean @ loadings.T

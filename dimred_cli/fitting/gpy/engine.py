@@ -21,7 +21,8 @@ from dimred_cli.numerics.threads import threads_for
 OPTIMIZERS = {"lbfgsb": "lbfgsb", "scg": "scg", "tnc": "fmin_tnc"}
 # The nats per cell that a fresh start of the optimizer must gain.
 STALLED = 1e-9
-FAILED_STEP = (np.linalg.LinAlgError, ValueError, ZeroDivisionError)  # paramz raises these after ten in a row
+# paramz raises these after ten failed steps in a row.
+FAILED_STEP = (np.linalg.LinAlgError, ValueError, ZeroDivisionError)
 
 
 def _watched_optimizer(name: str, watcher: Watcher) -> Any:
@@ -36,16 +37,14 @@ def _watched_optimizer(name: str, watcher: Watcher) -> Any:
 
 def _climb(model: Any, run: Run, cells: int) -> Watcher:
     """Restart GPy's optimizer until it gains nothing, since it also stops at a point that cannot be factored."""
-    watcher = Watcher(
-        model._objective_grads, model.optimizer_array.copy(), lambda lowest: run.step(-lowest / cells)
-    )
+    start = model.optimizer_array.copy()
+    watcher = Watcher(model._objective_grads, start, lambda lowest: run.step(-lowest / cells))
     while not run.stopped:
         before, steps, failures = watcher.lowest, watcher.evaluations, watcher.failures
         try:
+            optimizer = _watched_optimizer(run.optimizer, watcher)
             # The GP classes' override adds nothing here, but prints to standard output on Ctrl-C.
-            GPy.core.Model.optimize(
-                model, _watched_optimizer(run.optimizer, watcher), start=watcher.best.copy()
-            )
+            GPy.core.Model.optimize(model, optimizer, start=watcher.best.copy())
             blocked = watcher.failures - failures > (watcher.evaluations - steps) // 4
         except StopError:
             break

@@ -58,17 +58,16 @@ def compute_start(
     return Placed(leading(positions, dims), residual_variance.tolist())
 
 
-def _spacing(positions: np.ndarray) -> float:
-    """The median distance from a row to its nearest, over a sample."""
-    some = positions[:: len(positions) // 200 + 1]
-    return float(
-        np.median(np.linalg.norm(some - positions[Index(positions).nearest(some, 2)[:, -1]], axis=1))
-    )
+def median_spacing(positions: np.ndarray, rank: int = 1, sample: int = 200) -> float:
+    """The median distance from a row to its nearest of this ``rank``, over a ``sample`` of the rows."""
+    some = positions[:: len(positions) // sample + 1]
+    neighbors = positions[Index(positions).nearest(some, rank + 1)[:, -1]]
+    return float(np.median(np.linalg.norm(some - neighbors, axis=1)))
 
 
 def jittered(start: np.ndarray, rng: np.random.Generator, shaken: bool = False) -> np.ndarray:
     """The start with deviation 1 on its widest axis, and a little noise: coincident rows are a saddle point."""
     centered = start - start.mean(0)
     scaled = centered / (centered.std(0).max() or 1.0)
-    size = SHAKE if shaken else np.clip(JITTER_SHARE * _spacing(scaled), LEAST_JITTER, JITTER)
+    size = SHAKE if shaken else np.clip(JITTER_SHARE * median_spacing(scaled), LEAST_JITTER, JITTER)
     return scaled + size * rng.standard_normal(start.shape)

@@ -45,11 +45,10 @@ def linked_graph(points: np.ndarray, links: Links) -> csr_array:
     """The lengths of the ``links``, and of the shortest further ones that join the graph into one piece."""
     rows, (first, second) = len(points), links
     while True:
-        # A zero length would read as no link.
         blocks = np.array_split(np.arange(len(first)), 1 + len(first) * points.shape[1] // BLOCK_CELLS)
-        lengths = 1e-12 + np.concatenate(
-            [np.linalg.norm(points[first[some]] - points[second[some]], axis=1) for some in blocks]
-        )
+        parts = [np.linalg.norm(points[first[some]] - points[second[some]], axis=1) for some in blocks]
+        # A zero length would read as no link.
+        lengths = 1e-12 + np.concatenate(parts)
         graph = csr_array((lengths, (first.astype(np.int32), second.astype(np.int32))), (rows, rows))
         graph = graph.maximum(graph.T)
         count, piece = csgraph.connected_components(graph, directed=False)
@@ -124,8 +123,5 @@ def spectral(graph: csr_array, dims: int, rng: np.random.Generator) -> np.ndarra
 
     with warnings.catch_warnings(action="ignore"):  # of a change of eigensolver on tiny graphs
         links = (graph > 0).astype(float)
-        return spectral_embedding(
-            links.toarray() if graph.shape[0] <= dims + 1 else links,
-            n_components=dims,
-            random_state=rng.integers(2**31),
-        )
+        links = links.toarray() if graph.shape[0] <= dims + 1 else links
+        return spectral_embedding(links, n_components=dims, random_state=rng.integers(2**31))

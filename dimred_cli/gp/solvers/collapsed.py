@@ -56,10 +56,8 @@ class Collapsed:
         return self._statistics.first @ self.whitener.T
 
     def _value(self, columns: int, total: Array, explained: Array) -> Array:
-        log, beta = self._xp.log, self._beta
-        volume = (
-            len(self._statistics.first) * (LOG_2PI - log(beta)) - 2 * log(self._shrinker.diagonal()).sum()
-        )
+        log, beta, rows = self._xp.log, self._beta, len(self._statistics.first)
+        volume = rows * (LOG_2PI - log(beta)) - 2 * log(self._shrinker.diagonal()).sum()
         return -(columns * (volume + beta * self._unexplained) + beta * (total - beta * explained)) / 2
 
     def value(self, values: Array) -> Array:

@@ -79,10 +79,8 @@ class Kronecker:
     def __init__(
         self, matrix: np.ndarray, outputs: np.ndarray, noise: np.ndarray, values: np.ndarray, gaps: np.ndarray
     ):
-        (self.gamma, self.rows), (self.lam, columns) = (
-            _eigh(matrix),
-            _eigh(outputs / np.sqrt(noise * noise[:, None])),
-        )
+        self.gamma, self.rows = _eigh(matrix)
+        self.lam, columns = _eigh(outputs / np.sqrt(noise * noise[:, None]))
         self.columns, shape = columns / np.sqrt(noise)[:, None], values.shape
         self.precision = precision = 1 / (self.gamma[:, None] * self.lam + 1)
         row, column = gaps.nonzero()
@@ -91,13 +89,15 @@ class Kronecker:
         correction, rotated = root @ (units * precision.ravel()), self.rows.T @ values @ self.columns
         self.weights = rotated * precision - (correction @ rotated.ravel() @ correction).reshape(shape)
         self.correction = correction.reshape(-1, *shape)
-        volume = (
-            len(matrix) * np.log(noise).sum() - np.log(precision).sum() - 2 * np.log(root.diagonal()).sum()
-        )
+        volume = len(matrix) * np.log(noise).sum() - np.log(precision).sum()
+        volume -= 2 * np.log(root.diagonal()).sum()
         self.value = -((values.size - len(row)) * LOG_2PI + volume + (rotated * self.weights).sum()) / 2
 
     def gradients(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In K, B and the noise. That in the cells' covariance is ½(Σ vvᵀ − P), over the weights and corrections v."""
+        """
+        The gradients in K, B and the noise. That in the cells' covariance is ½(Σ vvᵀ − P), where v runs over the
+        weights and the corrections.
+        """
         rows, columns, precision = self.rows, self.columns, self.precision
         vectors = np.concatenate([self.weights[None], self.correction]).swapaxes(0, 1)
         turned = rows @ (vectors * np.sqrt(self.lam)).reshape(len(rows), -1).astype(rows.dtype)
@@ -145,14 +145,9 @@ class Correlated:
     @compiled()
     def joint(self, points: Array) -> tuple[Array, Array]:
         processes, f = self.params["processes"], self.factors
-        prior = sum(
-            diagonal(self.kernel, p["kernel"], points)[:, None, None] * output_covariance(p)
-            for p in processes
-        )
-        crosses = [
-            (covariance(self.kernel, p["kernel"], points, self.points), output_covariance(p))
-            for p in processes
-        ]
+        parts = [(process["kernel"], output_covariance(process)) for process in processes]
+        prior = sum(diagonal(self.kernel, own, points)[:, None, None] * outputs for own, outputs in parts)
+        crosses = [(covariance(self.kernel, own, points, self.points), outputs) for own, outputs in parts]
         if "root" in f:
             cross: Array = sum(jnp.einsum("zn,de->zden", k, b) for k, b in crosses)
             whitened = cross.reshape(*cross.shape[:2], -1) @ f["root"].T
@@ -195,9 +190,8 @@ class JointScorer:
     def score(self, points: Array) -> tuple[Array, Array]:
         def log_density(row: tuple[Array, Array, Array]) -> Array:
             matrix, error, observed = row
-            factor = jnp.linalg.cholesky(
-                jnp.where(observed[:, None] & observed, matrix, jnp.eye(len(matrix)))
-            )
+            masked = jnp.where(observed[:, None] & observed, matrix, jnp.eye(len(matrix)))
+            factor = jnp.linalg.cholesky(masked)
             whitened = solve_triangular(factor, error, lower=True)
             return -(observed * LOG_2PI + 2 * jnp.log(factor.diagonal()) + whitened**2).sum() / 2
 
@@ -234,15 +228,13 @@ class Coregional(Solver):
         return self.in_patches
 
     def screening_predictor(self, params: Params, inputs: Inputs, block: Block) -> Local | None:
-        """That of independent columns, under the first process's kernel with the columns' mean signal and noise."""
+        """A predictor of independent columns, with the first process's kernel and the mean signal and noise."""
+        if not self.kronecker:
+            return None
         process = params["processes"][0]
         kernel = rescale(self.kernel, process["kernel"], output_covariance(process).diagonal().mean())
         plain = {"kernel": kernel, "noise": np.array(params["noise"].mean())}
-        return (
-            Exact(self.kernel, self.columns).screening_predictor(plain, inputs, block)
-            if self.kronecker
-            else None
-        )
+        return Exact(self.kernel, self.columns).screening_predictor(plain, inputs, block)
 
     def start(
         self, settings: Settings, block: Block, inputs: np.ndarray, unit: float, rng: np.random.Generator
@@ -262,10 +254,8 @@ class Coregional(Solver):
             if settings.outputs != "slfm":
                 process["own_variance"] = np.full(self.columns, 0.1)
             processes.append(process)
-        return {
-            "processes": processes,
-            "noise": np.full(self.columns, np.clip(block.nearest_variance, 0.1, 0.5)),
-        }
+        noise = np.full(self.columns, np.clip(block.nearest_variance, 0.1, 0.5))
+        return {"processes": processes, "noise": noise}
 
     def likelihood_kind(self, has_gaps: bool) -> str:
         return "exact"
@@ -295,9 +285,8 @@ class Coregional(Solver):
     def _worst_cases(self, params: Params) -> list[Params]:
         """Each process as a plain view, with the noise of the column that has least for its signal."""
         signal = sum(np.sum(p["mixing"] ** 2, 1) + p.get("own_variance", 0) for p in params["processes"])
-        return [
-            p | {"noise": np.min(params["noise"] / np.maximum(signal, 1e-300))} for p in params["processes"]
-        ]
+        noise = np.min(params["noise"] / np.maximum(signal, 1e-300))
+        return [process | {"noise": noise} for process in params["processes"]]
 
     def can_factor(self, params: Params, rows: int) -> bool:
         return all(Solver.can_factor(self, part, rows * self.columns) for part in self._worst_cases(params))
@@ -312,16 +301,14 @@ class Coregional(Solver):
     def prepare(self, params: Params, inputs: Inputs, block: Block, rng: np.random.Generator) -> Params:
         gaps = np.zeros(block.values.shape, bool) if block.gaps is None else block.gaps
         dtype = np.result_type(*map(self.working_dtype, self._worst_cases(params)))
+        values = np.where(gaps, 0, block.values).astype(dtype)
         if self.kronecker:
             patches, count = [np.arange(len(gaps))], -(-len(gaps) // PATCH_ROWS)
             if self.in_patches and count > 1:
                 points = inputs.mean / self.units(params, inputs.mean.shape[1])
                 patches = [rows[rows >= 0] for rows in compact_groups(points, -(-len(gaps) // count), rng)]
-            return {"values": np.where(gaps, 0, block.values).astype(dtype), "gaps": gaps, "patches": patches}
-        return {
-            "values": np.where(gaps, 0, block.values).T.ravel().astype(dtype),
-            "observed": ~gaps.T.ravel(),
-        }
+            return {"values": values, "gaps": gaps, "patches": patches}
+        return {"values": values.T.ravel(), "observed": ~gaps.T.ravel()}
 
     def _factored(
         self, params: Params, points: np.ndarray, values: np.ndarray, gaps: np.ndarray
@@ -346,26 +333,23 @@ class Coregional(Solver):
 
         patches = arrays["patches"]
         with threads_for(len(by_points) ** 3 * (len(patches) == 1)):
-            value, by_kernel, by_outputs, by_noise = summed(
-                map_on_devices(of_patch, patches, [current_device()])
-            )
+            parts = map_on_devices(of_patch, patches, [current_device()])
+            value, by_kernel, by_outputs, by_noise = summed(parts)
         by = {
             "kernel": by_kernel,
             "mixing": 2 * by_outputs @ process["mixing"],
             "own_variance": by_outputs.diagonal(),
         }
-        return Gradients(
-            value, {"processes": [{name: by[name] for name in process}], "noise": by_noise}, Inputs(by_points)
-        )
+        by_params = {"processes": [{name: by[name] for name in process}], "noise": by_noise}
+        return Gradients(value, by_params, Inputs(by_points))
 
     def gradients(self, params: Params, inputs: Inputs, arrays: Params) -> Gradients:
         if self.kronecker:
             return self._kronecker_gradients(params, inputs, arrays)
         values = arrays["values"]
         given = self.kernel, params, inputs.mean, arrays["observed"].astype(values.dtype)
-        value, by_matrix = log_density_and_gradient(
-            _cell_covariance(*given), values[:, None], np.zeros(len(values)), 1
-        )
+        matrix = _cell_covariance(*given)
+        value, by_matrix = log_density_and_gradient(matrix, values[:, None], np.zeros(len(values)), 1)
         by_params, by_points = _covariance_vjp(*given, by_matrix)
         return Gradients(value + (~arrays["observed"]).sum() * LOG_2PI / 2, by_params, Inputs(by_points))
 
@@ -374,10 +358,8 @@ class Coregional(Solver):
         if self.kronecker:
             with threads_for(len(inputs.mean) ** 3):
                 factored = self._factored(params, inputs.mean, arrays["values"], arrays["gaps"])
-            factors = {
-                name: vars(factored)[name]
-                for name in ("rows", "columns", "precision", "weights", "correction")
-            }
+            names = "rows", "columns", "precision", "weights", "correction"
+            factors = {name: getattr(factored, name) for name in names}
         else:
             observed = arrays["observed"].astype(float)
             root = inverse_root(_cell_covariance(self.kernel, params, inputs.mean, observed)) * observed

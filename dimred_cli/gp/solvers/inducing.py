@@ -151,7 +151,7 @@ class Inducing(Solver):
 
     @np.errstate(all="ignore")
     def interpolant(self, params: Params, outputs: np.ndarray, points: np.ndarray) -> Interpolant:
-        """Through nearly exact ``outputs``, (M, any), at the inducing points, and scaled to a deviation of 1."""
+        """The GP's mean given nearly exact ``outputs``, (M, any), at the inducing points, scaled to deviation 1."""
         expectations = self._expectations(params, Inputs(points))
         noisier = 1 + OUTPUT_NOISE * np.eye(len(outputs))
         prior, _, cross, _ = expectations.statistics()

@@ -12,6 +12,7 @@ from dimred_cli.tables.rows import Rows
 MOST_DIMS = 10
 SAMPLE = 600
 STEPS = 1000
+SHARED_SETTINGS = ("seed", "center", "scale", "view", "device", "time_limit")
 
 
 def _switched_on(model: GPMapper) -> int:
@@ -25,12 +26,9 @@ def choose_dims(rows: Rows, settings: Settings, monitor: Monitor) -> int:
     if np.isnan(sample.values).all(0).any():  # a column that is rarely observed
         sample = rows
     probe = monitor.relayed("choosing --dims")
+    shared = {name: getattr(settings, name) for name in SHARED_SETTINGS}
 
     def fit(dims: int) -> GPMapper:
-        shared = {
-            name: getattr(settings, name)
-            for name in ("seed", "center", "scale", "view", "device", "time_limit")
-        }
         bayesian = Settings("bgplvm", dims, inducing=min(50, len(sample)), max_iters=STEPS, **shared)
         return fit_gp(TrainingSet.of(sample), bayesian, probe)
 

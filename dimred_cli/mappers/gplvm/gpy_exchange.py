@@ -43,11 +43,8 @@ def _times(kernel: Kernel, view: Params, factor: float) -> Params:
 
 
 def to_gpy(model: GPMapper) -> Any:
-    settings, structure, params = (
-        model.record.settings,
-        model.posterior.fit.structure,
-        model.posterior.fit.params,
-    )
+    settings, fit = model.record.settings, model.posterior.fit
+    structure, params = fit.structure, fit.params
     for name in settings.structure_options:
         raise DimredError(f"GPy has no equivalent of a model with {flag(name)}")
     (solver,), (view,), unit = structure.views, params["views"], model.layout.views[0].unit
@@ -105,9 +102,8 @@ def gpy_rows(model: Any, columns: Sequence[str] | None, offset: Any) -> Rows:
         raise DimredError(f"columns must be {width} different names, one for each column of the GPy model")
     if np.shape(offset) not in ((), (width,)) or not np.isfinite(offset).all():
         raise DimredError(f"offset must be one finite number, or {width}")
-    return Rows(
-        np.asarray(model.Y, float) + np.asarray(offset), names, header=names, named=columns is not None
-    )
+    values = np.asarray(model.Y, float) + np.asarray(offset)
+    return Rows(values, names, header=names, named=columns is not None)
 
 
 def _settings(model: Any, kernel: Kernel, view: Params, bayesian: bool, center: bool) -> Settings:
@@ -136,9 +132,8 @@ def from_gpy(model: Any, rows: Rows, offset: Any) -> GPMapper:
     view = effective_view(model)
     normalizer = model.normalizer
     origin = np.zeros(len(rows.columns)) + np.asarray(offset) + (normalizer.mean if normalizer else 0)
-    settings = _settings(
-        model, kernel, view, bayesian="position_variance" in latent, center=bool(origin.any())
-    )
+    bayesian = "position_variance" in latent
+    settings = _settings(model, kernel, view, bayesian, center=bool(origin.any()))
     layout = Layout.measure(rows, settings)
     random, unit = np.random.default_rng(0), layout.views[0].unit
     scale = np.ones(len(origin)) * unit * (normalizer.std if normalizer else 1)

@@ -17,9 +17,9 @@ from dimred_cli.options.settings import STARTS
 
 # A map's unit is its lengthscale, so the one that suits its positions is within this factor of 1.
 LENGTHSCALE_FACTOR = 2.0
-# A settled row is typically within this many of its deviations of its best position. Components are further.
+# A settled row is typically within this many of its deviations of its best position. Principal components are not.
 SETTLED = 0.45
-# Rows of an updated map may be too, but no linear map has a deviation of so many lengthscales.
+# An updated map may fail that test. It is known by its deviation in lengthscales, which no linear map reaches.
 WIDE = 5.0
 
 
@@ -27,15 +27,13 @@ def _is_settled(fit: Fit, rng: np.random.Generator) -> bool:
     posterior = Posterior(fit)
     if np.abs(np.log(posterior.units)).max() > np.log(LENGTHSCALE_FACTOR):
         return False
-    gradient = fit.structure.value_and_gradient(fit.params, fit.structure.prepare(fit.params, fit.data, rng))[
-        1
-    ]
+    arrays = fit.structure.prepare(fit.params, fit.data, rng)
+    gradient = fit.structure.value_and_gradient(fit.params, arrays)[1]
     width = posterior.inputs.mean.shape[1]
     known = np.sum([information(solver, params, width) for solver, params, _ in posterior.views], 0)
     moves = gradient["latent"]["mean"] / np.sqrt(known[: len(posterior.units)])
-    return bool(
-        np.median(np.abs(moves)) < SETTLED or (posterior.positions.mean / posterior.units).std(0).max() > WIDE
-    )
+    deviation = (posterior.positions.mean / posterior.units).std(0).max()
+    return bool(np.median(np.abs(moves)) < SETTLED or deviation > WIDE)
 
 
 def kept_map(problem: Problem, run: Run) -> tuple[Problem, Fit] | None:
@@ -50,12 +48,10 @@ def kept_map(problem: Problem, run: Run) -> tuple[Problem, Fit] | None:
     rng, stage = np.random.default_rng(settings.seed), replace(problem.recipe.main[0], relocations=0)
     pinned = replace(stage, steps=KERNEL_STEPS, pinned=True, newton_steps=0, ending="completed")
     with scope(settings.device):
-        params = first_params(
-            settings, problem.fixed.layout, structure, data, [problem.file_start.positions], rng
-        )
-        fit = schedule.refine(
-            Fit(structure, params, data), replace(run, trace=[], max_steps=np.inf), rng, pinned
-        )
+        starts = [problem.file_start.positions]
+        params = first_params(settings, problem.fixed.layout, structure, data, starts, rng)
+        trial = replace(run, trace=[], max_steps=np.inf)
+        fit = schedule.refine(Fit(structure, params, data), trial, rng, pinned)
         if not _is_settled(fit, rng):
             return None
     recipe = replace(problem.recipe, kernel=None, main=(pinned if settings.max_iters is None else stage,))

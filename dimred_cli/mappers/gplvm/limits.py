@@ -28,9 +28,8 @@ def check_size(settings: Settings, rows: int, columns: int) -> None:
         )
     if settings.solver_entry.is_cubic and (settings.device == "cpu" or rows > MOST_EXACT_ROWS):
         larger = "use --solver " + choose_solver(replace(settings, solver=None), 10 * MOST_EXACT_ROWS)
-        check_exact_size(
-            rows, str(settings.engine), "use --sample" if settings.correlates_outputs else larger
-        )
+        remedy = "use --sample" if settings.correlates_outputs else larger
+        check_exact_size(rows, str(settings.engine), remedy)
     per_row, inducing = 24 * columns + 5000, settings.inducing or 0
     if settings.method not in BAYESIAN_METHODS:
         per_row += 48 * inducing
