@@ -17,7 +17,10 @@ from dimred_cli.wording import listed, shorten
 
 @dataclass(frozen=True)
 class Preparation:
-    """The methods that take or give ``columns`` are told the mapper's: under ``counts``, those are components."""
+    """
+    The coding of counts, the scaling of rows to unit length and the removal of batches, and their inverses.
+    Where a method takes the names of ``columns``, they are the mapper's: under ``counts``, those are components.
+    """
 
     counts: CountCoding | None = None
     batches: BatchShifts | None = None
@@ -54,9 +57,9 @@ class Preparation:
         """The rows with their own cells in the ``units`` of a prediction."""
         if self.cosine:
             return at_unit_length(rows)
-        return (
-            replace(rows, values=self.counts.logs(rows), columns=self.counts.names) if self.counts else rows
-        )
+        if self.counts:
+            return replace(rows, values=self.counts.logs(rows), columns=self.counts.names)
+        return rows
 
     def read_columns(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         return self.counts.columns if self.counts else columns
@@ -92,7 +95,7 @@ class Preparation:
 
     @property
     def needs_whole_table(self) -> bool:
-        """A new batch's shift is found from all its rows together."""
+        """Whether new rows cannot come in chunks: a new batch's shift is found from all its rows together."""
         return self.batches is not None
 
     @property
@@ -102,12 +105,12 @@ class Preparation:
     @property
     def changes(self) -> list[str]:
         """What ``apply`` and then ``restored_cells`` do to a row, in words."""
-        smoothed = ["smoothed"] if self.counts else []
-        return (
-            smoothed
-            + ["at unit length"] * self.cosine
-            + (["with the batches taken out"] if self.batches else [])
-        )
+        steps = {
+            "smoothed": self.counts,
+            "at unit length": self.cosine,
+            "with the batches taken out": self.batches,
+        }
+        return [words for words, step in steps.items() if step]
 
     def observed_share(self, own: Rows, ready: Rows, shares: np.ndarray) -> np.ndarray:
         """How much of the variance each row has cells for. ``shares`` are those of the mapper's columns."""

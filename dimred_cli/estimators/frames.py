@@ -43,9 +43,8 @@ class FrameSource(ArraySource):
         if self._is_frame:
             table: Any = nw.from_native(data, eager_only=True)
             names = table.columns
-            text = frozenset(
-                i for i, dtype in enumerate(table.schema.dtypes()) if _holds_text(table, i, dtype)
-            )
+            dtypes = enumerate(table.schema.dtypes())
+            text = frozenset(place for place, dtype in dtypes if _holds_text(table, place, dtype))
         else:
             given = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data
             table = self._checked(given, dtype=None)
@@ -103,10 +102,8 @@ class FrameSource(ArraySource):
 
 def _holds_text(table: Any, place: int, dtype: Any) -> bool:
     if dtype in UNTYPED:
-        return not all(
-            issubclass(kind, Number | np.bool_)
-            for kind in set(map(type, table[:, place].drop_nulls().to_list()))
-        )
+        kinds = set(map(type, table[:, place].drop_nulls().to_list()))
+        return not all(issubclass(kind, Number | np.bool_) for kind in kinds)
     return not dtype.is_numeric() and dtype != nw.Boolean
 
 
@@ -139,9 +136,8 @@ def warn_of_left_out(rows: Rows, data: Any, side: Sequence[str]) -> None:
         return
     used = {*rows.categories, *(name for spec in side for name in resolve_columns(spec, rows.header))}
     dtypes = zip(rows.header, nw.from_native(data, eager_only=True).schema.dtypes(), strict=True)
-    if names := [
-        name for name, dtype in dtypes if dtype.is_numeric() and name in rows.carried and name not in used
-    ]:
+    numeric = (name for name, dtype in dtypes if dtype.is_numeric())
+    if names := [name for name in numeric if name in rows.carried and name not in used]:
         warnings.warn(
             f"not modeled, as a label, an identifier, a date or a number beside vectors: {listed(names, len(names))}; "
             "drop them from X, or pass X.to_numpy() to model every column",

@@ -62,12 +62,9 @@ class _Reducer(TransformerMixin, BaseEstimator):
         )
         table = frame_table(X, self, reading, notes)
         rows = training_rows(table, settings)
-        # scikit-learn's contract asks for these words, where the commands speak of columns.
-        if (
-            len(rows.header) == len(rows.columns) == 1
-            and not settings.variance
-            and (settings.dims or 2) not in (1, "auto")
-        ):
+        asks_several_dims = not settings.variance and settings.dims not in (1, "auto")
+        if len(rows.header) == len(rows.columns) == 1 and asks_several_dims:
+            # scikit-learn's contract asks for these words, where the commands speak of columns.
             raise DimredError("X has 1 feature(s), so dims must be 1")
         warn_of_left_out(rows, X, settings.side_columns)
         with interruptible() as monitor:
@@ -117,15 +114,14 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
     @classmethod
     def _around(cls, model: Model) -> Self:
-        chosen = {
-            name: getattr(model.record.settings, name) for name in cls._get_param_names() if name in SETTINGS
-        }
-        chosen |= {"categorical": list(model.record.categories) or None, "matrix": model.record.matrix}
+        """A fitted estimator of this model, with the parameters that it was fitted with."""
+        record = model.record
+        chosen = {name: getattr(record.settings, name) for name in cls._get_param_names() if name in SETTINGS}
+        chosen |= {"categorical": list(record.categories) or None, "matrix": record.matrix}
         if chosen.get("variance") is not None:
             chosen["dims"] = None
         if chosen.get("init") not in STARTS:  # a file that may be gone, or an import from GPy
             chosen.pop("init", None)
-        record = model.record
         needed = dict.fromkeys((*model.table_columns, *model.side_columns))
         header = [name for name in record.header if name in needed or name in record.carried]
         return cls(**chosen)._adopt(model, header or list(needed), expected_by([model]).columns)
@@ -141,14 +137,11 @@ class _Reducer(TransformerMixin, BaseEstimator):
         )
         fitted = self.model_.record.matrix
         matrix = None if self.matrix == fitted else self.matrix
-        table = frame_table(
-            X, self, ReadOptions(matrix=matrix, fitted_matrix=fitted, allow_absent=self.allow_absent)
-        )
-        rows = _matched(table, expected, type(self).__name__)
+        reading = ReadOptions(matrix=matrix, fitted_matrix=fitted, allow_absent=self.allow_absent)
+        rows = _matched(frame_table(X, self, reading), expected, type(self).__name__)
         hidden = () if to_add else expected.targets
-        return replace(
-            rows, carried={name: cells for name, cells in rows.carried.items() if name not in hidden}
-        )
+        shown = {name: cells for name, cells in rows.carried.items() if name not in hidden}
+        return replace(rows, carried=shown)
 
     def transform(self, X: Any, return_std: bool = False) -> Any:
         """Each row's position on the map, and its standard deviation if asked. Targets are not looked at."""
@@ -191,9 +184,8 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
         rows = widen(mean)
         if categories:
-            rows = np.column_stack(
-                [rows[:, : len(self._numeric)], *as_categories(mean, categories)[1].values()]
-            )
+            classes = as_categories(mean, categories)[1].values()
+            rows = np.column_stack([rows[:, : len(self._numeric)], *classes])
         return rows if std is None else (rows, widen(std))
 
     def novelty(self, X: Any = None) -> dict[str, np.ndarray]:
@@ -316,10 +308,8 @@ class PCA(_Reducer):
     def _adopt(
         self, model: Model, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
     ) -> Self:
-        self.components_, self.explained_variance_ = (
-            model.loadings(),
-            np.array(model.parameters()["explained_variance"]),
-        )
+        self.components_ = model.loadings()
+        self.explained_variance_ = np.array(model.parameters()["explained_variance"])
         self.explained_variance_ratio_ = model.explained_variance_ratio()
         self.scale_ = model.scaling.scale
         return super()._adopt(model, header, numeric, notes)
@@ -380,9 +370,8 @@ class GPLVM(_Reducer):
         settings, fitted = self._settings(), self.settings_
         scale = fitted.scale if settings.scale is None else settings.scale
         dims = fitted.dims if settings.dims == "auto" else settings.dims
-        return self._fit(
-            X, y, replace(settings, dims=dims, init=settings.init or fitted.init, scale=scale), self.model_
-        )
+        settings = replace(settings, dims=dims, init=settings.init or fitted.init, scale=scale)
+        return self._fit(X, y, settings, self.model_)
 
     def predict_targets(self, X: Any, return_std: bool = False) -> Any:
         """The ``target`` columns by name, a class with its ``NAME_probability``; if asked, the numbers' deviations."""

@@ -52,9 +52,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         content = decode(json.loads(envelope["content"]), envelope["buffers"])
         content = migrated(content, version)
         record = rebuilt(Record, content["record"])
-        if record.positions.ndim != 2 or any(
-            len(cells) != len(record.positions) for cells in record.carried.values()
-        ):
+        lengths = map(len, record.carried.values())
+        if record.positions.ndim != 2 or any(length != len(record.positions) for length in lengths):
             raise ValueError("its training rows do not match their positions")
         mapper = _mapper_class(record.settings.method).from_state(record, content["state"])
         return Model(mapper, **{name: rebuilt(kind, content[name]) for name, kind in PARTS.items()})

@@ -36,7 +36,7 @@ if TYPE_CHECKING:  # clustering loads SciPy, which applying a linear model does 
 
 @dataclass(frozen=True)
 class OwnCells:
-    """The prepared training cells that the mapper was given other values for, since they were wild."""
+    """The training cells that were clipped for the fit: their places, and their prepared values before that."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -80,9 +80,8 @@ class Model:
     preparation: Preparation
     fingerprints: Fingerprints  # of the training rows, prepared
     own_cells: OwnCells
-    calibration: Calibration | None = (
-        None  # a very small table gives none, and an interrupted fit has none yet
-    )
+    # A very small table gives none, and an interrupted fit has none yet.
+    calibration: Calibration | None = None
     updates: Updates | None = None
 
     # What was fitted
@@ -192,18 +191,15 @@ class Model:
     def loadings(self) -> np.ndarray | None:
         """(dims, columns): the weights that take ``columns``, after ``scaling``, to a linear model's components."""
         axes = self.mapper.loadings()
-        return (
-            None
-            if axes is None
-            else self.preparation.restored_steps(axes / self.mapper.scaling_of_columns.scale)
-            * self.scaling.scale
-        )
+        if axes is None:
+            return None
+        steps = self.preparation.restored_steps(axes / self.mapper.scaling_of_columns.scale)
+        return steps * self.scaling.scale
 
     def column_gradients(self) -> np.ndarray:
         """(dims, columns): how much each of ``columns``, after ``scaling``, rises along each axis from the origin."""
-        origin, *ends = self.mapper.reconstruct(
-            Rows(np.vstack([np.zeros(self.dims), np.eye(self.dims)]), ())
-        ).mean
+        points = np.vstack([np.zeros(self.dims), np.eye(self.dims)])
+        origin, *ends = self.mapper.reconstruct(Rows(points, ())).mean
         return self.preparation.restored_steps(np.array(ends) - origin) / self.scaling.scale
 
     def to_gpy(self) -> Any:
@@ -220,9 +216,8 @@ class Model:
 
     def with_carried(self, rows: Rows) -> Self:
         """The same model, with the label and the carried columns of these ``rows``, which are its training rows."""
-        record = replace(
-            self.record, carried=self.record.carried | rows.carried, label=rows.label or self.record.label
-        )
+        carried, label = self.record.carried | rows.carried, rows.label or self.record.label
+        record = replace(self.record, carried=carried, label=label)
         return replace(self, mapper=replace(self.mapper, record=record))
 
     @cached_property
@@ -238,10 +233,8 @@ class Model:
             raise UsageError(
                 "classifying needs a model that was fitted with a label of classes; name it with --label"
             )
-        if (
-            classify
-            and (count := len(classes_in(self.record.carried_rows, self.class_columns[0]))) > MOST_CLASSES
-        ):
+        count = len(classes_in(self.record.carried_rows, self.class_columns[0])) if classify else 0
+        if count > MOST_CLASSES:
             raise DimredError(
                 f"classifying takes at most {MOST_CLASSES:,} classes, and the label has {count:,}"
             )
@@ -279,9 +272,8 @@ class Model:
 
     def was_fitted_to(self, rows: Rows) -> bool:
         """Whether these are the training rows, in their order."""
-        return len(rows) == len(self.record.positions) and self.fingerprints.are_of(
-            self._prepared(rows).values
-        )
+        is_as_long = len(rows) == len(self.record.positions)
+        return is_as_long and self.fingerprints.are_of(self._prepared(rows).values)
 
     def training_and_new(self, rows: Rows) -> tuple[Rows | None, Rows | None]:
         """Of these rows, the training table if they hold all of it, and the new ones if there are any."""
@@ -295,9 +287,8 @@ class Model:
 
     def has_rows_of(self, other: Model) -> bool:
         """Whether both were fitted to the same rows, prepared alike."""
-        if self.record.columns != other.record.columns or len(self.record.positions) != len(
-            other.record.positions
-        ):
+        mine, theirs = self.record, other.record
+        if mine.columns != theirs.columns or len(mine.positions) != len(theirs.positions):
             return False
         values = self._training_values
         return self.fingerprints.equals(other.fingerprints) or (
@@ -337,9 +328,8 @@ class Model:
 
     def training_embedding(self, std: bool = False, judge: bool = False, classify: bool = False) -> Embedding:
         """``embed`` for the fitted positions. Each row is judged by the rows of other units."""
-        return self._answers.training_embedding(
-            self._training_values if judge or classify else None, std, judge, classify
-        )
+        values = self._training_values if judge or classify else None
+        return self._answers.training_embedding(values, std, judge, classify)
 
     def novelty_columns(self, found: Oddness) -> NamedArrays:
         """``novelty``, ``p_value`` and ``odd_column``."""
@@ -363,13 +353,14 @@ class Model:
         positions, prediction = (self.calibrated if fill else self)._answers.reconstruct(asked, std, fill)
         require_finite(asked.ready, prediction.mean, prediction.std)
         prediction = self._restored(prediction, asked.moves)
-        if fill:  # to the last digit
-            own = with_columns(rows, self.columns).values
+        if fill:
+            # Observed cells come back to the last digit, which preparing and restoring them would round.
+            own = with_columns(rows, self.columns)
             if self.preparation.cosine:
-                sizes = np.where(asked.ready.is_indicator, 1, row_lengths(with_columns(rows, self.columns)))
+                sizes = np.where(asked.ready.is_indicator, 1, row_lengths(own))
                 deviations = None if prediction.std is None else prediction.std * sizes
                 prediction = replace(prediction, mean=prediction.mean * sizes, std=deviations)
-            prediction = replace(prediction, mean=np.where(np.isnan(own), prediction.mean, own))
+            prediction = replace(prediction, mean=np.where(np.isnan(own.values), prediction.mean, own.values))
         return positions, prediction
 
     def _restored(self, prediction: Prediction, moves: np.ndarray | float = 0.0) -> Prediction:
@@ -393,9 +384,8 @@ class Model:
         ready, weighing = self._prepared(rows), (like or self).record
         weights = with_columns(Rows(weighing.weights[None], weighing.columns), ready.columns).values[0]
         seen = self.fingerprints.find(ready.values) >= 0
-        return score(
-            self.mapper, self.calibrated.calibration, ready, weights, seen, seed, monitor or Monitor()
-        )
+        calibration = self.calibrated.calibration
+        return score(self.mapper, calibration, ready, weights, seen, seed, monitor or Monitor())
 
     def training_scores(self, rows: Rows) -> Scores:
         """The scores of the fitted positions themselves. ``rows`` are the training rows."""
