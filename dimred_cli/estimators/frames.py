@@ -18,11 +18,11 @@ from dimred_cli.columns.roles.table import Table
 from dimred_cli.errors import DimredError, UsageError
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.column_lists import resolve_columns
-from dimred_cli.tables.formats.arrays import ArrayBatch, ArraySource, matrix_source
+from dimred_cli.tables.formats.arrays import ArraySlab, ArraySource, matrix_source
 from dimred_cli.tables.formats.h5ad import anndata_source
 from dimred_cli.tables.lists import Lists
 from dimred_cli.tables.rows import Rows
-from dimred_cli.tables.source import CARRIED_NAMES, Batch, Schema
+from dimred_cli.tables.source import CARRIED_NAMES, Schema, Slab
 from dimred_cli.wording import listed
 
 UNTYPED = (nw.Object, nw.Unknown)  # only their cells say what they hold; a sparse column is Unknown
@@ -31,9 +31,10 @@ MISSING = ("None", "nan", "<NA>", "NaT")  # how Python, NumPy and pandas print a
 
 class FrameSource(ArraySource):
     def __init__(self, data: Any, estimator: Any, least_rows: int) -> None:
+        # The reader refuses an infinite cell, and says where it is.
         self._checked = partial(
             check_array,
-            ensure_all_finite="allow-nan",
+            ensure_all_finite=False,
             ensure_min_samples=least_rows,
             estimator=estimator,
             input_name="X",
@@ -42,9 +43,8 @@ class FrameSource(ArraySource):
         if self._is_frame:
             table: Any = nw.from_native(data, eager_only=True)
             names = table.columns
-            text = frozenset(
-                i for i, dtype in enumerate(table.schema.dtypes()) if _holds_text(table, i, dtype)
-            )
+            dtypes = enumerate(table.schema.dtypes())
+            text = frozenset(place for place, dtype in dtypes if _holds_text(table, place, dtype))
         else:
             given = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data
             table = self._checked(given, dtype=None)
@@ -70,8 +70,8 @@ class FrameSource(ArraySource):
             return True
         return bool(np.nanmax(np.abs(self.matrix.to_numpy())) <= 1 + 1e-9)
 
-    def batches(self, schema: Schema, size: int) -> Iterator[Batch]:
-        yield ArrayBatch(self, np.arange(len(self.matrix)) + 1)
+    def slabs(self, schema: Schema, size: int) -> Iterator[Slab]:
+        yield ArraySlab(self, np.arange(len(self.matrix)) + 1)
 
     def fetch(self, rows: np.ndarray, numeric: Sequence[int], text: Sequence[int]) -> tuple[np.ndarray, list]:
         table = self.matrix if len(rows) == len(self.matrix) else self.matrix[rows]
@@ -102,10 +102,8 @@ class FrameSource(ArraySource):
 
 def _holds_text(table: Any, place: int, dtype: Any) -> bool:
     if dtype in UNTYPED:
-        return not all(
-            issubclass(kind, Number | np.bool_)
-            for kind in set(map(type, table[:, place].drop_nulls().to_list()))
-        )
+        kinds = set(map(type, table[:, place].drop_nulls().to_list()))
+        return not all(issubclass(kind, Number | np.bool_) for kind in kinds)
     return not dtype.is_numeric() and dtype != nw.Boolean
 
 
@@ -121,9 +119,8 @@ def frame_table(
     elif options.matrix and notes is not None:
         raise UsageError("matrix applies only to an AnnData object")
     elif issparse(data):
-        source = matrix_source(
-            check_array(data, "csr", ensure_all_finite="allow-nan", ensure_min_samples=least_rows), options
-        )
+        matrix = check_array(data, "csr", ensure_all_finite=False, ensure_min_samples=least_rows)
+        source = matrix_source(matrix, options)
     else:
         source = FrameSource(data, estimator, least_rows)
         if notes is not None and options.columns is None and source.comes_from_transformer(estimator):
@@ -139,9 +136,8 @@ def warn_of_left_out(rows: Rows, data: Any, side: Sequence[str]) -> None:
         return
     used = {*rows.categories, *(name for spec in side for name in resolve_columns(spec, rows.header))}
     dtypes = zip(rows.header, nw.from_native(data, eager_only=True).schema.dtypes(), strict=True)
-    if names := [
-        name for name, dtype in dtypes if dtype.is_numeric() and name in rows.carried and name not in used
-    ]:
+    numeric = (name for name, dtype in dtypes if dtype.is_numeric())
+    if names := [name for name in numeric if name in rows.carried and name not in used]:
         warnings.warn(
             f"not modeled, as a label, an identifier, a date or a number beside vectors: {listed(names, len(names))}; "
             "drop them from X, or pass X.to_numpy() to model every column",
