@@ -130,7 +130,7 @@ def _variances(values: np.ndarray, scaling: Scaling) -> np.ndarray:
         part[gaps] = 0
         return np.array([part.sum(0), column_squares(part), len(part) - gaps.sum(0)], float)
 
-    sums, squares, counts = sum(over_blocks(moments, *values.shape))
+    sums, squares, counts = np.sum(over_blocks(moments, *values.shape), 0)
     return np.where(scaling.varies, (squares / counts - (sums / counts) ** 2).clip(0), 0) / scaling.scale**2
 
 

@@ -98,7 +98,7 @@ def test_a_few_rows_join_a_large_map_as_they_would_a_small_one(monkeypatch, unca
     later, new = blobs("a", 1, 2), blobs("abc", 5, 3)
     GPLVM(solver="neighbors", init="pca", max_iters=12).fit(blobs("abc", 20, 1)).save("large.joblib")
     quick = load("large.joblib").partial_fit(later)
-    monkeypatch.setattr(adding, "_can_append", lambda *_: False)
+    monkeypatch.setattr(adding, "_reads_few_rows", lambda *_: False)
     slow = load("large.joblib").partial_fit(later)
     assert np.array_equal(quick.embedding_, slow.embedding_)
     assert sorted(quick.model_.mapper.index().rows) == list(range(61))

@@ -56,7 +56,7 @@ def test_a_peak_outside_the_box_is_met_at_its_wall():
 
 def index_of(known):
     projection = Projection.fit(known, 96)
-    return ReconstructionIndex.build(projection, projection.apply(known).astype(np.float32))
+    return ReconstructionIndex.of(projection.apply(known), projection=projection)
 
 
 @pytest.mark.parametrize("offset", [0, 1e3])
