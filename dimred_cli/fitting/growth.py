@@ -18,7 +18,7 @@ from dimred_cli.numerics.clustered import ClusteredIndex
 from dimred_cli.numerics.nearest import Index
 
 SHAKE = 0.45  # of the spacing between rows, so that those with one nearest do not coincide
-SEARCHED = 4  # clusters of the sample, for each row's nearest
+SEARCHED = 3  # clusters of the sample, for each row's nearest
 STRETCH = 200  # frames
 PER_ROW = ("mean", "position_variance")
 

@@ -90,7 +90,8 @@ NEWTON_STEPS = 400
 # The most multiplications in one: about a second's.
 NEWTON_WORK = 1e10
 
-# A table of more than LARGE rows is fitted on SAMPLE of them first, which settle the kernel and the map's shape.
+# A table of more than LARGE rows is first fitted on a third of them, or on SAMPLE if that is fewer. They settle the
+# kernel and the map's shape.
 LARGE = 15_000
 SAMPLE = 10_000
 # A deep model's sample is smaller, since its steps are slow and it needs many.
@@ -299,7 +300,7 @@ def _sample_rows(settings: Settings, rows: int) -> int:
         return rows
     if settings.method == "deep" and rows > 1.5 * DEEP_SAMPLE:
         return DEEP_SAMPLE
-    return SAMPLE if rows > LARGE else rows
+    return min(SAMPLE, rows // 3) if rows > LARGE else rows
 
 
 def _beyond(rows: int, dims: int) -> float:

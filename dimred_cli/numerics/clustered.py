@@ -20,7 +20,7 @@ def _sorted_by(clusters: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
 
 @dataclass(frozen=True)
 class ClusteredIndex:
-    """Points in about √points clusters."""
+    """Points in about ½√points clusters."""
 
     centers: np.ndarray  # (clusters, dims)
     edges: np.ndarray  # (clusters + 1,), into `rows` and `offsets`
@@ -32,7 +32,9 @@ class ClusteredIndex:
     def of(cls, points: np.ndarray, **more: Any) -> Self:
         """The index of ``points``, with the further fields of a subclass."""
         points = points.astype(np.float32, copy=False)
-        centers = points[np.random.default_rng(0).permutation(len(points))[: math.isqrt(len(points))]]
+        centers = points[
+            np.random.default_rng(0).permutation(len(points))[: math.isqrt(len(points)) // 2 + 1]
+        ]
         for _ in range(2):  # Lloyd's rounds, which even out the sizes
             used, clusters = np.unique(Index(centers).nearest(points, 1)[:, 0], return_inverse=True)
             rows, edges = _sorted_by(clusters, len(used))

@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
+from dimred_cli.columns.repeats import first_twins
 from dimred_cli.fitting.growth import shuffled
 from dimred_cli.fitting.starts.densities import with_densities
 from dimred_cli.gp.arrays import aligned_empty
@@ -18,6 +19,8 @@ from dimred_cli.gp.priors import SideInfo
 from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.exact import Exact
 from dimred_cli.kernels.expression import Leaf
+from dimred_cli.numerics.clustered import ClusteredIndex
+from dimred_cli.numerics.nearest import close_rows
 from dimred_cli.pca.projection import Projection
 from dimred_cli.placing.bfgs import climb
 from dimred_cli.placing.search import ReconstructionIndex
@@ -72,6 +75,39 @@ def test_the_index_finds_the_nearest_reconstruction(offset):
 def test_an_index_of_repeated_rows_has_no_empty_cluster():
     known = np.eye(3).repeat(100, 0)
     assert_array_equal(known[index_of(known).nearest(np.eye(3))[:, 0]], np.eye(3))
+
+
+def test_a_clustered_search_of_every_cluster_is_exact():
+    points, queries = np.random.default_rng(0).normal(size=(2, 400, 5))
+    index = ClusteredIndex.of(points[:300]).with_points(np.arange(300, 400), points[300:] / 2)
+    expected = cdist(queries, np.vstack([points[:300], points[300:] / 2])).argsort(1)[:, :3]
+    assert (index.search(queries, 3, len(index.centers)) == expected).mean() > 0.995
+
+
+@pytest.mark.parametrize("rows", [5, 64, 203])
+def test_close_rows_come_once_each_with_the_odd_group_last(rows):
+    points = np.random.default_rng(0).permutation(rows)[:, None].astype(float)
+    groups = close_rows(points, 8)
+    assert sorted(np.concatenate(groups)) == list(range(rows))
+    assert all(len(group) == 8 and np.ptp(points[group]) == 7 for group in groups[:-1])
+
+
+def test_rough_means_are_close_to_those_of_each_point_alone():
+    rng = np.random.default_rng(0)
+    params = {"kernel": [{"variance": np.array(1.0), "lengthscale": np.ones(2)}], "noise": np.array(0.2)}
+    points, axes = rng.uniform(0, 8, (203, 2)), rng.normal(size=(6, 3))
+    values = np.sin(points @ rng.normal(size=(2, 6))) + rng.normal(0, 0.4, (203, 6))
+    rows = rng.permutation(203)
+    with scope("cpu"):
+        predictor = Exact(Leaf("rbf"), 6).local_predictor(params, Inputs(points), Block(values))
+        alone, rough = predictor.predict(points[rows])[0] @ axes, predictor.rough_means(rows, axes)
+    assert np.std(rough - alone) < 0.2 * np.std(values[rows] @ axes - alone)
+
+
+def test_twins_are_told_by_every_column_of_a_wide_table():
+    values = np.zeros((5, 500))
+    values[[1, 3], 1], values[4, 2] = 1, np.nan
+    assert first_twins(values).tolist() == [0, 1, 0, 1, 4]
 
 
 def test_an_aligned_array_reaches_the_cpu_without_a_copy():

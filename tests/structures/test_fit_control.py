@@ -132,7 +132,7 @@ def test_a_large_table_uses_its_budget_and_says_how_it_ended(solver, fit, rows, 
     )
     assert [one.stopped for one in (planned, longer, ample)] == ["completed", "max-iters", "converged"]
     assert len(planned.trace) < len(longer.trace) == 60 and longer.log_likelihood > planned.log_likelihood
-    assert len(short.trace) == 10 and short.recipe["main"].startswith("30 rows, up to 6 steps")
+    assert len(short.trace) == 10 and short.recipe["main"].startswith("20 rows, up to 6 steps")
 
 
 @pytest.mark.parametrize("scale", [False, True])

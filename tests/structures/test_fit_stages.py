@@ -1,6 +1,7 @@
 """The stages that only some tables reach: growth, cut loops, Newton steps, hidden layers and calibrated fills."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from numpy.testing import assert_allclose
 from sklearn.manifold import trustworthiness
 
 from dimred_cli.fitting import growth, recipe
+from dimred_cli.mappers.gplvm import adding
 from dimred_cli.models.file import load_model, save_model
-from dimred_cli.models.fit import fit_uncalibrated
+from dimred_cli.models.fit import fit_model, fit_uncalibrated
 from dimred_cli.options.settings import Settings
 from dimred_cli.placing.local_regression import regress
 from dimred_cli.tables.rows import Rows
@@ -40,6 +42,20 @@ def test_a_large_table_grows_from_a_sample(options, fit, table, sheet, holed, mo
     assert model.record.positions.shape == model.record.start.shape == (60, 2)
     (left_at_the_nearest,) = errors
     assert model.record.mse / sheet[0].var(0).mean() < left_at_the_nearest / 2
+
+
+def test_a_few_held_out_rows_join_a_large_map_as_they_would_with_all_cells_standardized(table, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = table(waves(rng, rng.uniform(-1, 1, (2000, 2)), 6, noise=0.3, frequency=2))
+    monkeypatch.setattr(recipe, "LARGE", 500)
+    monkeypatch.setattr(adding, "FEW_ADDED", 0.5)
+    with mock.patch.object(adding, "pose", side_effect=AssertionError):
+        quick = fit_model(rows, Settings())
+    monkeypatch.setattr(adding, "_reads_few_rows", lambda *_: False)
+    slow = fit_model(rows, Settings())
+    assert np.array_equal(quick.record.positions, slow.record.positions)
+    for name in ("mse", "log_likelihood"):
+        assert_allclose(getattr(quick.record, name), getattr(slow.record, name), 1e-5)
 
 
 @pytest.mark.parametrize("dims", [2, pytest.param(4, marks=pytest.mark.slow)])
@@ -121,7 +137,9 @@ def test_a_deep_model_beats_one_layer_on_stacked_maps(fit, table):
 
 def test_local_regression_is_gaussian_conditioning_without_the_row_itself():
     training = np.random.default_rng(0).standard_normal((9, 4))
-    mean, variance = regress(training.__getitem__, np.arange(9)[None], training[:1] * [1, 1, 1, np.nan], [9, 0.3])[:, 1]
+    mean, variance = regress(
+        training.__getitem__, np.arange(9)[None], training[:1] * [1, 1, 1, np.nan], [9, 0.3]
+    )[:, 1]
     center, covariance = training[1:].mean(0), np.cov(training[1:].T, bias=True)
     covariance += 0.3 * covariance.diagonal().mean() * np.eye(4)
     gain = np.linalg.solve(covariance[:3, :3], covariance[:3, 3])
