@@ -15,9 +15,8 @@ from dimred_cli.tables.rows import Rows
 GAP_TRIALS, GAP_CELLS = 600, 50_000  # the most rows, and cells, that get gaps
 MOST_REPEATS = 5  # of a held-out row, with other gaps each time
 RIDGES = (0.01, 0.1, 0.3, 1.0, 3.0, 30.0)
-BLANK_FRAMES = np.array(
-    [0, 0, 1, 1, 1, 1, 1, 0, 0, 1], bool
-)  # the frames of a series that are left with only a time
+# The frames of a series that are left with only a time
+BLANK_FRAMES = np.array([0, 0, 1, 1, 1, 1, 1, 0, 0, 1], bool)
 
 
 def _trial(

@@ -139,9 +139,8 @@ class Embedder:
         go in chunks of the size that suits that many, so that every part uses the same compiled code.
         """
         size = chunk_size(max(len(values), total_rows), values.shape[1], CHUNK)
-        if (
-            starts.shape[1] == 1 and starts.shape[2] <= CROWDED_DIMS
-        ):  # nothing to choose, and the peak is near
+        # The index of a format 1 file gives one start. There is then nothing to choose, and the peak is near.
+        if starts.shape[1] == 1 and starts.shape[2] <= CROWDED_DIMS:
             found = self._climb(starts[:, 0], np.arange(len(starts)), values, inputs, MOST_STEPS, size)
             return found.points, found.density
         few, screener = FEW_STEPS * starts.shape[-1], replace(self, views=self.screening)

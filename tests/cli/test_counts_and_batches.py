@@ -110,9 +110,8 @@ def test_every_source_of_counts_gives_the_same_map(dimred):
     data.write_h5ad("cells.h5ad")
     for source in ("tenx", "cells.csv", "cells.h5ad --matrix raw", "cells.h5ad --matrix counts"):
         dimred(f"fit {source} --method pca --counts -o m.joblib")
-        positions = dimred(f"embed m.joblib {source.split()[0]}").numbers(
-            "z1", "z2"
-        )  # the model knows its matrix
+        # The model knows its matrix.
+        positions = dimred(f"embed m.joblib {source.split()[0]}").numbers("z1", "z2")
         np.testing.assert_allclose(positions, expected, atol=1e-5)
     dimred("embed m.joblib tenx -o out.h5ad")
     assert list(anndata.read_h5ad("out.h5ad").var_names) == [*data.var_names, "CD3"]

@@ -115,9 +115,8 @@ def test_rows_that_belong_together_count_for_less(draw):
     alarms = 0
     for _ in range(5):
         model, rows = PCA().fit(draw(500)), draw(200)
-        alarms += (
-            model.drift(rows)["drifted"] + model.drift(draw(200)[[*"abcd"]])["drifted"]
-        )  # with no groups named
+        ungrouped = draw(200)[[*"abcd"]]
+        alarms += model.drift(rows)["drifted"] + model.drift(ungrouped)["drifted"]
     assert alarms <= 2
     assert changes(model.drift(rows.assign(c=rows["c"] + 3)))[0] == ("c", "higher")
 
