@@ -87,7 +87,8 @@ def leading_axes(scaled: np.ndarray, dims: int, rough: bool = True) -> Spectrum:
         fitted = TruncatedSVD(dims, algorithm="arpack", random_state=0).fit(scaled)
         squares, axes = fitted.singular_values_**2, fitted.components_
     total = float(np.einsum("nd,nd->n", scaled, scaled).sum(dtype=float))
-    precision, rest = total * len(scaled) * EPS, total - squares.sum()
+    precision = total * len(scaled) * EPS
+    rest = total - squares.sum() if dims < scaled.shape[1] else 0.0
     variances = np.where(squares > precision, squares, 0.0) / (len(scaled) - 1)
     return Spectrum(variances, axes, rest / (len(scaled) - 1) if rest > precision else 0.0)
 

@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from dimred_cli.errors import DimredError
-from dimred_cli.mappers.linear.fit import fit_linear
+from dimred_cli.mappers.linear.fit import fit_linear, rough_projector
 from dimred_cli.mappers.training import TrainingSet
 from dimred_cli.numerics.scaling import Scaling
 from dimred_cli.options.declare import LINEAR_METHODS
@@ -225,3 +225,10 @@ def test_new_rows_are_placed_alone_and_an_empty_one_nowhere(method):
 def test_refusals_name_the_cause(values, message):
     with pytest.raises(DimredError, match=message):
         fit(values, dims=3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rough_pca_with_as_many_dimensions_as_columns_predicts_a_gap(seed):
+    values = np.random.default_rng(seed).normal(size=(200, 2)) @ [[1, 1], [0, 0.1]]
+    back = rough_projector(values, Scaling.measure(values), 2).round_trip(np.array([[1, np.nan]]))[1]
+    np.testing.assert_allclose(back, [[1, 1]], atol=0.05)
