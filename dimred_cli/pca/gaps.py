@@ -11,6 +11,7 @@ from dimred_cli.numerics.scaling import Scaling
 from dimred_cli.pca.spectrum import Spectrum
 
 MOST_STEPS = 500
+RIDGE = 1e-13  # as a share of each component's variance
 LEAST_NOISE = 1e-12  # as a share of the variance of the weakest component
 
 
@@ -37,7 +38,7 @@ def infer(scaled: np.ndarray, loadings: np.ndarray, noise: float) -> LatentPoste
     complete = not gaps.any()
     products = loadings.T @ loadings
     # The second term keeps the matrix invertible when a row has fewer cells than dimensions and no noise.
-    ridge = np.diag(noise + 1e-13 * np.diag(products))
+    ridge = np.diag(noise + RIDGE * np.diag(products))
     if not complete:
         scaled = np.where(gaps, 0.0, scaled)
         products = (~gaps).astype(float) @ pair_products(loadings)

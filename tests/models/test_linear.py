@@ -227,8 +227,11 @@ def test_refusals_name_the_cause(values, message):
         fit(values, dims=3)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_rough_pca_with_as_many_dimensions_as_columns_predicts_a_gap(seed):
-    values = np.random.default_rng(seed).normal(size=(200, 2)) @ [[1, 1], [0, 0.1]]
-    back = rough_projector(values, Scaling.measure(values), 2).round_trip(np.array([[1, np.nan]]))[1]
-    np.testing.assert_allclose(back, [[1, 1]], atol=0.05)
+@pytest.mark.parametrize("scatter", [1, 0.5, 0.1, 0.01, 0.001])
+def test_as_many_dimensions_as_columns_predict_a_gap_as_a_regression_does(scatter):
+    values = np.random.default_rng(0).normal(size=(200, 2)) @ [[1, 1], [0, scatter]]
+    row, expected = np.array([[1, np.nan]]), [[1, np.polyval(np.polyfit(*values.T, 1), 1)]]
+    exact = fit_linear(TrainingSet.of(Rows(values, ("a", "b"))), Settings(method="pca", scale=False))
+    rough = rough_projector(values, Scaling.measure(values), 2)
+    np.testing.assert_allclose(exact.round_trip(Rows(row, ("a", "b")))[1].mean, expected, atol=0.002)
+    np.testing.assert_allclose(rough.round_trip(row)[1], expected, atol=0.002)

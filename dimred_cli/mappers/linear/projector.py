@@ -9,7 +9,7 @@ import numpy as np
 from dimred_cli.mappers.base import Placement, Prediction
 from dimred_cli.numerics.blocks import row_blocks
 from dimred_cli.numerics.scaling import Scaling
-from dimred_cli.pca.gaps import LEAST_NOISE, infer, pair_products
+from dimred_cli.pca.gaps import RIDGE, infer, pair_products
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ class Subspace:
 
     def gaussian(self, noise: float) -> tuple[np.ndarray, float]:
         """Loadings W and a positive noise such that W Wᵀ + noise I has ``variances`` along the axes."""
-        noise = noise or LEAST_NOISE * float(self.variances[self.variances > 0].min())
+        # Where there is no noise, a little stands in: far above the ridge of `infer`, and far below every component.
+        weakest = self.variances[self.variances > 0].min()
+        noise = noise or float(min(1e3 * RIDGE * self.variances.max(), 1e-3 * weakest))
         return self.axes.T * np.sqrt(np.maximum(self.variances - noise, 0.0)), noise
 
     def cell_variance(self, position: np.ndarray) -> np.ndarray:
