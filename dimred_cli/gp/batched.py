@@ -1,5 +1,5 @@
 """
-Cholesky factors and triangular solves of many small matrices, in calls that cannot deadlock.
+Cholesky factors and triangular solves of many small matrices, in calls that are quick and cannot deadlock.
 
 On a CPU, jaxlib (as of 0.10) hands a large batch to XLA's thread pool and waits for it, from a thread of that same pool
 (``ParallelBatchMap`` in ``jaxlib/cpu/lapack_kernels.cc``). When every thread waits so, none is left to do the work.
@@ -7,7 +7,6 @@ One matrix, or a batch of little work, runs on the calling thread, so a batch go
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -19,24 +18,32 @@ from dimred_cli.gp.arrays import Array, on_cpu
 INLINE_WORK = 200_000
 
 
-def _in_pieces(function: Callable[..., Array], work: int, *arrays: Array) -> Array:
-    """``function`` of ``arrays``, (batch, …), which takes ``work`` for each item. XLA runs the pieces side by side."""
-    count, size = len(arrays[0]), math.ceil(INLINE_WORK / max(work, 1))
-    if count <= size or not on_cpu():
-        return function(*arrays)
-    return jnp.concatenate([function(*(a[i : i + size] for a in arrays)) for i in range(0, count, size)])
-
-
 def cholesky(matrices: Array) -> Array:
-    """The lower factors of (batch, n, n) matrices, of which only the lower triangles are read."""
-    factor = partial(jax.lax.linalg.cholesky, symmetrize_input=False)
-    return _in_pieces(factor, matrices.shape[-1] ** 3 // 3, matrices)
+    """
+    The lower factors of symmetric (batch, n, n) matrices. jaxlib's routine for a CPU recurses down to single entries,
+    and at these sizes takes about three times as long as finding Lᵀ row by row.
+    """
+    if not on_cpu():
+        return jax.lax.linalg.cholesky(matrices, symmetrize_input=False)
+    at = partial(jax.lax.dynamic_index_in_dim, allow_negative_indices=False)
+    places = jnp.arange(matrices.shape[-1], dtype=jnp.int32)
+
+    def with_row(number: Array, upper: Array) -> Array:
+        row = at(matrices, number, 1) - at(upper, number, 2).mT @ upper
+        row = jnp.where(places >= number, row * jax.lax.rsqrt(at(row, number, 2)), 0)
+        return jax.lax.dynamic_update_slice_in_dim(upper, row, number, 1, allow_negative_indices=False)
+
+    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(len(places)), with_row, jnp.zeros_like(matrices)).mT
 
 
 def solve_lower(factors: Array, values: Array, transposed: bool = False) -> Array:
     """L⁻¹ values, or L⁻ᵀ values if ``transposed``, for (batch, n, n) factors L and (batch, n, any) values."""
     solve = partial(jax.lax.linalg.triangular_solve, left_side=True, lower=True, transpose_a=transposed)
-    return _in_pieces(solve, factors.shape[-1] ** 2 * values.shape[-1], factors, values)
+    size = math.ceil(INLINE_WORK / max(factors.shape[-1] ** 2 * values.shape[-1], 1))
+    if len(factors) <= size or not on_cpu():
+        return solve(factors, values)
+    firsts = range(0, len(factors), size)  # XLA runs the pieces side by side
+    return jnp.concatenate([solve(factors[i : i + size], values[i : i + size]) for i in firsts])
 
 
 def solve_factored(factors: Array, values: Array) -> Array:

@@ -48,35 +48,30 @@ EARLIER, FEWER_EARLIER = 36, 20
 MANY_ROWS = 15_000
 
 
-def _set_covariance(kernel: Kernel, params: Params, points: Array, sets: Array) -> Array:
-    """Each set's covariance. A spare place (-1) gets a row of the identity, so that it tells nothing."""
-    used = sets >= 0
-    identity = jnp.eye(sets.shape[-1], dtype=points.dtype)
-    return jnp.where(used[:, :, None] & used[:, None], noisy_covariance(kernel, params, points), identity)
+def _innovation(matrix: Array, sets: Array, group: int) -> tuple[Array, Array]:
+    """
+    The factor L of each set's covariance, and U, the last ``group`` rows of L⁻¹: Uy is the group's prediction errors,
+    whitened. A spare place gets a row of the identity in L, so that it tells nothing, and zeros in U.
+    """
+    used, identity = (sets >= 0).astype(matrix.dtype)[..., None], jnp.eye(sets.shape[-1], dtype=matrix.dtype)
+    factor = batched.cholesky(matrix * (used * used.mT) + identity * (1 - used))
+    return factor, batched.solve_lower(factor, used * identity[:, -group:], transposed=True).mT
 
 
-def _innovation(matrix: Array, group: int) -> tuple[Array, Array]:
-    """L, and U, the last ``group`` columns of L⁻ᵀ: Uᵀy is the group's prediction errors, whitened."""
-    factor = batched.cholesky(matrix)
-    last = jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)[..., -group:]
-    return factor, batched.solve_lower(factor, last, transposed=True)
-
-
-def _conditionals(matrix: Array, gram: Array, columns: int, group: int) -> tuple[Array, Array, Array]:
+def _conditionals(
+    matrix: Array, sets: Array, gram: Array, columns: int, group: int
+) -> tuple[Array, Array, Array]:
     """
     The log densities of the groups given their earlier rows, less the constant, and the derivatives in K and
-    G = YYᵀ. With Q = UᵀGU, a term is D Σ log U_jj − ½ tr Q. Its derivatives are −½UUᵀ in G, and the symmetric
-    part of UWᵀ in K, where W = K⁻¹GU − ½U(Q + DI).
+    G = YYᵀ. With Q = UGUᵀ, a term is −D Σ log L_jj − ½ tr Q. Its derivatives are −½UᵀU in G, and the symmetric
+    part of UᵀW in K, where W = UGK⁻¹ − ½(Q + DI)U.
     """
-    factor, u = _innovation(matrix, group)
-    gram_u = gram @ u
-    q = u.mT @ gram_u
-    w = batched.solve_factored(factor, gram_u) - (u @ q + columns * u) / 2
-    terms = (
-        columns * jnp.log(jnp.diagonal(u[:, -group:], axis1=1, axis2=2))
-        - jnp.diagonal(q, axis1=1, axis2=2) / 2
-    )
-    return terms.sum(dtype=float), u @ w.mT, -u @ u.mT / 2
+    factor, u = _innovation(matrix, sets, group)
+    u_gram = u @ gram
+    q = u_gram @ u.mT
+    w = batched.solve_factored(factor, u_gram.mT).mT - (q @ u + columns * u) / 2
+    deviations, squares = (jnp.diagonal(part, axis1=1, axis2=2)[:, -group:] for part in (factor, q))
+    return -(columns * jnp.log(deviations) + squares / 2).sum(dtype=float), u.mT @ w, -u.mT @ u / 2
 
 
 def _chunk_gradients(
@@ -86,8 +81,8 @@ def _chunk_gradients(
     A few sets' conditionals, and their gradients in the parameters, the points and the Gram blocks. These are taken
     while the chunk is in cache, so nothing of size m² is kept.
     """
-    matrix, vjp = jax.vjp(lambda p, x: _set_covariance(kernel, p, x, sets), params, points)
-    value, by_matrix, by_grams = _conditionals(matrix, grams, columns, group)
+    matrix, vjp = jax.vjp(partial(noisy_covariance, kernel), params, points)
+    value, by_matrix, by_grams = _conditionals(matrix, sets, grams, columns, group)
     by_params, by_points = vjp(by_matrix)
     return value - columns * (sets[:, -group:] >= 0).sum() * LOG_2PI / 2, by_params, by_points, by_grams
 
@@ -149,7 +144,7 @@ def _piece_gradients(
 
 @compiled(static=2)
 def _innovations(kernel: Kernel, group: int, params: Params, points: Array, sets: Array) -> Array:
-    return _innovation(_set_covariance(kernel, params, points, sets), group)[1].mT
+    return _innovation(noisy_covariance(kernel, params, points), sets, group)[1]
 
 
 @dataclass(frozen=True)
