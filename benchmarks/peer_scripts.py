@@ -86,15 +86,23 @@ def _fastest_umap(dims):
 
 
 def second_calls(library, path, rows, dims):
-    """The seconds of the second ``fit_transform`` in a process, and of the second ``transform`` of 10,000 new rows."""
+    """
+    The seconds of the second ``fit_transform`` in a process, of that with its calibration, and of the second
+    ``transform`` of 10,000 new rows.
+    """
     if library == "dimred":
         from dimred_cli import GPLVM
     make, values = GPLVM if library == "dimred" else _fastest_umap, np.load(path)
     known, new = values[: int(rows)], values[-10_000:]
-    make(int(dims)).fit_transform(known[:60_000])
+    first = make(int(dims))
+    first.fit_transform(known[:60_000])
+    getattr(first, "quality_", None)  # which is where dimred calibrates
+    del first
     model, start = make(int(dims)), time.perf_counter()
     model.fit_transform(known)
     seconds = {"fit_transform": time.perf_counter() - start}
+    getattr(model, "quality_", None)
+    seconds["calibrated"] = time.perf_counter() - start
     for _ in range(2):
         start = time.perf_counter()
         model.transform(new)

@@ -20,10 +20,12 @@ def _digits(bench):
 def _beside_umap(bench, path, rows, dims, most, most_placing=None):
     ours = bench.script("second_calls", "dimred", path, rows, dims).json
     theirs = bench.peer("second_calls", "umap", path, rows, dims).json
-    for call, limit in (("fit_transform", most), ("transform", most_placing)):
-        bench.ratio(
-            f"{rows:,} rows, {dims} dimensions: `{call}` over UMAP's", ours[call], theirs[call], limit
-        )
+    for call, words, limit in (
+        ("fit_transform", "`fit_transform`", None),
+        ("calibrated", "`fit_transform` and the calibration", most),
+        ("transform", "`transform`", most_placing),
+    ):
+        bench.ratio(f"{rows:,} rows, {dims} dimensions: {words} over UMAP's", ours[call], theirs[call], limit)
 
 
 def calls(bench):

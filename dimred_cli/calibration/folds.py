@@ -31,6 +31,7 @@ class Fold:
     units: np.ndarray | None  # of the mapper's rows
     profiles: Profiles | None
     rows: Rows
+    positions: np.ndarray | None = None  # of the rows, if they have been placed already
 
     @cached_property
     def asked(self) -> Asked:
@@ -42,7 +43,7 @@ class Fold:
 
     @cached_property
     def trip(self) -> tuple[Placement, Prediction]:
-        return self.mapper.round_trip(self.asked.ready, std=True)
+        return self.mapper.round_trip(self.asked.ready, std=True, known=self.positions)
 
     @property
     def placement(self) -> Placement:

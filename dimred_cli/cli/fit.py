@@ -62,7 +62,7 @@ def fit(
     """
     from dimred_cli.cli.sources import data_origin, opened
     from dimred_cli.models.file import load_model, save_model
-    from dimred_cli.models.fit import fit_model, training_rows
+    from dimred_cli.models.fit import as_kept, fit_model, training_rows
     from dimred_cli.models.model import expected_by
     from dimred_cli.tables.formats.h5ad_output import check_origin, is_h5ad
     from dimred_cli.tables.write import check_format
@@ -86,7 +86,7 @@ def fit(
             if resumed and not (reading.columns or reading.exclude or reading.categorical):
                 rows = table.matched(expected_by([resumed], reading.label))
             else:
-                rows = training_rows(table, settings)
+                rows = as_kept(training_rows(table, settings), settings)
         monitor = Monitor()
         # A closed form has no best model so far, so a signal simply ends it.
         signals = nullcontext() if settings.method in LINEAR_METHODS else stopping_gently(monitor)

@@ -59,7 +59,7 @@ def _pulled_in(rows: Rows) -> dict[int, np.ndarray]:
     suspect = np.any(over_blocks(reaches_past, *rows.values.shape), 0)
     found = {}
     for column in np.flatnonzero(suspect & ~rows.is_indicator).tolist():
-        cells = _upper_end_pulled_in(rows.values[:, column], low[column], reach[column])
+        cells = _upper_end_pulled_in(rows.values[:, column].astype(float), low[column], reach[column])
         cells = -_upper_end_pulled_in(-cells, -high[column], reach[column])
         if not np.array_equal(cells, rows.values[:, column], equal_nan=True):
             found[column] = cells
@@ -82,7 +82,7 @@ def tamed(rows: Rows, as_gaps: bool = False) -> tuple[Rows, list[str]]:
     """The rows with their wild cells pulled in, or as gaps, and notes that say where."""
     if not (pulled := _pulled_in(rows)):
         return rows, []
-    values = rows.values.copy()
+    values = rows.values.astype(float)
     for column, cells in pulled.items():
         values[:, column] = np.where(cells == values[:, column], cells, np.nan) if as_gaps else cells
     action = "was left out" if as_gaps else "counts as {:g} in the fit (--no-clip fits it as it is)"

@@ -15,8 +15,7 @@ from dimred_cli.columns.classes import (
     source_columns,
 )
 from dimred_cli.errors import DimredError, UsageError
-from dimred_cli.numerics.scaling import Scaling, column_squares
-from dimred_cli.numerics.threads import over_blocks
+from dimred_cli.numerics.scaling import Scaling
 from dimred_cli.options.settings import Settings
 from dimred_cli.tables.column_lists import resolve_columns
 from dimred_cli.tables.rows import Rows
@@ -120,42 +119,27 @@ def _target_cells(rows: Rows, targets: Targets) -> np.ndarray:
     return np.hstack(parts)
 
 
-def _variances(values: np.ndarray, scaling: Scaling) -> np.ndarray:
-    """The variance of each scaled column, about its own mean."""
-    origin = np.nan_to_num(values[0], nan=0.0)
-
-    def moments(block: slice) -> np.ndarray:
-        part = values[block] - origin
-        gaps = np.isnan(part)
-        part[gaps] = 0
-        return np.array([part.sum(0), column_squares(part), len(part) - gaps.sum(0)], float)
-
-    sums, squares, counts = np.sum(over_blocks(moments, *values.shape), 0)
-    return np.where(scaling.varies, (squares / counts - (sums / counts) ** 2).clip(0), 0) / scaling.scale**2
-
-
-def _target_scaling(cells: np.ndarray, targets: Targets) -> Scaling:
+def _target_scaling(spread: Scaling, targets: Targets) -> Scaling:
     """
     The targets' scaling: a number is standardized, and a class is divided by ½, the most that its deviation can be.
     """
-    scaling = Scaling.measure(cells, scale=True)
     widths = [1 if classes is None else len(classes) for classes in targets.values()]
     numeric = np.repeat([classes is None for classes in targets.values()], widths)
-    return replace(scaling, scale=np.where(numeric, scaling.scale, 0.5))
+    return replace(spread, scale=np.where(numeric, spread.scale, 0.5))
 
 
-def _scaled_views(rows: Rows, settings: Settings, targets: Targets) -> tuple[Scaling, tuple[View, ...]]:
+def _scaled_views(
+    rows: Rows, spread: Scaling, settings: Settings, targets: Targets
+) -> tuple[Scaling, tuple[View, ...]]:
     columns = view_columns(rows, settings.view)
     # Correlated outputs have a variance and a noise for each column, so scaling them changes nothing.
-    scaling = Scaling.measure(
-        rows.values, settings.center, settings.scale or settings.correlates_outputs, rows.is_indicator
-    )
-    variances = _variances(rows.values, scaling)
+    scaling = spread.only(settings.center, settings.scale or settings.correlates_outputs, rows.is_indicator)
+    variances = spread.variances / scaling.scale**2
     if targets:
-        cells = _target_cells(rows, targets)
-        part = _target_scaling(cells, targets)
-        columns[TARGETS] = len(rows.columns) + np.arange(cells.shape[1])
-        variances = np.concatenate([variances, _variances(cells, part)])
+        spread = Scaling.measure(_target_cells(rows, targets), scale=True)
+        part = _target_scaling(spread, targets)
+        columns[TARGETS] = len(rows.columns) + np.arange(len(part.scale))
+        variances = np.concatenate([variances, spread.variances / part.scale**2])
         scaling = Scaling(*map(np.concatenate, zip(astuple(scaling), astuple(part), strict=True)))
     views = tuple(View(name, part, float(np.sqrt(variances[part].mean()))) for name, part in columns.items())
     scale = scaling.scale.copy()
@@ -181,9 +165,10 @@ class Layout:
     time_step: float | None = None  # the typical step; None for a model without dynamics
 
     @classmethod
-    def measure(cls, rows: Rows, settings: Settings) -> Self:
+    def measure(cls, rows: Rows, spread: Scaling, settings: Settings) -> Self:
+        """The layout of these rows, whose columns have the means and deviations in ``spread``."""
         targets = {name: _classes(rows, name) for name in _names(settings.target, rows)}
-        layout = cls(*_scaled_views(rows, settings, targets), targets)
+        layout = cls(*_scaled_views(rows, spread, settings, targets), targets)
         if inputs := _names(settings.inputs, rows):
             scaling = Scaling.measure(_input_cells(rows, inputs), scale=True)
             layout = replace(layout, inputs=inputs, input_scaling=scaling)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dimred_cli.columns.vectors import vector_among
-from dimred_cli.numerics.scaling import INDICATOR_SCALE, Scaling
+from dimred_cli.numerics.scaling import Scaling
 from dimred_cli.tables.rows import Rows
 
 SAMPLE_ROWS = 2000
@@ -17,9 +17,9 @@ TRIMMED = 0.02
 
 
 def sample_of(values: np.ndarray) -> np.ndarray:
-    if len(values) <= SAMPLE_ROWS:
-        return values
-    return values[np.sort(np.random.default_rng(0).choice(len(values), SAMPLE_ROWS, replace=False))]
+    if len(values) > SAMPLE_ROWS:
+        values = values[np.sort(np.random.default_rng(0).choice(len(values), SAMPLE_ROWS, replace=False))]
+    return values.astype(float, copy=False)
 
 
 class UsualRanges(NamedTuple):
@@ -123,14 +123,13 @@ def choose_scale(rows: Rows, views: Iterable[np.ndarray | slice] = (slice(None),
     return True, "chose --scale, since nothing shows that the columns share a unit"
 
 
-def column_weights(rows: Rows, scale: bool | None = None) -> np.ndarray:
+def column_weights(rows: Rows, scale: bool | None = None, spread: Scaling | None = None) -> np.ndarray:
     """
     What to multiply each column's squared error by, so that guessing the means scores 1. The columns count alike
-    under ``scale``, which is by default what ``choose_scale`` says.
+    under ``scale``, which is by default what ``choose_scale`` says. ``spread`` has their deviations, if known.
     """
-    scaling = Scaling.measure(rows.values, scale=True)
-    variances = scaling.varies * scaling.scale**2
-    weights = np.ones(len(variances))
+    spread = spread or Scaling.measure(rows.values, scale=True)
+    weights = np.ones(len(spread.scale))
     if choose_scale(rows)[0] if scale is None else scale:
-        weights = scaling.varies / np.where(rows.is_indicator, INDICATOR_SCALE, scaling.scale) ** 2
-    return weights / ((weights * variances).mean() or 1.0)
+        weights = spread.varies / spread.only(indicators=rows.is_indicator).scale ** 2
+    return weights / ((weights * spread.variances).mean() or 1.0)

@@ -37,9 +37,9 @@ def as_one_column(columns: Sequence[str], vector: Vector | None) -> tuple[str, .
 def row_lengths(rows: Rows) -> np.ndarray:
     """Each row's Euclidean norm as a column, or NaN for 0. A gap counts as the row's mean square."""
     numbers = rows.values[:, : (~rows.is_indicator).sum()]
-    squares = np.einsum("nd,nd->n", numbers, numbers)
+    squares = np.einsum("nd,nd->n", numbers, numbers, dtype=float)
     if (gappy := np.isnan(squares)).any():
-        some = numbers[gappy]
+        some = numbers[gappy].astype(float)
         squares[gappy] = np.nansum(some**2, 1) * some.shape[1] / (~np.isnan(some)).sum(1).clip(1)
     return np.sqrt(np.where(squares > 0, squares, np.nan))[:, None]
 

@@ -23,7 +23,7 @@ from dimred_cli.interrupts import interruptible
 from dimred_cli.mappers.base import latent_names
 from dimred_cli.models.drifting import DriftWatch
 from dimred_cli.models.file import load_model, save_model
-from dimred_cli.models.fit import fit_model, imported_model, training_rows
+from dimred_cli.models.fit import Fitted, as_kept, imported_model, start_model, training_rows
 from dimred_cli.models.model import Model, expected_by
 from dimred_cli.models.updates.updating import update_model
 from dimred_cli.options.declare import LINEAR_METHODS
@@ -49,7 +49,21 @@ class _Reducer(TransformerMixin, BaseEstimator):
     categorical: ColumnList | None
     matrix: str | None
     allow_absent: bool
-    model_: Model
+    _fitted: Fitted
+
+    @property
+    def model_(self) -> Model:
+        """The fitted model. A GP's is calibrated when it is first needed here, which positions alone never do."""
+        return self._fitted.finished()
+
+    @property
+    def quality_(self) -> dict[str, Any] | None:
+        return quality(self.model_)
+
+    @property
+    def _plain(self) -> Model:
+        """The model for all that does not depend on its calibration."""
+        return self._fitted.plain
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to an array or a data frame, with NaN for gaps. ``y`` holds the labels, if there are any."""
@@ -61,27 +75,29 @@ class _Reducer(TransformerMixin, BaseEstimator):
             keep=settings.side_columns, categorical=column_list(self.categorical), matrix=self.matrix
         )
         table = frame_table(X, self, reading, notes)
-        rows = training_rows(table, settings)
+        rows = as_kept(training_rows(table, settings), settings)
         asks_several_dims = not settings.variance and settings.dims not in (1, "auto")
         if len(rows.header) == len(rows.columns) == 1 and asks_several_dims:
             # scikit-learn's contract asks for these words, where the commands speak of columns.
             raise DimredError("X has 1 feature(s), so dims must be 1")
         warn_of_left_out(rows, X, settings.side_columns)
         with interruptible() as monitor:
-            model = fit_model(with_labels(rows, y), settings, monitor, resume)
-        return self._adopt(model, rows.header, rows.columns[: (~rows.is_indicator).sum()], notes)
+            fitted = start_model(with_labels(rows, y), settings, monitor, resume)
+            if not fitted.plain.holds_rows:  # waiting would keep the table in memory
+                fitted.finished(monitor)
+        return self._adopt(fitted, rows.header, rows.columns[: (~rows.is_indicator).sum()], notes)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """
         Add rows to the model, as ``dimred update`` does, or ``fit`` if there is none yet. The earlier rows stay where
         they are, and come first in ``embedding_``.
         """
-        if not hasattr(self, "model_"):
+        if not hasattr(self, "_fitted"):
             return self.fit(X, y)
         rows = with_labels(self._read(X, to_add=True), y)
         with interruptible() as monitor:
             model, notes = update_model(self.model_, rows, monitor)
-        return self._adopt(model, self._header, self._numeric, notes)
+        return self._adopt(Fitted(model), self._header, self._numeric, notes)
 
     def _settings(self) -> Settings:
         settings = as_settings(self.get_params())
@@ -93,10 +109,10 @@ class _Reducer(TransformerMixin, BaseEstimator):
         return settings
 
     def _adopt(
-        self, model: Model, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
+        self, fitted: Fitted, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
     ) -> Self:
-        """Take ``model`` as the fitted state. ``numeric`` also has the columns that it left out for being empty."""
-        self.model_ = model
+        """Take this as the fitted state. ``numeric`` also has the columns that were left out for being empty."""
+        self._fitted, model = fitted, fitted.plain
         self._header = tuple(header)
         numeric = model.columns[: model.vector.length] if model.vector else numeric
         self._numeric = numeric = model.columns if model.units else tuple(numeric)
@@ -109,7 +125,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
         self.mse_, self.log_likelihood_ = model.record.mse, model.record.log_likelihood
         self.stopped_, self.notes_ = model.record.stopped, [*notes, *model.record.notes]
         self.mean_ = model.scaling.offset
-        self.parameters_, self.quality_ = model.parameters(), quality(model)
+        self.parameters_ = model.parameters()
         return self
 
     @classmethod
@@ -124,18 +140,18 @@ class _Reducer(TransformerMixin, BaseEstimator):
             chosen.pop("init", None)
         needed = dict.fromkeys((*model.table_columns, *model.side_columns))
         header = [name for name in record.header if name in needed or name in record.carried]
-        return cls(**chosen)._adopt(model, header or list(needed), expected_by([model]).columns)
+        return cls(**chosen)._adopt(Fitted(model), header or list(needed), expected_by([model]).columns)
 
     def _read(self, X: Any, to_add: bool = False) -> Rows:
         """New rows with the columns that the model was given. Only rows ``to_add`` keep their label and targets."""
         check_is_fitted(self)
-        expected = expected_by([self.model_])
+        expected = expected_by([self._plain])
         modeled = set(expected.columns)
         carried = tuple(name for name in self._header if name not in modeled)
         expected = replace(
             expected, header=self._header, carried=carried, label=expected.label if to_add else None
         )
-        fitted = self.model_.record.matrix
+        fitted = self._plain.record.matrix
         matrix = None if self.matrix == fitted else self.matrix
         reading = ReadOptions(matrix=matrix, fitted_matrix=fitted, allow_absent=self.allow_absent)
         rows = _matched(frame_table(X, self, reading), expected, type(self).__name__)
@@ -146,22 +162,23 @@ class _Reducer(TransformerMixin, BaseEstimator):
     def transform(self, X: Any, return_std: bool = False) -> Any:
         """Each row's position on the map, and its standard deviation if asked. Targets are not looked at."""
         rows = self._read(X)
-        embedding = self.model_.embed(rows, return_std)
+        embedding = (self.model_ if return_std else self._plain).embed(rows, return_std)
         return (embedding.positions, embedding.std) if return_std else embedding.positions
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """The same as ``fit`` and then ``transform``."""
         self._fit(X, y, self._settings(), None)
-        return self.embedding_.copy() if self.model_.recalls_rows else self.transform(X)
+        return self.embedding_.copy() if self._plain.recalls_rows else self.transform(X)
 
     def inverse_transform(self, X: Any, return_std: bool = False) -> Any:
         """Positions as rows of ``columns_``, in the data's units. Observed inputs follow the positions."""
         names = tuple(self.get_feature_names_out())
-        side = tuple(name for name in self.model_.side_columns if name not in self.model_.target_columns)
+        model = self.model_ if return_std else self._plain
+        side = tuple(name for name in model.side_columns if name not in model.target_columns)
         table = frame_table(X, self)
         by_name = not {*names, *side}.isdisjoint(table.header)
         expected = Expected(names, by_name, carried=side, side=side, header=names + side)
-        prediction = self.model_.decode(_matched(table, expected, "inverse_transform"), return_std)
+        prediction = model.decode(_matched(table, expected, "inverse_transform"), return_std)
         return self._widened(prediction.mean, prediction.std)
 
     def reconstruct(self, X: Any, return_std: bool = False, fill: bool = False) -> Any:
@@ -172,7 +189,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
 
     def _widened(self, mean: np.ndarray, std: np.ndarray | None) -> Any:
         """The result in ``columns_``: NaN where one was empty in training, and objects if any is a category."""
-        modeled, categories = self.model_.columns, self.model_.record.categories
+        modeled, categories = self._plain.columns, self._plain.record.categories
 
         def widen(values: np.ndarray) -> np.ndarray:
             if modeled == self.columns_:
@@ -213,13 +230,13 @@ class _Reducer(TransformerMixin, BaseEstimator):
     def clusters(self, count: int | str | None = None) -> list[dict[str, Any]]:
         """The training rows' groups, as ``dimred clusters --json`` has them. ``count`` may be "more" or "fewer"."""
         check_is_fitted(self)
-        return cluster_records(self.model_, count)
+        return cluster_records(self._plain, count)
 
     def assign_clusters(self, X: Any = None, count: int | str | None = None) -> np.ndarray:
         """Each row's number among ``clusters(count)``, or -1 if it is empty. With no ``X``, each training row's."""
         check_is_fitted(self)
-        found = self.model_.clusters(count)
-        return found.labels.copy() if X is None else self.model_.assign_clusters(found, self._read(X))
+        found = self._plain.clusters(count)
+        return found.labels.copy() if X is None else self._plain.assign_clusters(found, self._read(X))
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log density, over its observed cells. It compares across methods and dimensions."""
@@ -274,7 +291,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
                 raise ValueError("input_features is not equal to feature_names_in_")
             if len(input_features) != self.n_features_in_:
                 raise ValueError(f"input_features should have length equal to {self.n_features_in_}")
-        return np.array(latent_names(self.model_.dims), dtype=object)
+        return np.array(latent_names(self._plain.dims), dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -306,13 +323,14 @@ class PCA(_Reducer):
     random_state: RandomState = None
 
     def _adopt(
-        self, model: Model, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
+        self, fitted: Fitted, header: Sequence[str], numeric: Sequence[str], notes: Sequence[str] = ()
     ) -> Self:
+        model = fitted.plain
         self.components_ = model.loadings()
         self.explained_variance_ = np.array(model.parameters()["explained_variance"])
         self.explained_variance_ratio_ = model.explained_variance_ratio()
         self.scale_ = model.scaling.scale
-        return super()._adopt(model, header, numeric, notes)
+        return super()._adopt(fitted, header, numeric, notes)
 
 
 @dataclass(eq=False, repr=False)
@@ -371,7 +389,7 @@ class GPLVM(_Reducer):
         scale = fitted.scale if settings.scale is None else settings.scale
         dims = fitted.dims if settings.dims == "auto" else settings.dims
         settings = replace(settings, dims=dims, init=settings.init or fitted.init, scale=scale)
-        return self._fit(X, y, settings, self.model_)
+        return self._fit(X, y, settings, self._plain)
 
     def predict_targets(self, X: Any, return_std: bool = False) -> Any:
         """The ``target`` columns by name, a class with its ``NAME_probability``; if asked, the numbers' deviations."""
@@ -386,7 +404,7 @@ class GPLVM(_Reducer):
     def to_gpy(self) -> Any:
         """The same model in GPy, on the data minus ``mean_``, with a normalizer under ``scale``."""
         check_is_fitted(self)
-        return self.model_.to_gpy()
+        return self._plain.to_gpy()
 
     @classmethod
     def from_gpy(

@@ -16,6 +16,7 @@ from dimred_cli.columns.repeats import first_twins, fitted_mask, for_every_row
 from dimred_cli.columns.units import column_weights
 from dimred_cli.errors import DimredError
 from dimred_cli.mappers.base import Record
+from dimred_cli.numerics.scaling import Scaling
 from dimred_cli.numerics.threads import over_blocks
 from dimred_cli.tables.rows import Rows
 from dimred_cli.wording import listed
@@ -24,7 +25,7 @@ LARGE_CELLS = 2_000_000  # from here a fit keeps its copies of the cells in sing
 LIBRARIES = {"numpy": "numpy", "scipy": "scipy", "sklearn": "scikit-learn", "jax": "jax", "GPy": "GPy"}
 
 
-def _compact_rows(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+def compact_rows(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """A copy of some rows. A large one is in single precision, if that holds every cell exactly."""
     if values.size < LARGE_CELLS:
         return values[numbers]
@@ -115,16 +116,20 @@ class TrainingSet:
         if self.kept.all():
             return self.table
         described = replace(self.table, values=self.table.values[:, :0]).take(self.kept)
-        return replace(described, values=_compact_rows(self.table.values, np.flatnonzero(self.kept)))
+        return replace(described, values=compact_rows(self.table.values, np.flatnonzero(self.kept)))
+
+    @cached_property
+    def spread(self) -> Scaling:
+        """The kept rows' means and deviations."""
+        return Scaling.measure(self.rows.values, scale=True)
 
     @cached_property
     def weights(self) -> np.ndarray:
         """Of each column's squared error in relative scores. Components share a unit."""
         if self.known_weights is not None:
             return self.known_weights
-        return column_weights(
-            self.rows, False if self.preparation.counts or self.preparation.cosine else None
-        )
+        shares_unit = self.preparation.counts or self.preparation.cosine
+        return column_weights(self.rows, False if shares_unit else None, self.spread)
 
     def record(
         self,

@@ -1,8 +1,8 @@
 """The one way in to fitting, for the commands and the estimators alike."""
 
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +16,9 @@ from dimred_cli.columns.layout import view_columns
 from dimred_cli.columns.roles.table import Table
 from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError
+from dimred_cli.interrupts import interruptible
 from dimred_cli.mappers.base import Mapper
-from dimred_cli.mappers.training import TrainingSet
+from dimred_cli.mappers.training import TrainingSet, compact_rows
 from dimred_cli.memory import release_freed, require_room_to_load
 from dimred_cli.models.calibrating import Plan
 from dimred_cli.models.holding_out import can_add, fold_of, scored_rows
@@ -34,6 +35,13 @@ from dimred_cli.tables.rows import Rows
 def training_rows(table: Table, settings: Settings) -> Rows:
     """The table's rows as a fit with these settings takes them."""
     return table.counts() if settings.counts else table.rows(find_gap_codes=settings.clip)
+
+
+def as_kept(rows: Rows, settings: Settings) -> Rows:
+    """The rows for a fit that may keep them. It gets a compact copy, since the caller may go on to change the cells."""
+    if settings.method in LINEAR_METHODS or rows.is_sparse:
+        return rows
+    return replace(rows, values=compact_rows(rows.values, np.arange(len(rows))))
 
 
 def shared_scale(rows: Rows, candidates: Sequence[Settings]) -> tuple[bool, str] | None:
@@ -69,6 +77,65 @@ def fit_uncalibrated(
     return _model(mapper, training, Asked.of(mapper, training.preparation, rows))
 
 
+class Fitted:
+    """
+    A fit whose calibration waits until it is asked for, since positions do not depend on it. Until then the ``plain``
+    model lacks it, and this holds the table, and any fold that the model grew from.
+    """
+
+    def __init__(self, plain: Model, calibrate: Callable[[Monitor], Model] | None = None) -> None:
+        self.plain, self._calibrate = plain, calibrate
+
+    def __reduce__(self) -> tuple:
+        return Fitted, (self.finished(),)
+
+    def finished(self, monitor: Monitor | None = None) -> Model:
+        """The calibrated model."""
+        if calibrate := self._calibrate:
+            with nullcontext(monitor) if monitor else interruptible() as watching:
+                model = calibrate(watching)
+            self.plain, self._calibrate = model, None
+        return self.plain
+
+
+def start_model(
+    rows: Rows,
+    settings: Settings,
+    monitor: Monitor,
+    resume: Model | None = None,
+    starts: StartCache | None = None,
+) -> Fitted:
+    """The fit of ``rows``; after an interrupt, the best so far. ``starts`` is filled and reused."""
+    check(settings)
+    started, plan = time.time(), Plan.of(rows, settings)
+    held = plan.masks[0] if resume is None and can_add(rows, settings, plan.masks) else None
+    training, settings = training_set(rows, settings, held, resume.preparation if resume else None)
+    training = replace(training, started=started).noted(*filter(None, [plan.units.note]))
+    if held is None:
+        mapper, fold = (
+            fit_mapper(training, settings, monitor, resume.mapper if resume else None, starts),
+            None,
+        )
+    else:
+        mapper, fold = _fit_and_add(plan, training, settings, monitor, starts)
+    asked = Asked.of(mapper, training.preparation, rows)
+    model = _model(mapper, training, asked)
+    seconds = (resume.record.fit_seconds if resume else 0) + time.time() - started
+
+    def calibrate(monitor: Monitor) -> Model:
+        resumed = time.time()
+        folds = [fold] if fold else [] if monitor.interrupted else plan.folds(mapper, monitor, starts)
+        monitor.report("calibrating")
+        release_freed()
+        calibration = None
+        if not monitor.interrupted:
+            calibration = plan.calibration(mapper, training.preparation, asked, training.table, folds)
+        record = replace(mapper.record, fit_seconds=seconds + time.time() - resumed)
+        return replace(model, mapper=replace(mapper, record=record), calibration=calibration)
+
+    return Fitted(model, calibrate)
+
+
 def fit_model(
     rows: Rows,
     settings: Settings,
@@ -76,31 +143,14 @@ def fit_model(
     resume: Model | None = None,
     starts: StartCache | None = None,
 ) -> Model:
-    """A calibrated model of ``rows``; after an interrupt, the best so far. ``starts`` is filled and reused."""
-    check(settings)
-    started, monitor, plan = time.time(), monitor or Monitor(), Plan.of(rows, settings)
-    held = plan.masks[0] if resume is None and can_add(rows, settings, plan.masks) else None
-    training, settings = training_set(rows, settings, held, resume.preparation if resume else None)
-    training = replace(training, started=started).noted(*filter(None, [plan.units.note]))
-    if held is None:
-        mapper = fit_mapper(training, settings, monitor, resume.mapper if resume else None, starts)
-        folds = [] if monitor.interrupted else plan.folds(mapper, monitor, starts)
-    else:
-        mapper, folds = _fit_and_add(plan, training, settings, monitor, starts)
-    monitor.report("calibrating")
-    release_freed()
-    asked = Asked.of(mapper, training.preparation, rows)
-    calibration = None
-    if not monitor.interrupted:
-        calibration = plan.calibration(mapper, training.preparation, asked, training.table, folds)
-    seconds = (resume.record.fit_seconds if resume else 0) + time.time() - started
-    mapper = replace(mapper, record=replace(mapper.record, fit_seconds=seconds))
-    return replace(_model(mapper, training, asked), calibration=calibration)
+    """``start_model``, with its calibration."""
+    monitor = monitor or Monitor()
+    return start_model(rows, settings, monitor, resume, starts).finished(monitor)
 
 
 def _fit_and_add(
     plan: Plan, training: TrainingSet, settings: Settings, monitor: Monitor, starts: StartCache | None
-) -> tuple[Mapper, list[Fold]]:
+) -> tuple[Mapper, Fold]:
     """The mapper of every row, and the one fold that it grew from."""
     require_room_to_load("JAX")
     from dimred_cli.mappers.gplvm.adding import with_rows
@@ -113,8 +163,11 @@ def _fit_and_add(
     is_same = np.array_equal(
         fold.asked.ready.values, training.table.values[held & training.kept], equal_nan=True
     )
-    notes, placement = fitted.record.notes[len(rest.notes) :], fold.placement if is_same else None
-    return with_rows(fitted, training, notes, monitor, placement=placement), [fold]
+    notes, placement = fitted.record.notes[len(rest.notes) :], None
+    if is_same:
+        placement = fitted.embed(fold.asked.ready)
+        fold = replace(fold, positions=placement.position if fitted.recalls_rows else None)
+    return with_rows(fitted, training, notes, monitor, placement=placement), fold
 
 
 def prepare_starts(rows: Rows, candidates: Iterable[Settings]) -> StartCache:

@@ -47,8 +47,21 @@ class Scaling:
         deviation = np.ones(columns)
         if scale:
             squares = sum(over_blocks(lambda block: column_squares(values[block] - mean), rows, columns))
-            deviation = np.where(indicators, INDICATOR_SCALE, np.where(varies, np.sqrt(squares / count), 1.0))
-        return cls(mean if center else np.zeros(columns), deviation, constant)
+            deviation = np.where(varies, np.sqrt(squares / count), 1.0)
+        return cls(mean, deviation, constant).only(center, scale, indicators)
+
+    def only(self, center: bool = True, scale: bool | None = True, indicators: Any = False) -> Self:
+        """What ``measure`` gives with these options, from a scaling by every column's mean and deviation."""
+        return replace(
+            self,
+            offset=self.offset if center else np.zeros(len(self.offset)),
+            scale=np.where(indicators, INDICATOR_SCALE, self.scale) if scale else np.ones(len(self.scale)),
+        )
+
+    @property
+    def variances(self) -> np.ndarray:
+        """The columns' variances, if they are scaled by their deviations."""
+        return self.varies * self.scale**2
 
     @property
     def varies(self) -> np.ndarray:

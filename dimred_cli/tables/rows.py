@@ -18,6 +18,7 @@ Categories = dict[str, tuple[str, ...]]  # the classes of each column that is mo
 class Rows:
     """
     ``values`` is (rows, columns) float64 with NaN for a gap, and ``columns`` names its columns.
+    A large table that a GP is fitted to is float32, if that holds every cell exactly.
     Raw counts alone are a sparse CSR array instead, until they have been prepared.
     ``carried`` holds each carried column as an object array of ``str``, exactly as it was written.
     ``header`` is every column of the source in order, which positions such as ``2-13`` refer to.

@@ -134,11 +134,12 @@ def from_gpy(model: Any, rows: Rows, offset: Any) -> GPMapper:
     origin = np.zeros(len(rows.columns)) + np.asarray(offset) + (normalizer.mean if normalizer else 0)
     bayesian = "position_variance" in latent
     settings = _settings(model, kernel, view, bayesian, center=bool(origin.any()))
-    layout = Layout.measure(rows, settings)
+    training = TrainingSet.of(rows)
+    layout = Layout.measure(rows, training.spread, settings)
     random, unit = np.random.default_rng(0), layout.views[0].unit
     scale = np.ones(len(origin)) * unit * (normalizer.std if normalizer else 1)
     layout = replace(layout, scaling=replace(layout.scaling, offset=origin, scale=scale))
-    problem = pose(TrainingSet.of(rows), settings, layout=layout)
+    problem = pose(training, settings, layout=layout)
 
     with scope("cpu"):
         structure = build_structure(problem.settings, problem.data.blocks, jitter_of(model) / unit**2)

@@ -107,7 +107,7 @@ def pose(
     """The problem of fitting these rows. An imported model brings its ``layout``, and a ``resumed`` one more."""
     rows = training.rows
     settings = _resolved(given, rows)
-    layout = resumed.layout if resumed else layout or Layout.measure(rows, settings)
+    layout = resumed.layout if resumed else layout or Layout.measure(rows, training.spread, settings)
     cells = standardize(layout, layout.raw_cells(rows))
     modeled = [view.columns for view in layout.views if view.name != TARGETS]
     projection = resumed.projection if resumed else ViewProjection.fit(cells, modeled)
