@@ -23,12 +23,12 @@ def _masks(units: Units, parts: int, least: int, seed: int) -> list[np.ndarray]:
         )
     places = np.random.default_rng(seed).permutation(len(sizes))
     ends, parts = np.cumsum(sizes[places.argsort()]), min(parts, len(sizes))
-    edges = [0]
-    for part in range(1, parts):
-        nearest = int(np.abs(ends - part * ends[-1] / parts).argmin()) + 1
+    count, middles, edges = min(parts, max(least, FOLDS)), (ends[:-1] + ends[1:]) / 2, [0]
+    for part in range(1, min(count + 1, parts)):
+        nearest = int(np.searchsorted(middles, part * ends[-1] / parts)) + 1
         edges.append(min(max(nearest, edges[-1] + 1), len(sizes) - (parts - part)))
     part_of = np.searchsorted(edges, places[units.numbers], "right") - 1
-    return [part_of == part for part in range(min(parts, max(least, FOLDS)))]
+    return [part_of == part for part in range(count)]
 
 
 def held_out(units: Units, seed: int) -> np.ndarray:

@@ -61,6 +61,18 @@ class _Reducer(TransformerMixin, BaseEstimator):
         return quality(self.model_)
 
     @property
+    def mse_(self) -> float:
+        return self._fitted.record.mse
+
+    @property
+    def log_likelihood_(self) -> float | None:
+        return self._fitted.record.log_likelihood
+
+    @property
+    def notes_(self) -> list[str]:
+        return [*self._notes, *self._fitted.record.notes]
+
+    @property
     def _plain(self) -> Model:
         """The model for all that does not depend on its calibration."""
         return self._fitted.plain
@@ -122,8 +134,7 @@ class _Reducer(TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array(header, dtype=object)
         self.embedding_, self.columns_ = model.record.positions, (*numeric, *model.record.categories)
         self.n_components_, self.settings_ = model.dims, model.record.settings
-        self.mse_, self.log_likelihood_ = model.record.mse, model.record.log_likelihood
-        self.stopped_, self.notes_ = model.record.stopped, [*notes, *model.record.notes]
+        self.stopped_, self._notes = model.record.stopped, tuple(notes)
         self.mean_ = model.scaling.offset
         self.parameters_ = model.parameters()
         return self

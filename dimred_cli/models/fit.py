@@ -17,7 +17,7 @@ from dimred_cli.columns.roles.table import Table
 from dimred_cli.columns.units import choose_scale
 from dimred_cli.errors import DimredError
 from dimred_cli.interrupts import interruptible
-from dimred_cli.mappers.base import Mapper
+from dimred_cli.mappers.base import Mapper, Record
 from dimred_cli.mappers.training import TrainingSet, compact_rows
 from dimred_cli.memory import release_freed, require_room_to_load
 from dimred_cli.models.calibrating import Plan
@@ -80,7 +80,7 @@ def fit_uncalibrated(
 class Fitted:
     """
     A fit whose calibration waits until it is asked for, since positions do not depend on it. Until then the ``plain``
-    model lacks it, and this holds the table, and any fold that the model grew from.
+    model lacks it, and this holds the table. A model that grew from a fold also lacks its training scores.
     """
 
     def __init__(self, plain: Model, calibrate: Callable[[Monitor], Model] | None = None) -> None:
@@ -88,6 +88,11 @@ class Fitted:
 
     def __reduce__(self) -> tuple:
         return Fitted, (self.finished(),)
+
+    @property
+    def record(self) -> Record:
+        """The model's record, with its training scores."""
+        return (self.finished() if np.isnan(self.plain.record.mse) else self.plain).record
 
     def finished(self, monitor: Monitor | None = None) -> Model:
         """The calibrated model."""
@@ -124,14 +129,15 @@ def start_model(
 
     def calibrate(monitor: Monitor) -> Model:
         resumed = time.time()
+        whole = _scored(mapper) if fold else mapper
         folds = [fold] if fold else [] if monitor.interrupted else plan.folds(mapper, monitor, starts)
         monitor.report("calibrating")
         release_freed()
         calibration = None
         if not monitor.interrupted:
             calibration = plan.calibration(mapper, training.preparation, asked, training.table, folds)
-        record = replace(mapper.record, fit_seconds=seconds + time.time() - resumed)
-        return replace(model, mapper=replace(mapper, record=record), calibration=calibration)
+        record = replace(whole.record, fit_seconds=seconds + time.time() - resumed)
+        return replace(model, mapper=replace(whole, record=record), calibration=calibration)
 
     return Fitted(model, calibrate)
 
@@ -148,10 +154,16 @@ def fit_model(
     return start_model(rows, settings, monitor, resume, starts).finished(monitor)
 
 
+def _scored(mapper: Any) -> Mapper:
+    from dimred_cli.mappers.gplvm.assembly import scored
+
+    return scored(mapper)
+
+
 def _fit_and_add(
     plan: Plan, training: TrainingSet, settings: Settings, monitor: Monitor, starts: StartCache | None
 ) -> tuple[Mapper, Fold]:
-    """The mapper of every row, and the one fold that it grew from."""
+    """The mapper of every row, not yet scored, and the one fold that it grew from."""
     require_room_to_load("JAX")
     from dimred_cli.mappers.gplvm.adding import with_rows
 

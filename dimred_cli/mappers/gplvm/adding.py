@@ -15,10 +15,10 @@ from dimred_cli.gp.device import scope
 from dimred_cli.gp.objective import Data
 from dimred_cli.gp.posterior import Fit, Posterior
 from dimred_cli.mappers.base import Placement, blind
-from dimred_cli.mappers.gplvm.assembly import assemble, trace_of
+from dimred_cli.mappers.gplvm.assembly import assemble, scored, trace_of
 from dimred_cli.mappers.gplvm.mapper import GPMapper
 from dimred_cli.mappers.gplvm.parts import FixedParts, standardize
-from dimred_cli.mappers.gplvm.problem import pose
+from dimred_cli.mappers.gplvm.problem import Problem, pose
 from dimred_cli.mappers.gplvm.stored import RawBlock
 from dimred_cli.mappers.training import TrainingSet
 from dimred_cli.monitor import Monitor
@@ -66,6 +66,17 @@ def _keeping_map(stage: Stage, fit: Fit, is_added: np.ndarray) -> Stage:
     latent = (("latent", name) for name in fit.params["latent"] if name not in growth.PER_ROW)
     steps = UPDATE_STEPS if stage.ending == "completed" else CONVERGING_STEPS
     return replace(stage, held=(*stage.held, *latent), pinned=~is_added, steps=steps, reseats=False)
+
+
+def _settled(fit: Fit, problem: Problem, run: Run, takes_steps: bool, moving: np.ndarray | None) -> Fit:
+    """The fit on the ``problem``'s data, with its gaps filled. Any steps move the rows of a mask, or else all."""
+    fit = replace(fit, structure=problem.structure, data=problem.data)
+    stage = replace(problem.recipe.main[0], relocations=0, newton_steps=0)
+    stage = replace(stage, steps=SETTLING_STEPS) if moving is None else _keeping_map(stage, fit, moving)
+    rng = np.random.default_rng(problem.settings.seed)
+    with scope(problem.settings.device):
+        fit = schedule.refine(fit, run, rng, stage) if takes_steps else fit
+        return replace(fit, data=refill(fit.structure, fit.params, fit.data, rng))
 
 
 def _reads_few_rows(mapper: GPMapper, added: Rows) -> bool:
@@ -121,7 +132,7 @@ def with_rows(
     """
     The mapper of all the rows of ``training``, from one that lacks some of them: those that have no position in its
     record. They start at their ``placement`` as new rows. An update gives every row's new kind, or -1, in ``kinds``.
-    Its rows come last, and the others then stay where they are.
+    Its rows come last, and the others then stay where they are. A fit's mapper is left to be ``scored``.
     """
     record, settings = mapper.record, mapper.record.settings
     nearest = np.pad(mapper.sources, (0, len(training.kept) - len(mapper.sources)), constant_values=-1)
@@ -153,24 +164,18 @@ def with_rows(
     fixed = replace(mapper.fixed, layout=layout, units=units if is_update else mapper.fixed.units)
     is_few = is_added.mean() <= FEW_ADDED
     run = Run(monitor, str(settings.optimizer), started=training.started)
-    rng = np.random.default_rng(settings.seed)
     if is_few and _reads_few_rows(mapper, added):
         fit = replace(fit, data=Data((RawBlock(layout, training.rows.values),)))
         if is_update:
             return _appended(mapper, training, fixed, fit, placement, **history)
     else:
-        problem = pose(training, settings, resumed=fixed)
-        fit = replace(fit, structure=problem.structure, data=problem.data)
         is_finished = record.stopped in ("completed", "converged") and not settings.max_iters
-        if not is_few and (is_update or is_finished):
-            stage = replace(problem.recipe.main[0], relocations=0, newton_steps=0)
-            stage = _keeping_map(stage, fit, is_added) if is_update else replace(stage, steps=SETTLING_STEPS)
-            with scope(settings.device):
-                fit = schedule.refine(fit, run, rng, stage)
-    with scope(settings.device):
-        fit = replace(fit, data=refill(fit.structure, fit.params, fit.data, rng))
-        log_likelihood = schedule.evaluate(fit, rng)[1]
+        settles = not is_few and (is_update or is_finished)
+        fit = _settled(
+            fit, pose(training, settings, resumed=fixed), run, settles, is_added if is_update else None
+        )
     if record.trace is not None:
         history["trace"] = np.vstack([history["trace"], trace_of(run, fit, layout)])
     history["stopped"] = "interrupted" if monitor.interrupted else record.stopped
-    return assemble(training, fixed, fit, log_likelihood, settings, notes, is_fold, **history)
+    grown = assemble(training, fixed, fit, settings, notes, is_fold, **history)
+    return scored(grown) if is_update and not is_fold else grown

@@ -10,6 +10,7 @@ import numpy as np
 from dimred_cli.columns.layout import Layout
 from dimred_cli.fitting.recipe import is_indexed
 from dimred_cli.fitting.run import Run
+from dimred_cli.fitting.schedule import evaluate
 from dimred_cli.gp.arrays import batch_size
 from dimred_cli.gp.device import current_device, map_on_devices, scope
 from dimred_cli.gp.gaussian import LOG_2PI
@@ -19,11 +20,10 @@ from dimred_cli.gp.posterior import Fit, Posterior
 from dimred_cli.gp.predictors import CHUNK
 from dimred_cli.gp.solvers.base import Block
 from dimred_cli.mappers.gplvm.mapper import GPMapper, by_view
-from dimred_cli.mappers.gplvm.parts import FixedParts, cell_dtype
+from dimred_cli.mappers.gplvm.parts import FixedParts
 from dimred_cli.mappers.gplvm.stored import RawBlock
 from dimred_cli.mappers.training import TrainingSet
 from dimred_cli.numerics.nearest import close_rows
-from dimred_cli.numerics.scaling import column_squares
 from dimred_cli.options.settings import Settings
 from dimred_cli.pca.projection import Projection
 from dimred_cli.placing.decoding import Decoder
@@ -85,9 +85,8 @@ def _squared_errors(layout: Layout, posterior: Posterior, raw: np.ndarray) -> np
     decoder = Decoder(by_view(layout, posterior.predictors), raw.shape[1])
 
     def squares(rows: np.ndarray) -> np.ndarray:
-        errors = layout.scaling.apply(raw[some[rows]], np.empty((len(rows), raw.shape[1]), cell_dtype(raw)))
-        errors -= decoder.means(full[rows], errors.dtype)
-        return column_squares(errors)
+        cells = RawBlock(layout, raw).take(some[rows]).values
+        return ((cells - decoder.means(full[rows], cells.dtype)) ** 2).sum(0, where=~np.isnan(cells))
 
     errors = np.sum(_by_close_rows(squares, full), 0, dtype=float) * len(raw) / len(some)
     return errors * layout.scaling.varies * layout.scaling.scale**2
@@ -119,35 +118,46 @@ def assemble(
     training: TrainingSet,
     fixed: FixedParts,
     fit: Fit,
-    log_likelihood: float,
     settings: Settings,
     notes: list[str],
     is_fold: bool = False,
     **history: Any,
 ) -> GPMapper:
-    """
-    The mapper. ``log_likelihood`` is of the standardized cells, and ``history`` goes into its record. One that
-    ``is_fold`` lacks some rows, and so is neither scored nor indexed.
-    """
+    """The mapper, not yet ``scored``. ``history`` goes into its record. One that ``is_fold`` gets no index."""
     layout, posterior = fixed.layout, Posterior(fit)
-    raw, width = layout.raw_cells(training.rows), len(training.table.columns)
-    counts = observed_counts(layout, fit.data)
-    errors, is_large = np.full(width, np.nan), is_indexed(settings, fit.data)
-    if not is_fold:
-        with scope(settings.device):
-            errors = _squared_errors(layout, posterior, raw)
-        notes = [*notes, *_remarks(posterior, settings, log_likelihood, counts.sum())]
+    raw, is_large = layout.raw_cells(training.rows), is_indexed(settings, fit.data)
+    has_gaps = any(block.gaps is not None for block in fit.data.blocks)
     record = training.record(
         posterior.positions.mean / fixed.units_of(posterior),
-        errors[:width],
+        np.full(len(training.table.columns), np.nan),
         notes,
         settings=settings,
-        log_likelihood=log_likelihood + float(layout.scaling.log_jacobian(counts)),
-        log_likelihood_kind=fit.structure.views[0].likelihood_kind(bool((counts < len(raw)).any())),
+        log_likelihood=None,
+        log_likelihood_kind=fit.structure.views[0].likelihood_kind(has_gaps),
         **history,
     )
-    if is_large and posterior.predictors[0].is_local and fit.data.blocks[0].gaps is None:
-        # A local predictor reads few rows at a time, so the mapper lets go of its standardized copy.
+    with scope(settings.device):
+        reads_few_rows = is_large and posterior.predictors[0].is_local and not has_gaps
+    if reads_few_rows:  # so the mapper lets go of its standardized copy
         posterior = Posterior(replace(fit, data=replace(fit.data, blocks=(RawBlock(layout, raw),))))
     index = cache(partial(_index, replace(posterior), settings.device)) if is_large and not is_fold else None
     return GPMapper(record, fixed, raw, training.sources, posterior, index, settings.device).on(None)
+
+
+def scored(mapper: GPMapper, log_likelihood: float | None = None) -> GPMapper:
+    """The mapper with its scores on the training rows. Any ``log_likelihood`` is that of the standardized cells."""
+    record, layout, width = mapper.record, mapper.layout, len(mapper.record.columns)
+    settings, posterior = record.settings, mapper.on(record.settings.device).posterior
+    counts = observed_counts(layout, posterior.fit.data)
+    with scope(settings.device):
+        if log_likelihood is None:
+            log_likelihood = evaluate(posterior.fit, np.random.default_rng(settings.seed))[1]
+        errors = _squared_errors(layout, posterior, mapper.raw)[:width] / counts[:width].sum()
+    record = replace(
+        record,
+        mse=float(errors.sum()),
+        relative_mse=float(errors @ record.weights),
+        log_likelihood=log_likelihood + float(layout.scaling.log_jacobian(counts)),
+        notes=[*record.notes, *_remarks(posterior, settings, log_likelihood, counts.sum())],
+    )
+    return replace(mapper, record=record)

@@ -17,7 +17,7 @@ from dimred_cli.gp.device import scope
 from dimred_cli.gp.posterior import Fit
 from dimred_cli.kernels.expression import parse_kernel
 from dimred_cli.mappers.base import Mapper, Record
-from dimred_cli.mappers.gplvm.assembly import assemble, trace_of
+from dimred_cli.mappers.gplvm.assembly import assemble, scored, trace_of
 from dimred_cli.mappers.gplvm.keeping import kept_map
 from dimred_cli.mappers.gplvm.mapper import GPMapper
 from dimred_cli.mappers.gplvm.parts import first_params, hidden_widths
@@ -227,11 +227,10 @@ def fit_gp(
     stopped = "interrupted" if monitor.interrupted else best.run.reason or best.run.ending
 
     def model_of(fit: Fit, log_likelihood: float) -> GPMapper:
-        return assemble(
+        model = assemble(
             training,
             problem.fixed,
             fit,
-            log_likelihood,
             settings,
             _notes(given, settings, best) + [KEPT] * bool(kept and given.max_iters is None),
             is_fold,
@@ -241,6 +240,7 @@ def fit_gp(
             earlier_seconds=resumed.record.fit_seconds if resumed else 0,
             recipe=recipe,
         )
+        return model if is_fold else scored(model, log_likelihood)
 
     model = model_of(best.fit, best.log_likelihood)
     if problem.recipe.main[best.chosen].reseats and stopped not in ("interrupted", "time-limit"):

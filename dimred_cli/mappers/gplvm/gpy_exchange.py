@@ -22,7 +22,7 @@ from dimred_cli.gp.covariance import rescale
 from dimred_cli.gp.device import scope
 from dimred_cli.gp.posterior import Fit
 from dimred_cli.kernels.expression import Kernel
-from dimred_cli.mappers.gplvm.assembly import assemble
+from dimred_cli.mappers.gplvm.assembly import assemble, scored
 from dimred_cli.mappers.gplvm.limits import check_exact_size
 from dimred_cli.mappers.gplvm.mapper import GPMapper
 from dimred_cli.mappers.gplvm.parts import build_structure
@@ -157,13 +157,5 @@ def from_gpy(model: Any, rows: Rows, offset: Any) -> GPMapper:
         ours = evaluate(fit, random)[1] if doubtful else theirs
     notes = [] if np.isclose(ours, theirs) else [f"the bound was computed anew; GPy's was {reported:.6g}"]
     stopped = "converged" if _converged(model) else "max-iters"
-    return assemble(
-        problem.training,
-        problem.fixed,
-        fit,
-        ours,
-        problem.settings,
-        notes,
-        start=latent["mean"],
-        stopped=stopped,
-    )
+    history = {"start": latent["mean"], "stopped": stopped}
+    return scored(assemble(training, problem.fixed, fit, problem.settings, notes, False, **history), ours)
