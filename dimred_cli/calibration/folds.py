@@ -12,7 +12,7 @@ from dimred_cli.calibration.profiles import Profiles
 from dimred_cli.calibration.stored import ColumnSummary
 from dimred_cli.columns.classes import with_columns
 from dimred_cli.columns.counts import CountCoding
-from dimred_cli.columns.hiding import hidden_cells
+from dimred_cli.columns.hiding import HIDDEN_SHARE, hidden_cells
 from dimred_cli.columns.preparation import Preparation
 from dimred_cli.mappers.base import Mapper, Placement, Prediction
 from dimred_cli.tables.rows import Rows
@@ -61,11 +61,6 @@ class Fold:
     def near(self) -> Near:
         return self.neighbors.near(self.mapper.points(self.asked.ready))
 
-    def own_cells(self, rows: Rows) -> np.ndarray:
-        """The rows' own cells in the columns that this fold's predictions are restored to."""
-        names = self.preparation.restored_columns(self.mapper.record.columns)
-        return with_columns(self.preparation.own_cells(rows), names).values
-
     def in_columns(self, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
         """``values``, whose last axis is this fold's columns, in those with these ``names``. It may lack some."""
         if names == self.mapper.record.columns:
@@ -73,6 +68,19 @@ class Fold:
         places = {name: place for place, name in enumerate(self.mapper.record.columns)}
         padded = np.concatenate([values, np.full((*values.shape[:-1], 1), np.nan)], -1)
         return padded[..., [places.get(name, -1) for name in names]]
+
+
+def own_cells(mapper: Mapper, preparation: Preparation, rows: Rows) -> np.ndarray:
+    """The rows' own cells in the columns that the mapper's predictions are restored to."""
+    names = preparation.restored_columns(mapper.record.columns)
+    return with_columns(preparation.own_cells(rows), names).values
+
+
+def hidden_trials(mapper: Mapper, preparation: Preparation, rows: Rows) -> Iterator[tuple[Asked, np.ndarray]]:
+    """The rows with some of their own cells hidden, in parts, each with those cells, and NaN for the others."""
+    for part, gappy in without_columns(rows, HIDDEN_SHARE, preparation.counts):
+        shown, whole = (own_cells(mapper, preparation, one) for one in (gappy, rows.take(part)))
+        yield Asked.of(mapper, preparation, gappy), np.where(np.isnan(shown), whole, np.nan)
 
 
 def without_columns(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dimred_cli.calibration.asked import Asked
-from dimred_cli.calibration.folds import Fold, without_columns
+from dimred_cli.calibration.folds import Fold, hidden_trials, own_cells
 from dimred_cli.calibration.gaps import MOST_REPEATS
 from dimred_cli.calibration.labeled import Labeled
 from dimred_cli.calibration.stored import MapScores, Quality
@@ -38,9 +38,7 @@ def _hidden_squares(fold: Fold, trips: Sequence[Trip], count: int) -> np.ndarray
         )
     )
     rows, total = fold.rows.take(np.resize(np.arange(len(fold.rows)), count)), np.zeros((len(trips), 2))
-    for part, gappy in without_columns(rows, HIDDEN_SHARE, fold.preparation.counts):
-        asked = Asked.of(fold.mapper, fold.preparation, gappy)
-        truth = np.where(np.isnan(fold.own_cells(gappy)), fold.own_cells(rows.take(part)), np.nan)
+    for asked, truth in hidden_trials(fold.mapper, fold.preparation, rows):
         total += [_squares(fold, asked, trip(asked.ready)[1], truth) for trip in trips]
     return total
 
@@ -66,7 +64,7 @@ def _scores(fold: Fold, label: str | None, count: int) -> list[np.ndarray]:
         known = Labeled.of(fold.known, label, known_positions)
         hits = known.hits(Labeled.of(fold.rows, label, positions, known))
         kept = distances_kept(ready.values * fold.columns.gains, positions)
-        whole = _squares(fold, fold.asked, back, fold.own_cells(fold.rows))
+        whole = _squares(fold, fold.asked, back, own_cells(fold.mapper, fold.preparation, fold.rows))
         found.append(np.array([hidden, whole, (hits.sum(), len(hits)), (kept or 0, kept is not None)], float))
     return found
 

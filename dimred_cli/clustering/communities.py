@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dimred_cli.numerics.nearest import Index
+from dimred_cli.numerics.sparse import sparse_rows
 
 LEAST_NEIGHBORS = 8
 SWEEPS = 20
@@ -30,7 +31,7 @@ def neighbor_graph(others: np.ndarray, lengths: np.ndarray) -> csr_array:
     for step in 4 * 0.5 ** np.arange(10):  # bisection, until a row's weights sum to log₂(count)
         rate *= np.exp(np.where(np.exp(-rate * beyond).sum(1, keepdims=True) > np.log2(count), step, -step))
     weights = np.exp(-rate * beyond)
-    links = csr_array((weights.ravel(), others.ravel(), np.arange(rows + 1) * count), (rows, rows))
+    links = sparse_rows(weights, others, rows)
     graph = csr_array(links + links.T - links * links.T)
     return graph * (rows / graph.sum())
 

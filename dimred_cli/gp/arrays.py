@@ -17,7 +17,7 @@ Params = dict[str, Any]  # a tree of arrays, by name
 # Below this ratio of noise to signal variance, float32 no longer resolves a conditional variance.
 FLOAT32_NOISE = 2e-3
 
-FEW_ROWS, CHUNK_CELLS = 8, 2**21
+FEW_ROWS, CHUNK_CELLS, GPU_CHUNK_CELLS = 8, 2**21, 2**23
 # Rows are padded to a multiple of this, so that tables of about one length share compiled code.
 BUCKET = 128
 
@@ -36,9 +36,10 @@ def chunk_size(rows: int, columns: int, size: int) -> int:
     How many rows to take at once: a few if that is all, and else ``size``, halved until a chunk is small enough. So a
     model compiles each function at most twice.
     """
-    while size > FEW_ROWS and size * columns > CHUNK_CELLS:
+    size, most_cells = batch_size(size), CHUNK_CELLS if on_cpu() else GPU_CHUNK_CELLS
+    while size > FEW_ROWS and size * columns > most_cells:
         size //= 2
-    return FEW_ROWS if rows <= FEW_ROWS else batch_size(size)
+    return FEW_ROWS if rows <= FEW_ROWS else size
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

@@ -26,7 +26,7 @@ from dimred_cli.models.calibrating import late_calibration
 from dimred_cli.monitor import Monitor
 from dimred_cli.numerics.scaling import Scaling
 from dimred_cli.sampling.source import RowSource
-from dimred_cli.scoring.scores import Scores, score, training_scores
+from dimred_cli.scoring.scores import Scores, hidden_count_scores, score, training_scores
 from dimred_cli.tables.rows import NamedArrays, Rows
 
 if TYPE_CHECKING:  # clustering loads SciPy, which applying a linear model does without
@@ -385,7 +385,11 @@ class Model:
         weights = with_columns(Rows(weighing.weights[None], weighing.columns), ready.columns).values[0]
         seen = self.fingerprints.find(ready.values) >= 0
         calibration = self.calibrated.calibration
-        return score(self.mapper, calibration, ready, weights, seen, seed, monitor or Monitor())
+        scores = score(self.mapper, calibration, ready, weights, seen, seed, monitor or Monitor())
+        more = (
+            hidden_count_scores(self.mapper, self.preparation, rows, seed) if self.preparation.counts else {}
+        )
+        return replace(scores, estimates=scores.estimates | more)
 
     def training_scores(self, rows: Rows) -> Scores:
         """The scores of the fitted positions themselves. ``rows`` are the training rows."""

@@ -14,7 +14,7 @@ MOST_COUNTS = np.iinfo(np.int16).max
 
 def _sorted_by(clusters: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The order that brings each cluster's members together, and where in it each begins and ends."""
-    order = clusters.argsort(kind="stable")
+    order = clusters.astype(np.min_scalar_type(count)).argsort(kind="stable")  # by radix, in a short type
     return order, np.searchsorted(clusters[order], np.arange(count + 1))
 
 

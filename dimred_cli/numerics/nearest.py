@@ -15,6 +15,8 @@ TREE_DIMS = 8
 TREE_PAIRS = 200_000
 # How many scores, and how many squared cells of the points, are held at a time.
 BLOCK_CELLS, SQUARED_CELLS = 2**20, 2**18
+# The points that are scored at a time, in a search of very many.
+PART = 2**15
 # The columns in a group, when a long row of scores is narrowed down by groups.
 FOLDS = 8
 
@@ -92,11 +94,23 @@ class Index:
 
         def search(first: int) -> np.ndarray:
             block = slice(first, first + size)
-            return smallest(
-                self._scores(queries[block], None if observed is None else observed[block]), count
-            )
+            return self._compared(queries[block], None if observed is None else observed[block], count)
 
         return np.concatenate(in_threads(search, range(0, len(queries), size)))
+
+    def _compared(self, queries: np.ndarray, masks: np.ndarray | None, count: int) -> np.ndarray:
+        """``nearest`` for a few queries, by their scores with every point. Very many points go in parts."""
+        if len(self.points) <= 2 * PART:
+            return smallest(self._scores(queries, masks), count)
+        found = np.hstack([first + part._compared(queries, masks, count) for first, part in self._parts])
+        apart = (self.points[found] - queries[:, None]) * (1 if masks is None else masks[:, None])
+        return np.take_along_axis(found, smallest(np.vecdot(apart, apart), count), 1)
+
+    @cached_property
+    def _parts(self) -> list[tuple[int, Index]]:
+        """Runs of at least ``PART`` points, each after the number of its first."""
+        edges = np.linspace(0, len(self.points), len(self.points) // PART + 1).astype(int)
+        return [(first, Index(self.points[first:last])) for first, last in pairwise(edges)]
 
     def others(self, count: int) -> np.ndarray:
         """For each point, its nearest ``count`` besides itself."""

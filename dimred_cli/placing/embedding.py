@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dimred_cli.fitting.starts.compute import median_spacing
 from dimred_cli.gp.arrays import Array, chunk_size, map_chunks, map_close_chunks
 from dimred_cli.gp.compiling import compiled
 from dimred_cli.gp.objective import with_observed
 from dimred_cli.gp.predictors import Predictor, Scorer
 from dimred_cli.gp.solvers.base import Inputs
-from dimred_cli.numerics.nearest import Index
 from dimred_cli.placing.bfgs import climb
 
 CHUNK = 128
@@ -94,10 +94,8 @@ class Embedder:
     ) -> Self:
         """The embedder of a map with these ``training`` positions, and lengthscales of ``units``."""
         points, reach = training.mean, np.empty(0)
-        if points.size:  # the typical distance from a training row to its eighth nearest
-            scaled = points / units
-            some = scaled[:: len(scaled) // 32 + 1]
-            spacing = np.median(np.linalg.norm(some - scaled[Index(scaled).nearest(some, 8)[:, -1]], axis=1))
+        if points.size:  # the typical distance from a training row to the seventh nearest other
+            spacing = median_spacing(points / units, rank=7, sample=32)
             reach = np.minimum(max(spacing, 1e-6) * units, points.std(0) + 1e-6)
         box = np.stack([points.min(0) - reach, points.max(0) + reach])
         variance = points.var(0) + (0 if training.variance is None else training.variance.mean(0))

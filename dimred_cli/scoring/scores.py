@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dimred_cli.calibration.density import row_densities
+from dimred_cli.calibration.folds import hidden_trials
 from dimred_cli.calibration.labeled import Labeled
 from dimred_cli.calibration.stored import Calibration
 from dimred_cli.columns.classes import class_names, holds_classes
 from dimred_cli.columns.extremes import row_weights
 from dimred_cli.columns.hiding import HIDDEN_SHARE, hidden_cells
+from dimred_cli.columns.preparation import Preparation
 from dimred_cli.errors import DimredError
 from dimred_cli.mappers.base import Mapper, Prediction, blind, require_finite
 from dimred_cli.monitor import Monitor
@@ -19,6 +21,7 @@ from dimred_cli.scoring import metrics
 from dimred_cli.scoring.metrics import Estimate, average
 from dimred_cli.tables.rows import Rows
 
+HIDDEN_COUNT_ROWS = 2000
 CHUNK_ROWS = 2048
 NOTHING_TO_SCORE = "there is nothing to score: no row has an observed cell"
 
@@ -68,6 +71,7 @@ def score(
     if not scored:
         raise DimredError(NOTHING_TO_SCORE)
     hidden = hidden_cells(rows, HIDDEN_SHARE, np.random.default_rng(seed))
+    hidden &= not mapper.record.settings.counts  # see `hidden_count_scores`
     size = CHUNK_ROWS if mapper.places_rows_alone else len(rows)
     parts = [slice(first, first + size) for first in range(0, len(rows), size)]
     monitor.report("scoring")
@@ -90,6 +94,24 @@ def score(
     estimates["neighbor_accuracy"] = _neighbor_accuracy(mapper, rows, positions)
     estimates |= _shape_scores(rows, weights, positions, seed)
     return Scores(scored, _present(estimates), int(are_training.sum()), tuple(notes))
+
+
+def hidden_count_scores(
+    mapper: Mapper, preparation: Preparation, rows: Rows, seed: int
+) -> dict[str, Estimate]:
+    """
+    The scores of hidden cells for rows of raw counts, from a sample. Some of the table's own columns are hidden:
+    components are uncorrelated, so no linear model would predict a hidden one, whatever its dimensions.
+    """
+    rows, parts = rows.take(metrics.sample(len(rows), HIDDEN_COUNT_ROWS, seed)), []
+    means = mapper.scaling_of_columns.offset[None]
+    for asked, truth in hidden_trials(mapper, preparation, rows):
+        back = mapper.round_trip(asked.ready)[1].mean
+        counted = ~np.isnan(truth) & np.isfinite(back).all(1, keepdims=True)
+        guesses = (preparation.restore(guess, None, asked.moves)[0] for guess in (back, means))
+        parts.append(np.hstack([_sums((guess - truth) ** 2, counted) for guess in guesses]))
+    errors, cells, guessing, _ = np.vstack(parts).T
+    return _present({"hidden_mse": average(errors, cells), "relative_hidden_mse": average(errors, guessing)})
 
 
 def pooled(parts: list[Scores]) -> Scores:

@@ -12,6 +12,7 @@ import numpy as np
 
 from dimred_cli.errors import DimredError
 from dimred_cli.memory import require_memory
+from dimred_cli.numerics.threads import over_blocks
 from dimred_cli.options.reading import ReadOptions
 from dimred_cli.tables.formats.opening import errors_naming
 from dimred_cli.tables.lists import NOT_A_LIST
@@ -43,6 +44,10 @@ def _empty_matrix(count: int, width: int) -> np.ndarray:
     if (size := 8 * count * width) >= CHECKED_FROM:
         require_memory(size, f"reading {count:,} rows × {width:,} columns", "use --sample or --columns")
     return np.empty((count, width))
+
+
+def _has_infinity(numbers: np.ndarray) -> bool:
+    return any(over_blocks(lambda block: np.isinf(numbers[block]).any(), *numbers.shape))
 
 
 class TableReader:
@@ -231,7 +236,7 @@ class TableReader:
         while slabs:
             slab = slabs.pop(0)
             numbers, texts = slab.parse(numeric, list(carried.values()))
-            if np.isinf(numbers).any():
+            if _has_infinity(numbers):
                 row, column = np.argwhere(np.isinf(numbers))[0]
                 raise self.bad_cell(slab.lines[row], names[column], slab.texts([numeric[column]])[0][row])
             rows = slice(start, start + len(slab))
