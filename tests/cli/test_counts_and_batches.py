@@ -159,6 +159,15 @@ def test_compare_learns_counts_and_batches_from_the_training_rows(dimred):
     assert len(load("best.joblib").embedding_) == 96
 
 
+def test_hidden_counts_choose_as_many_dimensions_as_the_kinds_need(dimred):
+    cells("p", 300).write_h5ad("cells.h5ad")
+    found = dimred(
+        "compare cells.h5ad --counts --components 45 --method pca --dims 1 --dims 3 --dims 45 --json"
+    ).json()
+    errors = {result["dims"]: result["relative_hidden_mse"] for result in found}
+    assert found[0]["dims"] == 3 and errors[3] < 0.9 * errors[1] < 0.9
+
+
 def shifted(kinds, batch, shifts):
     values = CENTERS[kinds] + shifts[kinds] + RANDOM.normal(size=(len(kinds), 10))
     return pd.DataFrame(values, columns=list("abcdefghij")).assign(label=kinds, site=batch)

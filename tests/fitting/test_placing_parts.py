@@ -20,7 +20,7 @@ from dimred_cli.gp.solvers.base import Block, Inputs
 from dimred_cli.gp.solvers.exact import Exact
 from dimred_cli.kernels.expression import Leaf
 from dimred_cli.numerics.clustered import ClusteredIndex
-from dimred_cli.numerics.nearest import close_rows
+from dimred_cli.numerics.nearest import Index, close_rows
 from dimred_cli.pca.projection import Projection
 from dimred_cli.placing.bfgs import climb
 from dimred_cli.placing.search import ReconstructionIndex
@@ -75,6 +75,19 @@ def test_the_index_finds_the_nearest_reconstruction(offset):
 def test_an_index_of_repeated_rows_has_no_empty_cluster():
     known = np.eye(3).repeat(100, 0)
     assert_array_equal(known[index_of(known).nearest(np.eye(3))[:, 0]], np.eye(3))
+
+
+@pytest.mark.parametrize("share", [1, 0.7], ids=["complete", "with gaps"])
+def test_a_search_in_parts_is_exact(share, monkeypatch):
+    rng = np.random.default_rng(0)
+    points, queries, observed = (
+        rng.normal(size=(333, 12)),
+        rng.normal(size=(20, 12)),
+        rng.random((20, 12)) < share,
+    )
+    monkeypatch.setattr("dimred_cli.numerics.nearest.PART", 50)
+    expected = ((queries[:, None] - points) ** 2 * observed[:, None]).sum(2).argsort(1)[:, :15]
+    assert_array_equal(Index(points).nearest(queries, 15, observed), expected)
 
 
 def test_a_clustered_search_of_every_cluster_is_exact():

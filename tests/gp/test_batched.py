@@ -29,6 +29,12 @@ def test_pieces_add_up_to_the_whole_batch():
     )
 
 
+def test_a_matrix_that_cannot_be_factored_gives_nan_and_spares_the_others():
+    factors = batched.cholesky(np.array([[[1, 2], [2, 1]], [[4, 2], [2, 2]]], np.float32))
+    assert np.isnan(factors[0, 1, 1])
+    assert_allclose(factors[1], [[2, 0], [1, 1]], 1e-6)
+
+
 def pooled_calls(jaxpr):
     """For each LAPACK call, whether jaxlib 0.10 would split it among threads (``GetLapackBatchChunkSize``)."""
     for equation in jaxpr.eqns:
