@@ -92,11 +92,12 @@ class Structure:
         shared, rest = arrays["shared"], {name: params[name] for name in ("latent", "priors")}
         # Free points with no prior are the views' inputs as they stand, so nothing is compiled for their shape.
         bare = type(self.latent) is Points and not self.priors and shared["side"].inputs is None
-        inputs = Inputs(params["latent"]["mean"]) if bare else to_host(self._inputs(rest, shared["side"]))
+        top = replace(self, views=())  # whose compiled code serves every kernel and number of columns
+        inputs = Inputs(params["latent"]["mean"]) if bare else to_host(top._inputs(rest, shared["side"]))
         value, by_views, input_gradient = self._of_views(params, inputs, arrays)
         terms, gradient = np.zeros(2), {"latent": {"mean": input_gradient.mean}, "priors": []}
         if not bare:
-            gradient, terms = to_host(self._other_gradients(rest, shared, input_gradient))
+            gradient, terms = to_host(top._other_gradients(rest, shared, input_gradient))
         objective, likelihood = terms + value
         return (objective, likelihood), gradient | {"views": by_views}
 

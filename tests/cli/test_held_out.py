@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("all_folds")
 
 RANDOM = np.random.default_rng(0)
 BOTH = pytest.mark.parametrize("kind", [PCA, GPLVM])
+WITH_A_SLOW_GPLVM = pytest.mark.parametrize("kind", [PCA, pytest.param(GPLVM, marks=pytest.mark.slow)])
 
 
 def frame(values, **carried):
@@ -168,7 +169,7 @@ def test_ties_and_wide_noise_are_not_odd():
     assert flagged(PCA().fit(wide[:400]), wide[400:]) <= 0.03
 
 
-@BOTH
+@WITH_A_SLOW_GPLVM
 def test_oddness_is_relative_to_the_density_and_sees_a_small_far_clump(kind):
     tight, loose = RANDOM.normal(0, 0.1, (100, 6)), RANDOM.normal(20, 3, (100, 6))
     model = kind().fit(np.vstack([tight, loose, RANDOM.normal(-300, 1, (8, 6))]))
@@ -252,7 +253,7 @@ def test_two_nuisances_are_both_taken_out(dimred):
         assert np.abs(positions[nuisance == 0].mean(0) - positions[nuisance == 1].mean(0)).max() < 0.5
 
 
-@pytest.mark.parametrize("kind", [PCA, pytest.param(GPLVM, marks=pytest.mark.slow)])
+@WITH_A_SLOW_GPLVM
 def test_probabilities_fall_with_what_is_observed(kind):
     kinds = np.arange(900) % 4
     values = RANDOM.normal(0, 0.8, (4, 30))[kinds] + RANDOM.normal(size=(900, 30))

@@ -117,6 +117,20 @@ def test_rough_means_are_close_to_those_of_each_point_alone():
     assert np.std(rough - alone) < 0.2 * np.std(values[rows] @ axes - alone)
 
 
+@pytest.mark.parametrize("gap_share", [0, 0.3])
+def test_a_local_scorer_gives_the_errors_of_its_predictions(gap_share, monkeypatch):
+    rng = np.random.default_rng(0)
+    params = {"kernel": [{"variance": np.array(1.0), "lengthscale": np.ones(2)}], "noise": np.array(0.2)}
+    points, cells, new = rng.normal(size=(100, 2)), rng.normal(size=(100, 9)), rng.normal(size=(16, 9))
+    starts = points[rng.integers(7, size=len(new))]
+    new[rng.random(new.shape) < gap_share] = np.nan
+    monkeypatch.setattr("dimred_cli.gp.local.CACHED_CELLS", 500)  # two rows at a time
+    with scope():
+        predictor = Exact(Leaf("rbf"), 9).local_predictor(params, Inputs(points), Block(cells))
+        errors = jax.jit(lambda scorer: scorer.score(starts)[1])(predictor.scorer(starts, new))
+        assert_allclose(errors, np.nansum((new - predictor.predict(starts)[0]) ** 2, 1) / 0.2, 1e-4)
+
+
 def test_twins_are_told_by_every_column_of_a_wide_table():
     values = np.zeros((5, 500))
     values[[1, 3], 1], values[4, 2] = 1, np.nan

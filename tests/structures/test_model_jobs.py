@@ -134,7 +134,7 @@ WALKS = walk(TIMES + 7 * (NAMES == "b"))
 TIMED = {"time": "t", "sequence": "s"}
 
 
-@pytest.mark.parametrize("dynamics", ["time", "autoregressive"])
+@pytest.mark.parametrize("dynamics", ["time", pytest.param("autoregressive", marks=pytest.mark.slow)])
 def test_dynamics_fill_in_rows_that_have_only_a_time(dynamics, fit, table, holed):
     model = fit(table(holed(WALKS), t=TIMES, s=NAMES), dynamics=dynamics, max_iters=200, **TIMED)
     # Half of the rows are a new sequence with frames lost; the rest are more times of a training sequence.
