@@ -116,11 +116,9 @@ def start_model(
     held = plan.masks[0] if resume is None and can_add(rows, settings, plan.masks) else None
     training, settings = training_set(rows, settings, held, resume.preparation if resume else None)
     training = replace(training, started=started).noted(*filter(None, [plan.units.note]))
+    fold = None
     if held is None:
-        mapper, fold = (
-            fit_mapper(training, settings, monitor, resume.mapper if resume else None, starts),
-            None,
-        )
+        mapper = fit_mapper(training, settings, monitor, resume.mapper if resume else None, starts)
     else:
         mapper, fold = _fit_and_add(plan, training, settings, monitor, starts)
     asked = Asked.of(mapper, training.preparation, rows)
@@ -130,12 +128,10 @@ def start_model(
     def calibrate(monitor: Monitor) -> Model:
         resumed = time.time()
         whole = _scored(mapper) if fold else mapper
-        folds = [fold] if fold else [] if monitor.interrupted else plan.folds(mapper, monitor, starts)
+        folds = [] if monitor.interrupted else [fold] if fold else plan.folds(mapper, monitor, starts)
         monitor.report("calibrating")
         release_freed()
-        calibration = None
-        if not monitor.interrupted:
-            calibration = plan.calibration(mapper, training.preparation, asked, training.table, folds)
+        calibration = plan.calibration(mapper, training.preparation, asked, training.table, folds)
         record = replace(whole.record, fit_seconds=seconds + time.time() - resumed)
         return replace(model, mapper=replace(whole, record=record), calibration=calibration)
 

@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 from dimred_cli import GPLVM, PCA, load
 from dimred_cli.mappers import training
@@ -53,6 +54,13 @@ def test_a_caller_may_change_the_cells_after_the_fit(added_from, monkeypatch, tm
         at_once.record.mse,
         at_once.record.log_likelihood,
     )
+
+
+def test_a_caller_may_change_sparse_counts_after_the_fit():
+    counts = csr_array(np.random.default_rng(0).poisson(np.exp(np.tile(KNOWN, 5))), dtype=np.float32)
+    model, untouched = (GPLVM(counts=True, max_iters=10).fit(one) for one in (counts, counts.copy()))
+    counts.data[:] = 1
+    assert_array_equal(model.novelty()["novelty"], untouched.novelty()["novelty"])
 
 
 @pytest.mark.parametrize("name", ["mse_", "log_likelihood_"])

@@ -170,10 +170,8 @@ def with_rows(
             return _appended(mapper, training, fixed, fit, placement, **history)
     else:
         is_finished = record.stopped in ("completed", "converged") and not settings.max_iters
-        settles = not is_few and (is_update or is_finished)
-        fit = _settled(
-            fit, pose(training, settings, resumed=fixed), run, settles, is_added if is_update else None
-        )
+        settles, moving = not is_few and (is_update or is_finished), is_added if is_update else None
+        fit = _settled(fit, pose(training, settings, resumed=fixed), run, settles, moving)
     if record.trace is not None:
         history["trace"] = np.vstack([history["trace"], trace_of(run, fit, layout)])
     history["stopped"] = "interrupted" if monitor.interrupted else record.stopped
